@@ -1,0 +1,68 @@
+"""Backbone weights: fetched once from the Hugging Face hub, and checked by SHA-256."""
+
+import shutil
+from pathlib import Path
+
+from filelock import FileLock
+from pydantic import BaseModel, ConfigDict, Field
+
+from camn.errors import UnavailableError
+from camn.files import sha256_of
+
+_PART = r"[A-Za-z0-9][\w.-]*"
+
+
+class HubFile(BaseModel):
+    """One file on a hub repository's main branch. The hash, not a revision, pins it."""
+
+    model_config = ConfigDict(frozen=True)
+
+    repository: str = Field(pattern=f"^{_PART}/{_PART}$")
+    filename: str = Field(pattern=f"^{_PART}$")
+    sha256: str
+    license: str
+
+    @property
+    def url(self) -> str:
+        return f"https://huggingface.co/{self.repository}/resolve/main/{self.filename}"
+
+    def path(self, home: Path) -> Path:
+        return home / "downloads" / self.repository.replace("/", "--") / self.filename
+
+    def fetch(self, home: Path) -> Path:
+        """Return the verified local copy, and download it first if there is none."""
+        path = self.path(home)
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(path.with_name(".lock")):
+                if not path.exists():
+                    self._download(path)
+        self._verify(path, str(path), f"Delete it to fetch it again, or replace it with {self.url}")
+        return path
+
+    def _download(self, path: Path) -> None:
+        from huggingface_hub import hf_hub_download  # slow to import, and needed once
+
+        staging = path.with_name(".partial")
+        by_hand = f"Download {self.url} on any machine, save it as {path} and try again."
+        shutil.rmtree(staging, ignore_errors=True)  # what a killed download left
+        try:
+            try:
+                fetched = Path(hf_hub_download(self.repository, self.filename, local_dir=staging))
+            except Exception as error:  # the client raises its own, httpx's and the system's
+                raise UnavailableError(
+                    f"Could not fetch the backbone {self.repository} from the Hugging Face hub "
+                    f"({type(error).__name__}). {by_hand}",
+                    "backbone_unavailable",
+                ) from error
+            self._verify(fetched, f"The download of {self.repository}", by_hand)
+            fetched.replace(path)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+
+    def _verify(self, path: Path, subject: str, fix: str) -> None:
+        found = sha256_of(path)
+        if found != self.sha256:
+            raise UnavailableError(
+                f"{subject} has SHA-256 {found}, expected {self.sha256}. {fix}", "backbone_damaged"
+            )

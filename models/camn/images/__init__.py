@@ -1,0 +1,1 @@
+"""Bytes to pictures and label maps, and label maps to pictures."""

@@ -1,0 +1,38 @@
+"""Colours for classes that come with a name alone."""
+
+import colorsys
+from collections.abc import Sequence
+
+_FAMILIAR = {
+    "background": "#000000",
+    "building": "#c8553d",
+    "car": "#8a2be2",
+    "desert": "#e0a458",
+    "field": "#b5b52a",
+    "grass": "#86e04c",
+    "mountain": "#8c6a4f",
+    "person": "#ff2d95",
+    "plant": "#3ccf91",
+    "river": "#14a3b8",
+    "road": "#5c5470",
+    "rock": "#a39b8b",
+    "sand": "#f5dd90",
+    "sea": "#1746c4",
+    "sidewalk": "#d9a7d6",
+    "sky": "#7ec8f8",
+    "sun": "#ffe600",
+    "tree": "#1e7d32",
+    "window": "#ffa62b",
+}
+
+
+def class_colors(names: Sequence[str]) -> list[str]:
+    """Return a different `#rrggbb` for each name: a natural one if it is a familiar thing."""
+    return [_FAMILIAR.get(name) or _spread(index) for index, name in enumerate(names)]
+
+
+def _spread(index: int) -> str:
+    """Steps of the golden ratio keep any run of hues far apart."""
+    saturation, value = ((0.9, 0.95), (0.5, 1.0), (0.95, 0.62))[index % 3]
+    rgb = colorsys.hsv_to_rgb(index * 0.618033989 % 1, saturation, value)
+    return "#" + bytes(round(255 * channel) for channel in rgb).hex()

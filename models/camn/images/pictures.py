@@ -1,0 +1,126 @@
+"""Read a photo as a person sees it: upright, in sRGB, on white where it is transparent."""
+
+import io
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageCms
+
+from camn.errors import InputError
+from camn.images.decoding import MAX_MEGAPIXELS, FileSource, check_size, open_image
+
+PictureSource = FileSource | Image.Image | NDArray[Any]
+
+WORKING_SIDE = 1024
+"""The side of the square whose area a picture is reduced to, before anything else sees it."""
+
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+@dataclass(frozen=True)
+class Picture:
+    """`image` is RGB and may be reduced; `width` and `height` are the full displayed size."""
+
+    image: Image.Image
+    width: int
+    height: int
+
+
+def read_picture(
+    source: PictureSource, *, side: int = WORKING_SIDE, max_megapixels: float = MAX_MEGAPIXELS
+) -> Picture:
+    """Read a file, Pillow image or array, reduced to at most the area of a `side` px square.
+
+    An array is (height, width) or (height, width, 3 or 4): uint8, uint16, or float from 0 to 1.
+    """
+    if isinstance(source, np.ndarray):
+        source = _from_array(source)
+    if isinstance(source, Image.Image):
+        check_size(*source.size, max_megapixels)
+        return _displayed(source, source.size, side)
+    with open_image(source, max_megapixels) as image:
+        stored = image.size
+        if image.format in ("JPEG", "MPO"):
+            image.draft(None, _reduced(stored, side))  # decodes at 1/2, 1/4 or 1/8 where it can
+            return _displayed(image, stored, side)
+        image.load()  # a TIFF turns itself upright here
+        return _displayed(image, image.size, side)
+
+
+def _displayed(image: Image.Image, size: tuple[int, int], side: int) -> Picture:
+    turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    rgb = _to_srgb(image).resize(_reduced(size, side), Image.Resampling.BICUBIC, reducing_gap=2)
+    rgb.info = {}
+    if turn is None:
+        return Picture(rgb, *size)
+    keeps_axes = turn in (_UPRIGHT[2], _UPRIGHT[3], _UPRIGHT[4])
+    return Picture(rgb.transpose(turn), *(size if keeps_axes else size[::-1]))
+
+
+def _reduced(size: tuple[int, int], side: int) -> tuple[int, int]:
+    width, height = size
+    scale = min(1, side / (width * height) ** 0.5)
+    return max(1, round(width * scale)), max(1, round(height * scale))
+
+
+def _to_srgb(image: Image.Image) -> Image.Image:
+    profile = image.info.get("icc_profile")
+    if image.mode in ("I", "F") or image.mode.startswith("I;16"):
+        image = Image.fromarray(_to_8_bits(np.asarray(image)))
+    alpha = None
+    if image.has_transparency_data:
+        image = image.convert("LA" if image.mode in ("L", "LA", "La") else "RGBA")
+        alpha = image.getchannel("A")
+        image = image.convert(image.mode[:-1])
+    elif image.mode not in ("L", "RGB", "CMYK"):
+        image = image.convert("RGB")
+    if profile:
+        image = _apply_profile(image, profile)
+    if image.mode != "RGB":
+        image = image.convert("RGB")
+    if alpha is not None:
+        image = Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
+    return image
+
+
+def _apply_profile(image: Image.Image, profile: bytes) -> Image.Image:
+    try:
+        srgb = ImageCms.createProfile("sRGB")
+        return (
+            ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB") or image
+        )
+    except ImageCms.PyCMSError:  # viewers, too, show the raw colours when a profile is broken
+        return image
+
+
+def _to_8_bits(values: NDArray[Any]) -> NDArray[np.uint8]:
+    """Scale by the type's range; stretch data that leaves that range or uses little of it."""
+    full = 1.0 if values.dtype.kind == "f" else 65535.0
+    values = np.nan_to_num(values.astype(np.float32), copy=False, posinf=0, neginf=0)
+    low, high = float(values.min()), float(values.max())
+    if low == high or (low >= 0 and high <= full and high - low >= full / 4):
+        low, high = 0, full
+    values -= low
+    values *= 255 / (high - low)
+    return values.round().clip(0, 255).astype(np.uint8)
+
+
+def _from_array(array: NDArray[Any]) -> Image.Image:
+    shaped = array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))
+    if not shaped or array.size == 0 or array.dtype.kind not in "uif":
+        raise InputError(
+            f"The array is {array.dtype} of shape {array.shape}. Expected numbers of shape "
+            "(height, width) or (height, width, 3 or 4).",
+            "invalid_array",
+        )
+    return Image.fromarray(array if array.dtype == np.uint8 else _to_8_bits(array))

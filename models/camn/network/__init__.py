@@ -1,0 +1,1 @@
+"""Episodic CAMN in torch. Needs the `train` extra."""

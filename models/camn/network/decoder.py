@@ -1,0 +1,44 @@
+"""The classifier: memory to class scores, made finer twice by skips, as in FCN-8s."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+SKIP_CHANNELS = 24
+OUTPUT_SCALE = 4
+"""Class scores a patch, along each side."""
+
+
+class Decoder(nn.Module):
+    def __init__(self, width: int, classes: int) -> None:
+        super().__init__()
+        self.classify_patches = nn.Conv2d(width, classes, 1)
+        self.split_patches = nn.Conv2d(width, 4 * 48, 1)
+        self.join_skip = _block(48 + SKIP_CHANNELS, 64)
+        self.classify_middle = nn.Conv2d(64, classes, 1)
+        self.narrow = nn.Conv2d(64, 16, 1)
+        self.read_guide = _block(3, 16)
+        self.join_guide = _block(16 + 16, 24)
+        self.classify_fine = nn.Conv2d(24, classes, 1)
+
+    def forward(self, memory: Tensor, skip: Tensor, guide: Tensor) -> Tensor:
+        """Return logits, (batch, classes, 4 * rows, 4 * cols).
+
+        `memory` is (batch, width, rows, cols). `skip` holds early features at twice that size,
+        and `guide` the picture's colours at four times.
+        """
+        middle = functional.pixel_shuffle(self.split_patches(memory), 2).relu()
+        middle = self.join_skip(torch.cat([middle, skip], 1))
+        fine = torch.cat([_double(self.narrow(middle)), self.read_guide(guide)], 1)
+        logits = _double(self.classify_patches(memory)) + self.classify_middle(middle)
+        return _double(logits).add(self.classify_fine(self.join_guide(fine)))
+
+
+def _block(inputs: int, outputs: int) -> nn.Module:
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, 3, padding=1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU()
+    )
+
+
+def _double(maps: Tensor) -> Tensor:
+    return functional.interpolate(maps, scale_factor=2.0, mode="bilinear")

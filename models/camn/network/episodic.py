@@ -1,0 +1,60 @@
+"""Episodic contextual attention with memory: equations 3 and 4 of Abdulnabi et al."""
+
+import torch
+from torch import Tensor, nn
+
+_CHUNK = 96
+"""Reference patches a step. Equation 4 makes references x context x attention_width values."""
+
+
+class Episode(nn.Module):
+    """One episode. A patch stays in its own context, as in the paper's score vector."""
+
+    def __init__(self, width: int, attention_width: int) -> None:
+        super().__init__()
+        self.score_reference = nn.Linear(width, attention_width)  # W_a and b
+        self.score_context = nn.Linear(width, attention_width, bias=False)  # V_a
+        self.score_memory = nn.Linear(width, attention_width, bias=False)  # U_a
+        # w_b. It starts large because tanh is bounded: small values can only give flat attention.
+        self.score_weights = nn.Parameter(0.7 * torch.randn(attention_width))
+        self.update_reference = nn.Linear(width, width)  # U_hx and z_h
+        self.update_context = nn.Linear(width, width, bias=False)  # U_hc
+        self.update_memory = nn.Linear(width, width, bias=False)  # U_hh
+
+    def forward(self, reference: Tensor, context: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the new memory and the attention, alpha, as (batch, references, context).
+
+        `reference` and `memory` are (batch, references, width), `context` is (batch, context,
+        width). No reference depends on another, so any subset of them gives its own rows exactly.
+        """
+        query = self.score_reference(reference) + self.score_memory(memory)
+        pairs = query[:, :, None] + self.score_context(context)[:, None]
+        scores = pairs.tanh() @ self.score_weights  # equation 4
+        attention = scores.softmax(-1)
+        context_vector = attention @ context
+        memory = torch.relu(  # equation 3
+            self.update_reference(reference)
+            + self.update_context(context_vector)
+            + self.update_memory(memory)
+        )
+        return memory, attention
+
+
+class EpisodicMemory(nn.Module):
+    """The same `Episode`, run `episodes` times from a memory that starts as the patch itself."""
+
+    def __init__(self, width: int, attention_width: int, episodes: int) -> None:
+        super().__init__()
+        self.episodes = episodes
+        self.episode = Episode(width, attention_width) if episodes else None
+
+    def forward(self, patches: Tensor, context: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        """Return the memories after 0 to T episodes, and the attention of episodes 1 to T."""
+        memories, attentions = [patches], []
+        for _ in range(self.episodes):
+            assert self.episode is not None
+            chunks = zip(patches.split(_CHUNK, 1), memories[-1].split(_CHUNK, 1), strict=True)
+            steps = [self.episode(reference, context, memory) for reference, memory in chunks]
+            memories.append(torch.cat([memory for memory, _ in steps], 1))
+            attentions.append(torch.cat([attention for _, attention in steps], 1))
+        return memories, attentions

@@ -1,0 +1,66 @@
+"""Picture to network input. Training and serving both go through this one class."""
+
+import math
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+
+Grid = tuple[PositiveInt, PositiveInt]
+"""Rows and columns of patches."""
+
+_ASPECTS = (1, 4 / 3, 3 / 2, 16 / 9, 5 / 2, 4)
+
+
+class Preprocessing(BaseModel):
+    """Resize the whole picture to the grid nearest its aspect, then normalise.
+
+    There is no padding and no crop, so a patch maps to the picture by scaling alone. A few fixed
+    grids bound the memory of a pass and let training batch pictures of mixed sizes.
+    """
+
+    model_config = ConfigDict(frozen=True)
+
+    patch_size: PositiveInt
+    grids: tuple[Grid, ...] = Field(min_length=1)
+    mean: tuple[float, float, float]
+    std: tuple[float, float, float]
+
+    @classmethod
+    def for_size(
+        cls,
+        size: int,
+        patch_size: int,
+        mean: tuple[float, float, float],
+        std: tuple[float, float, float],
+    ) -> Self:
+        """Make grids of about the area of a `size` px square; panoramas get more."""
+        side = max(1, round(size / patch_size))
+        grids: set[Grid] = set()
+        for aspect in _ASPECTS:
+            short = round(side * max(aspect**-0.5, 2 / 3))
+            long = round(short * aspect)
+            grids |= {(short, long), (long, short)}
+        return cls(patch_size=patch_size, grids=tuple(sorted(grids)), mean=mean, std=std)
+
+    def grid_for(self, width: int, height: int) -> Grid:
+        return min(self.grids, key=lambda g: abs(math.log(g[1] * height / (g[0] * width))))
+
+    def resize(self, picture: Image.Image) -> NDArray[np.uint8]:
+        """RGB picture to (height, width, 3) uint8 on its grid."""
+        rows, cols = self.grid_for(*picture.size)
+        size = (cols * self.patch_size, rows * self.patch_size)
+        return np.array(picture.resize(size, Image.Resampling.BICUBIC))
+
+    def normalise(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
+        """(..., height, width, 3) uint8 to (..., 3, height, width) float32."""
+        planes = np.moveaxis(pixels, -1, -3).astype(np.float32, order="C")
+        planes -= 255 * np.array(self.mean, np.float32)[:, None, None]
+        planes /= 255 * np.array(self.std, np.float32)[:, None, None]
+        return planes
+
+    def __call__(self, picture: Image.Image) -> NDArray[np.float32]:
+        """RGB picture to a batch of one: (1, 3, height, width) float32."""
+        return self.normalise(self.resize(picture))[None]

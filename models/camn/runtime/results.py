@@ -1,0 +1,112 @@
+"""What a Segmenter returns."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from pydantic import Field
+
+from camn.images import overlays
+from camn.images.decoding import MAX_MEGAPIXELS
+from camn.images.label_maps import palette_image
+from camn.images.pictures import PictureSource, read_picture
+from camn.manifest import ClassInfo
+from camn.runtime.record import Record
+from camn.runtime.upsampling import upsample_confidence, upsample_labels
+
+OVERLAY_SIDE = 4096
+"""An overlay has at most the area of a square of this side: 16.8 megapixels."""
+
+_COUNTED_AT_ONCE = 2**20
+
+
+class ClassShare(ClassInfo):
+    fraction: float = Field(description="The share of the picture's pixels.", examples=[0.42])
+    confidence: float = Field(
+        description="The class's mean probability over its pixels.", examples=[0.97]
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Segmentation:
+    """A labelled picture. Full-size maps are computed when they are first asked for."""
+
+    record: Record = field(repr=False)
+    episodes: int
+    logits: NDArray[np.float32] = field(repr=False)
+    """(classes, rows, cols) scores on the decoder's grid, which spans the whole picture."""
+    model_classes: tuple[ClassInfo, ...] = field(repr=False)
+
+    @cached_property
+    def labels(self) -> NDArray[np.uint8]:
+        """(height, width) class ids."""
+        return upsample_labels(self.logits, self.record.width, self.record.height)
+
+    @cached_property
+    def confidence(self) -> NDArray[np.uint8]:
+        """(height, width): the chosen class's probability, from 0 to 255."""
+        return upsample_confidence(self.logits, self.record.width, self.record.height)
+
+    @cached_property
+    def classes(self) -> list[ClassShare]:
+        """The classes present, largest first."""
+        labels, confidence = self.labels.ravel(), self.confidence.ravel()
+        pixels, sums = np.zeros((2, len(self.model_classes)))
+        for start in range(0, labels.size, _COUNTED_AT_ONCE):  # bincount copies to 64 bits
+            part = slice(start, start + _COUNTED_AT_ONCE)
+            pixels += np.bincount(labels[part], minlength=len(pixels))
+            sums += np.bincount(labels[part], confidence[part], len(pixels))
+        return [
+            ClassShare(
+                **self.model_classes[index].model_dump(),
+                fraction=pixels[index] / labels.size,
+                confidence=round(sums[index] / pixels[index] / 255, 4),
+            )
+            for index in np.argsort(-pixels, kind="stable")
+            if pixels[index]
+        ]
+
+    def label_image(self) -> Image.Image:
+        """The labels as a palette image in the classes' colours."""
+        return palette_image(self.labels, self._colors)
+
+    def overlay(
+        self, picture: PictureSource | None = None, *, max_megapixels: float = MAX_MEGAPIXELS
+    ) -> Image.Image:
+        """Tint the record's preview by class, or `picture`, the original, for a larger overlay."""
+        if picture is None:
+            image = self.record.preview()
+        else:
+            image = read_picture(picture, side=OVERLAY_SIDE, max_megapixels=max_megapixels).image
+        full_size = image.size == (self.record.width, self.record.height)
+        labels = self.labels if full_size else upsample_labels(self.logits, *image.size)
+        legend = [(f"{each.name} {_per_cent(each.fraction)}", each.color) for each in self.classes]
+        return overlays.label_overlay(image, labels, self._colors, legend)
+
+    @property
+    def _colors(self) -> list[str]:
+        return [each.color for each in self.model_classes]
+
+
+@dataclass(frozen=True, eq=False)
+class Attention:
+    """Where the patch at `row`, `col` looked in one episode."""
+
+    record: Record = field(repr=False)
+    episode: int
+    row: int
+    col: int
+    weights: NDArray[np.float32] = field(repr=False)
+    """The network's alpha: (rows, cols) over the whole picture, summing to 1."""
+
+    def heatmap(self) -> Image.Image:
+        return overlays.heatmap(self.weights, self.record.preview().size)
+
+    def overlay(self) -> Image.Image:
+        return overlays.attention_overlay(self.record.preview(), self.weights, self.row, self.col)
+
+
+def _per_cent(fraction: float) -> str:
+    return f"{fraction:.0%}" if fraction >= 0.01 else "<1%"

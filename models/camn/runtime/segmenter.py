@@ -1,0 +1,113 @@
+"""The library's front door for labelling pictures."""
+
+import os
+from typing import Self
+
+from camn.errors import InputError, NotFoundError
+from camn.files import resolve_home
+from camn.images.decoding import MAX_MEGAPIXELS
+from camn.images.pictures import PictureSource, read_picture
+from camn.manifest import Manifest
+from camn.runtime.graphs import Graphs
+from camn.runtime.record import Record
+from camn.runtime.results import Attention, Segmentation
+from camn.runtime.sessions import Device, resolve_device
+from camn.runtime.store import ModelStore
+
+
+class Segmenter:
+    """A loaded model. One instance can serve several threads."""
+
+    def __init__(self, name: str, manifest: Manifest, graphs: Graphs) -> None:
+        self.name, self.manifest, self._graphs = name, manifest, graphs
+        self.device, self.provider = graphs.device, graphs.provider
+
+    @classmethod
+    def load(
+        cls,
+        name: str = "siftflow",
+        *,
+        home: str | os.PathLike[str] | None = None,
+        device: Device | None = None,
+    ) -> Self:
+        """Load a model by name. A built-in one fetches its backbone on first use.
+
+        `home` and `device` default to CAMN_HOME and CAMN_DEVICE. `cuda` never falls back.
+        """
+        device = resolve_device(device)
+        manifest, folder = ModelStore(resolve_home(home)).open(name)
+        return cls(name, manifest, Graphs(folder, manifest, device))
+
+    def segment(
+        self,
+        picture: PictureSource,
+        *,
+        episodes: int | None = None,
+        max_megapixels: float = MAX_MEGAPIXELS,
+    ) -> Segmentation:
+        """Label a path, a file's bytes, a Pillow image or a (height, width, 3) RGB array."""
+        self._episode(episodes, "episodes")  # refuse before the costly part
+        read = read_picture(picture, max_megapixels=max_megapixels)
+        features = self._graphs.encode(self.manifest.preprocessing(read.image))
+        record = Record.of(read, features, self.name, self.manifest.model_version)
+        return self.relabel(record, episodes=episodes)
+
+    def relabel(self, record: Record, *, episodes: int | None = None) -> Segmentation:
+        """Label a result's record again, with no backbone pass."""
+        self._check_version(record)
+        episodes = self._episode(episodes, "episodes")
+        logits = self._graphs.logits(record.features, episodes)
+        return Segmentation(record, episodes, logits, self.manifest.classes)
+
+    def attention(
+        self,
+        record: Record,
+        x: int | None = None,
+        y: int | None = None,
+        *,
+        episode: int | None = None,
+    ) -> Attention:
+        """Return where the patch under pixel `x`, `y` looked, with no backbone pass.
+
+        The defaults are the picture's centre and the last episode.
+        """
+        self._check_version(record)
+        if not self.manifest.episodes:
+            raise InputError(
+                f"The model {self.name!r} has no episodes, so it has no attention. "
+                "Use a model trained with one or more.",
+                "no_attention",
+            )
+        episode = self._episode(episode, "episode")
+        x = record.width // 2 if x is None else x
+        y = record.height // 2 if y is None else y
+        if not (0 <= x < record.width and 0 <= y < record.height):
+            raise InputError(
+                f"The pixel x={x}, y={y} is outside the picture. Expected x from 0 to "
+                f"{record.width - 1} and y from 0 to {record.height - 1}.",
+                "outside_picture",
+            )
+        rows, cols, _ = record.features.patches.shape
+        row, col = int((y + 0.5) * rows / record.height), int((x + 0.5) * cols / record.width)
+        weights = self._graphs.attention(record.features, row, col, episode)
+        return Attention(record, episode, row, col, weights)
+
+    def _episode(self, number: int | None, option: str) -> int:
+        last = self.manifest.episodes
+        if number is None:
+            return last
+        if not 1 <= number <= last:
+            fix = f"Expected 1 to {last}." if last else "Leave the option out."
+            raise InputError(
+                f"{option} is {number}, but the model {self.name!r} has {last} episodes. {fix}",
+                "invalid_episode",
+            )
+        return number
+
+    def _check_version(self, record: Record) -> None:
+        if record.model_version != self.manifest.model_version:
+            raise NotFoundError(
+                f"The result was made by version {record.model_version} of {record.model!r}, not "
+                f"by {self.manifest.model_version}. Post the picture again.",
+                "stale_result",
+            )

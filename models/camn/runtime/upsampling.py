@@ -1,0 +1,68 @@
+"""Coarse logits to a full-size label map, without ever holding full-size logits."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+_BAND_VALUES = 2**21
+"""The most interpolated scores held at once."""
+
+
+class _Axis(NamedTuple):
+    """For each output pixel, the source samples on either side and the second one's weight."""
+
+    before: NDArray[np.intp]
+    after: NDArray[np.intp]
+    weight: NDArray[np.float32]
+
+
+def upsample_labels(logits: NDArray[np.float32], width: int, height: int) -> NDArray[np.uint8]:
+    """Return the (height, width) argmax of (classes, rows, cols) logits, scaled bilinearly.
+
+    Between four samples that agree, every blend of them agrees too. So only the pixels in cells
+    whose corners differ are interpolated, and the result equals that of full interpolation.
+    """
+    scores = np.ascontiguousarray(logits.transpose(1, 2, 0))
+    coarse = scores.argmax(2).astype(np.uint8)
+    padded = np.pad(coarse, ((0, 1), (0, 1)), mode="edge")
+    mixed = (coarse != padded[1:, :-1]) | (coarse != padded[:-1, 1:]) | (coarse != padded[1:, 1:])
+    ys, xs = _axis(len(coarse), height), _axis(coarse.shape[1], width)
+    labels: NDArray[np.uint8] = coarse[:, xs.before][ys.before]
+    starts = np.searchsorted(ys.before, np.arange(len(coarse) + 1))
+    for row in np.flatnonzero(mixed.any(1) & (starts[1:] > starts[:-1])):
+        pair = scores[[row, ys.after[starts[row]]]]
+        rows = slice(starts[row], starts[row + 1])
+        down = ys.weight[rows, None, None]
+        columns = np.flatnonzero(mixed[row, xs.before])
+        step = max(1, _BAND_VALUES // (len(down) * len(logits)))
+        for start in range(0, len(columns), step):
+            part = columns[start : start + step]
+            left, right = pair[:, xs.before[part]], pair[:, xs.after[part]]
+            top, bottom = left + (right - left) * xs.weight[part, None]
+            labels[rows, part] = (top + (bottom - top) * down).argmax(2)
+    return labels
+
+
+def upsample_confidence(
+    logits: NDArray[np.float32], width: int, height: int, longest: int = 512
+) -> NDArray[np.uint8]:
+    """Return the chosen class's probability as (height, width) values from 0 to 255.
+
+    It is exact on a picture of up to `longest` px a side, and interpolated from that size above.
+    """
+    ys = _axis(logits.shape[1], min(height, longest))
+    xs = _axis(logits.shape[2], min(width, longest))
+    wide = logits[:, :, xs.before] * (1 - xs.weight) + logits[:, :, xs.after] * xs.weight
+    confidence = np.empty((len(ys.weight), len(xs.weight)), np.uint8)
+    for y, (before, after, weight) in enumerate(zip(*ys, strict=True)):
+        line = wide[:, before] * (1 - weight) + wide[:, after] * weight
+        confidence[y] = (255 / np.exp(line - line.max(0)).sum(0)).round()
+    return np.array(Image.fromarray(confidence).resize((width, height), Image.Resampling.BILINEAR))
+
+
+def _axis(source: int, target: int) -> _Axis:
+    position = ((np.arange(target) + 0.5) * source / target - 0.5).clip(0, source - 1)
+    before = position.astype(np.intp)
+    return _Axis(before, np.minimum(before + 1, source - 1), (position - before).astype(np.float32))

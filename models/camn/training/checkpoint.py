@@ -1,0 +1,78 @@
+"""A training run's state after an epoch: enough to resume it, and to export it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from camn.errors import InputError
+from camn.files import atomic_path
+from camn.network.backbones import find_backbone
+from camn.network.head import Head, HeadShape
+from camn.preprocessing import Preprocessing
+from camn.recipe import Recipe
+
+FORMAT_VERSION = 1
+
+
+def build_head(recipe: Recipe, classes: int) -> Head:
+    backbone = find_backbone(recipe.backbone)
+    shape = HeadShape(
+        backbone.deep_channels,
+        backbone.early_channels,
+        classes,
+        recipe.episodes,
+        recipe.width,
+        recipe.attention_width,
+    )
+    return Head(shape, recipe.dropout)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    recipe: Recipe
+    preprocessing: Preprocessing
+    classes: list[str]
+    provenance: dict[str, Any]
+    epochs_done: int
+    weights: dict[str, Tensor]
+    optimizer: dict[str, Any]
+
+    def head(self) -> Head:
+        head = build_head(self.recipe, len(self.classes))
+        head.load_state_dict(self.weights)
+        return head.eval()
+
+    def save(self, path: Path) -> None:
+        plain = vars(self) | {
+            "format_version": FORMAT_VERSION,
+            "recipe": self.recipe.model_dump(),
+            "preprocessing": self.preprocessing.model_dump(),
+        }
+        with atomic_path(path) as partial:
+            torch.save(plain, partial)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """Read tensors and plain values only: a checkpoint cannot run code."""
+        try:
+            plain = dict(torch.load(path, map_location="cpu", weights_only=True))
+            version = plain.pop("format_version")
+            if version == FORMAT_VERSION:
+                plain["recipe"] = Recipe(**plain["recipe"])
+                plain["preprocessing"] = Preprocessing(**plain["preprocessing"])
+                return cls(**plain)
+        except Exception as error:  # the unpickler raises many types on foreign bytes
+            cause = error.strerror if isinstance(error, OSError) else "damaged, or another format"
+            raise InputError(
+                f"Cannot read the checkpoint {path} ({cause}). Expected a .pt file from "
+                "`camn train`, which keeps them under checkpoints/ in CAMN_HOME.",
+                "invalid_checkpoint",
+            ) from error
+        raise InputError(
+            f"{path} has format version {version}, and this camn reads {FORMAT_VERSION}. "
+            "Upgrade camn.",
+            "invalid_checkpoint",
+        )
