@@ -1,0 +1,3 @@
+from camn_service.cli import main
+
+main()

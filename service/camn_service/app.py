@@ -1,0 +1,58 @@
+"""The ASGI application."""
+
+import logging
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+import anyio
+from fastapi import Depends, FastAPI
+
+import camn
+from camn_service.errors import add_error_handlers
+from camn_service.options import refuse_repeats
+from camn_service.routes import attention, segment, status
+from camn_service.settings import Settings, load_settings
+from camn_service.state import ServiceState
+
+_log = logging.getLogger(__name__)
+
+
+def _log_failure(error: Exception) -> None:
+    _log.error("The default model cannot be loaded: %s", error)
+
+
+def create_app(
+    settings: Settings | None = None, on_failure: Callable[[Exception], None] = _log_failure
+) -> FastAPI:
+    """Build the app. It listens at once and warms its default model in the background.
+
+    `on_failure` is called if that model cannot be loaded.
+    """
+    state = ServiceState(settings or load_settings())
+
+    async def warm_up() -> None:
+        try:
+            await anyio.to_thread.run_sync(state.models.warm_up)
+        except Exception as error:
+            on_failure(error)
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(warm_up)
+            yield
+
+    app = FastAPI(
+        title="camn",
+        version=camn.__version__,
+        summary=camn.__doc__,
+        lifespan=lifespan,
+        dependencies=[Depends(refuse_repeats)],
+        generate_unique_id_function=lambda route: route.name,
+        redoc_url=None,
+    )
+    app.state.service = state
+    for routes in (segment, attention, status):
+        app.include_router(routes.router)
+    add_error_handlers(app)
+    return app

@@ -1,0 +1,40 @@
+"""Progress on stderr: bars on a terminal, and plain lines in a log."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from camn.progress import Reporter
+
+T = TypeVar("T")
+
+_LOG_INTERVAL_S = 15
+
+
+class ConsoleReporter(Reporter):
+    def __init__(self) -> None:
+        self._console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+
+    def track(self, items: Sequence[T], description: str) -> Iterable[T]:
+        if self._console.is_terminal:
+            return self._bar(items, description)
+        return self._lines(items, description)
+
+    def say(self, message: str) -> None:
+        self._console.print(message)
+
+    def _bar(self, items: Sequence[T], description: str) -> Iterator[T]:
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
+            yield from progress.track(items, description=description)
+
+    def _lines(self, items: Sequence[T], description: str) -> Iterator[T]:
+        due = 0.0
+        for done, item in enumerate(items):
+            if time.monotonic() >= due:
+                self.say(f"{description}: {done}/{len(items)}")
+                due = time.monotonic() + _LOG_INTERVAL_S
+            yield item

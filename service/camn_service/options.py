@@ -1,0 +1,77 @@
+"""The query parameters of each route. An unknown or repeated one is refused."""
+
+from collections import Counter
+from typing import Literal
+
+from fastapi import Request
+from pydantic import BaseModel, ConfigDict, Field
+
+from camn import InputError
+from camn_service.schemas import EXAMPLE_ID
+
+ResultFormat = Literal["json", "png", "overlay", "confidence"]
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class ResultOptions(Options):
+    episodes: int | None = Field(
+        default=None,
+        ge=1,
+        description="From 1 to the model's T. Default: T for a new picture, and for a stored "
+        "result the number that made it.",
+    )
+    format: ResultFormat | None = Field(
+        default=None,
+        description="`json`; `png`, a palette PNG of class ids; `overlay`, the tinted picture with "
+        "a legend; `confidence`, a grey PNG. Default: `json`, or `png` with `Accept: image/png`.",
+    )
+
+
+class SegmentOptions(ResultOptions):
+    model: str | None = Field(
+        default=None,
+        description="A name from /models. Default: CAMN_DEFAULT_MODEL.",
+        examples=["siftflow"],
+    )
+
+
+class AttentionOptions(Options):
+    id: str = Field(description="From /segment.", examples=[EXAMPLE_ID])
+    x: int | None = Field(default=None, ge=0, description="From the left. Default: the centre.")
+    y: int | None = Field(default=None, ge=0, description="From the top. Default: the centre.")
+    episode: int | None = Field(default=None, ge=1, description="From 1 to T. Default: T.")
+    format: Literal["overlay", "heatmap", "json"] = Field(
+        default="overlay",
+        description="`overlay`, the heatmap over the picture; `heatmap`, a grey PNG; `json`.",
+    )
+
+
+async def refuse_repeats(request: Request) -> None:
+    counts = Counter(name for name, _ in request.query_params.multi_items())
+    for name, count in counts.items():
+        if count > 1:
+            raise InputError(
+                f"The option {name!r} came {count} times. Send it once.", "invalid_option"
+            )
+
+
+async def refuse_options(request: Request) -> None:
+    for name in request.query_params:
+        raise InputError(f"Unknown option {name!r}. This route takes none.", "invalid_option")
+
+
+def choose_format(asked: ResultFormat | None, request: Request) -> ResultFormat:
+    """`format` decides. Without it, a PNG goes to a client that ranks it above JSON."""
+    if asked:
+        return asked
+    quality = {}
+    for entry in request.headers.get("accept", "").lower().replace(" ", "").split(","):
+        media_type, _, rank = entry.partition(";q=")
+        try:
+            quality[media_type] = float(rank or 1)
+        except ValueError:
+            continue
+    return "png" if quality.get("image/png", 0) > quality.get("application/json", 0) else "json"

@@ -1,0 +1,48 @@
+"""GET /attention."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from camn_service.errors import error_responses
+from camn_service.options import AttentionOptions
+from camn_service.responses import json_response, png_response
+from camn_service.schemas import PNG_CONTENT, AttentionBody
+from camn_service.state import State
+
+router = APIRouter(tags=["attention"])
+
+
+# Not async: FastAPI gives it a thread, apart from the ones that /segment waits for.
+@router.get(
+    "/attention",
+    responses={
+        200: {
+            "description": "A PNG of at most 1024 px a side, or JSON, as `format` chooses.",
+            "model": AttentionBody,
+            "content": PNG_CONTENT,
+        },
+        **error_responses(404, 422, 503),
+    },
+)
+def attention(options: Annotated[AttentionOptions, Query()], state: State) -> Response:
+    """Show which patches the model attended to when it labelled the patch under a pixel."""
+    record = state.results.get(options.id).record
+    segmenter = state.models.get(record.model)
+    found = segmenter.attention(record, options.x, options.y, episode=options.episode)
+    match options.format:
+        case "overlay":
+            return png_response(found.overlay())
+        case "heatmap":
+            return png_response(found.heatmap())
+        case "json":
+            body = AttentionBody(
+                episode=found.episode,
+                episodes=segmenter.manifest.episodes,
+                rows=found.weights.shape[0],
+                cols=found.weights.shape[1],
+                row=found.row,
+                col=found.col,
+                weights=found.weights.tolist(),
+            )
+            return json_response(body)

@@ -1,0 +1,112 @@
+"""POST /segment, and its results again at /results/{id}."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from anyio import to_thread
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
+from PIL import Image
+
+from camn import Segmentation
+from camn_service.errors import error_responses
+from camn_service.options import (
+    ResultFormat,
+    ResultOptions,
+    SegmentOptions,
+    choose_format,
+    refuse_options,
+)
+from camn_service.responses import Stopwatch, json_response, png_response, segment_body
+from camn_service.schemas import EXAMPLE_ID, PNG_CONTENT, SegmentBody
+from camn_service.state import State
+from camn_service.uploads import REQUEST_BODY, receive_picture
+
+router = APIRouter(tags=["labels"])
+
+ResultId = Annotated[str, Path(description="From /segment.", examples=[EXAMPLE_ID])]
+
+_LABELLED: dict[int | str, dict[str, Any]] = {
+    200: {
+        "description": "JSON or a PNG, as `format` chooses.",
+        "model": SegmentBody,
+        "content": PNG_CONTENT,
+        "headers": {
+            "X-Result-Id": {"description": "The result's id.", "schema": {"type": "string"}}
+        },
+    }
+}
+
+
+@router.post(
+    "/segment",
+    responses=_LABELLED | error_responses(404, 413, 415, 422, 503),
+    openapi_extra={"requestBody": REQUEST_BODY},
+)
+async def segment(
+    request: Request, options: Annotated[SegmentOptions, Query()], state: State
+) -> Response:
+    """Label every pixel of a picture."""
+    chosen, limit = choose_format(options.format, request), state.settings.max_megapixels
+
+    def work() -> Response:
+        segmenter, data = state.models.get(options.model), upload.read()
+        stopwatch = Stopwatch()
+        result = segmenter.segment(data, episodes=options.episodes, max_megapixels=limit)
+        result_id = state.results.add(result.record, options.episodes)
+        return _respond(
+            result, result_id, chosen, stopwatch, lambda: result.overlay(data, max_megapixels=limit)
+        )
+
+    async with receive_picture(request, state.settings.max_upload_mb) as upload:
+        return await to_thread.run_sync(work, limiter=state.labelling)
+
+
+@router.get("/results/{id}", responses=_LABELLED | error_responses(404, 422, 503))
+async def get_result(
+    request: Request, id: ResultId, options: Annotated[ResultOptions, Query()], state: State
+) -> Response:
+    """Give a result again, in any format and after any episode, with no backbone pass.
+
+    An overlay is drawn on the stored preview, so it is at most 1024 px on its longer side.
+    """
+    chosen, stored = choose_format(options.format, request), state.results.get(id)
+
+    def work() -> Response:
+        segmenter = state.models.get(stored.record.model)
+        stopwatch = Stopwatch()
+        result = segmenter.relabel(stored.record, episodes=options.episodes or stored.episodes)
+        return _respond(result, id, chosen, stopwatch, result.overlay)
+
+    return await to_thread.run_sync(work, limiter=state.labelling)
+
+
+@router.delete(
+    "/results/{id}",
+    status_code=204,
+    responses=error_responses(404, 422),
+    dependencies=[Depends(refuse_options)],
+)
+async def delete_result(id: ResultId, state: State) -> None:
+    """Forget a result: its features and its preview."""
+    state.results.delete(id)
+
+
+def _respond(
+    result: Segmentation,
+    result_id: str,
+    chosen: ResultFormat,
+    stopwatch: Stopwatch,
+    overlay: Callable[[], Image.Image],
+) -> Response:
+    stopwatch.lap("model")
+    match chosen:
+        case "json":
+            response = json_response(segment_body(result, result_id, stopwatch))
+        case "png":
+            response = png_response(result.label_image())
+        case "overlay":
+            response = png_response(overlay())
+        case "confidence":
+            response = png_response(Image.fromarray(result.confidence))
+    response.headers.update({"X-Result-Id": result_id, "Vary": "Accept"})
+    return response

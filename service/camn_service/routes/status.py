@@ -1,0 +1,49 @@
+"""What the server has, and whether it can answer."""
+
+from fastapi import APIRouter, Depends
+
+from camn import UnavailableError
+from camn.runtime.store import built_in_names
+from camn_service.errors import error_responses
+from camn_service.options import refuse_options
+from camn_service.schemas import HealthBody, ModelBody, ModelsBody, ReadyBody
+from camn_service.state import State
+
+router = APIRouter(
+    tags=["status"], dependencies=[Depends(refuse_options)], responses=error_responses(422)
+)
+
+
+@router.get("/models")
+def list_models(state: State) -> ModelsBody:
+    """List the models, built-in ones included before their first use."""
+    return ModelsBody(
+        models=[
+            ModelBody(
+                name=name,
+                model_version=manifest.model_version,
+                classes=list(manifest.classes),
+                episodes=manifest.episodes,
+                backbone=manifest.backbone.repository,
+                built_in=name in built_in_names(),
+                default=name == state.settings.default_model,
+                provenance=manifest.provenance,
+            )
+            for name, manifest in state.models.store.manifests().items()
+        ]
+    )
+
+
+@router.get("/healthz")
+async def health() -> HealthBody:
+    """Answer 200 while the process lives."""
+    return HealthBody(status="ok")
+
+
+@router.get("/readyz", responses=error_responses(503))
+async def readiness(state: State) -> ReadyBody:
+    """Answer 200 once the default model has labelled a picture, with what really ran it."""
+    warm = state.models.warm
+    if warm is None:
+        raise UnavailableError("The default model is not loaded yet. Try again.", "not_ready")
+    return ReadyBody(device=warm.device, provider=warm.provider, cache="memory")

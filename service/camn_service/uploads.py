@@ -1,0 +1,89 @@
+"""Receive a picture, as a multipart field or as the raw body, within the upload limit."""
+
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
+from tempfile import SpooledTemporaryFile
+from typing import BinaryIO, cast
+
+from fastapi import Request
+from starlette.datastructures import FormData, UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
+
+from camn.errors import InputError, TooLargeError
+
+_FIELDS = ("image", "file")
+_HOW = "Send one picture as the multipart file `image` (curl -F image=@photo.jpg) or as the body."
+_BINARY = {"type": "string", "format": "binary"}
+
+REQUEST_BODY = {
+    "required": True,
+    "description": "JPEG, PNG, WebP, AVIF, HEIC, TIFF, BMP or GIF. The bytes decide the format.",
+    "content": {
+        "multipart/form-data": {
+            "schema": {"type": "object", "properties": {"image": _BINARY}, "required": ["image"]}
+        },
+        "application/octet-stream": {"schema": _BINARY},
+    },
+}
+"""For OpenAPI. A declared parameter would make FastAPI read a raw body as a form."""
+
+
+@asynccontextmanager
+async def receive_picture(request: Request, max_mb: float) -> AsyncIterator[BinaryIO]:
+    """Yield the upload. Over 1 MiB it waits in a temporary file, which goes with the block."""
+    chunks = _within_limit(request, max_mb)
+    if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+        try:
+            form = await MultiPartParser(request.headers, chunks).parse()
+        except MultiPartException as error:
+            raise InputError(
+                f"The multipart body cannot be read: {error.message} {_HOW}", "invalid_multipart"
+            ) from error
+        try:
+            yield _only_picture(form).file
+        finally:
+            await form.close()
+    else:
+        with SpooledTemporaryFile(MultiPartParser.spool_max_size) as file:
+            upload = UploadFile(cast(BinaryIO, file), size=0)
+            async for chunk in chunks:
+                await upload.write(chunk)
+            if not upload.size:
+                raise InputError(f"The request has no body. {_HOW}", "missing_picture")
+            await upload.seek(0)
+            yield upload.file
+
+
+async def _within_limit(request: Request, max_mb: float) -> AsyncGenerator[bytes]:
+    limit, received = max_mb * 2**20, 0
+    refusal = TooLargeError(
+        f"The upload is over the limit of {max_mb:g} MB. "
+        "Send a smaller file, or raise CAMN_MAX_UPLOAD_MB.",
+        "upload_too_large",
+    )
+    declared = request.headers.get("content-length", "")
+    if declared.isdecimal() and int(declared) > limit:
+        raise refusal
+    async for chunk in request.stream():
+        received += len(chunk)
+        if received > limit:
+            raise refusal
+        yield chunk
+
+
+def _only_picture(form: FormData) -> UploadFile:
+    pictures = []
+    for name, value in form.multi_items():
+        if name not in _FIELDS:
+            raise InputError(
+                f"Unexpected form field {name!r}. Options go in the query string. {_HOW}",
+                "unexpected_field",
+            )
+        if isinstance(value, str):
+            raise InputError(f"The field {name!r} is text, not a file. {_HOW}", "missing_picture")
+        pictures.append(value)
+    if not pictures:
+        raise InputError(f"The form has no whole file. {_HOW}", "missing_picture")
+    if len(pictures) > 1:
+        raise InputError(f"The form has {len(pictures)} files. {_HOW}", "unexpected_field")
+    return pictures[0]
