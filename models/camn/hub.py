@@ -2,6 +2,7 @@
 
 import shutil
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, Field
@@ -41,14 +42,12 @@ class HubFile(BaseModel):
         return path
 
     def _download(self, path: Path) -> None:
-        from huggingface_hub import hf_hub_download  # slow to import, and needed once
-
         staging = path.with_name(".partial")
         by_hand = f"Download {self.url} on any machine, save it as {path} and try again."
         shutil.rmtree(staging, ignore_errors=True)  # what a killed download left
         try:
             try:
-                fetched = Path(hf_hub_download(self.repository, self.filename, local_dir=staging))
+                fetched = _hub_download(self.repository, self.filename, staging)
             except Exception as error:  # the client raises its own, httpx's and the system's
                 raise UnavailableError(
                     f"Could not fetch the backbone {self.repository} from the Hugging Face hub "
@@ -66,3 +65,17 @@ class HubFile(BaseModel):
             raise UnavailableError(
                 f"{subject} has SHA-256 {found}, expected {self.sha256}. {fix}", "backbone_damaged"
             )
+
+
+def _hub_download(repository: str, filename: str, folder: Path) -> Path:
+    from huggingface_hub import hf_hub_download  # slow to import, and needed once
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class Bar(tqdm):
+        """The hub's bar hides outside a terminal, and a silent first start looks like a hang."""
+
+        def __init__(self, **options: Any) -> None:
+            shown = {"desc": f"Fetching {repository}", "disable": False, "mininterval": 0.5}
+            super().__init__(**options | shown)
+
+    return Path(hf_hub_download(repository, filename, local_dir=folder, tqdm_class=Bar))

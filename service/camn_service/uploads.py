@@ -6,7 +6,7 @@ from tempfile import SpooledTemporaryFile
 from typing import BinaryIO, cast
 
 from fastapi import Request
-from starlette.datastructures import FormData, UploadFile
+from starlette.datastructures import FormData, Headers, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
 from camn.errors import InputError, TooLargeError
@@ -28,13 +28,30 @@ REQUEST_BODY = {
 """For OpenAPI. A declared parameter would make FastAPI read a raw body as a form."""
 
 
+class _WholeFormParser(MultiPartParser):
+    """Starlette's parser drops a last part that has no closing boundary, and leaves it open."""
+
+    def __init__(self, headers: Headers, chunks: AsyncIterator[bytes]) -> None:
+        super().__init__(headers, self._to_the_end(chunks))
+        self._ended = False
+
+    def on_end(self) -> None:
+        self._ended = True
+
+    async def _to_the_end(self, chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes]:
+        async for chunk in chunks:
+            yield chunk
+        if not self._ended:
+            raise MultiPartException("It is cut short.")
+
+
 @asynccontextmanager
 async def receive_picture(request: Request, max_mb: float) -> AsyncIterator[BinaryIO]:
     """Yield the upload. Over 1 MiB it waits in a temporary file, which goes with the block."""
     chunks = _within_limit(request, max_mb)
     if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         try:
-            form = await MultiPartParser(request.headers, chunks).parse()
+            form = await _WholeFormParser(request.headers, chunks).parse()
         except MultiPartException as error:
             raise InputError(
                 f"The multipart body cannot be read: {error.message} {_HOW}", "invalid_multipart"
@@ -83,7 +100,7 @@ def _only_picture(form: FormData) -> UploadFile:
             raise InputError(f"The field {name!r} is text, not a file. {_HOW}", "missing_picture")
         pictures.append(value)
     if not pictures:
-        raise InputError(f"The form has no whole file. {_HOW}", "missing_picture")
+        raise InputError(f"The form has no file. {_HOW}", "missing_picture")
     if len(pictures) > 1:
         raise InputError(f"The form has {len(pictures)} files. {_HOW}", "unexpected_field")
     return pictures[0]

@@ -65,7 +65,7 @@ class Checkpoint:
                 plain["preprocessing"] = Preprocessing(**plain["preprocessing"])
                 return cls(**plain)
         except Exception as error:  # the unpickler raises many types on foreign bytes
-            cause = error.strerror if isinstance(error, OSError) else "damaged, or another format"
+            cause = "damaged, or another format" if path.is_file() else "no such file"
             raise InputError(
                 f"Cannot read the checkpoint {path} ({cause}). Expected a .pt file from "
                 "`camn train`, which keeps them under checkpoints/ in CAMN_HOME.",

@@ -1,0 +1,64 @@
+"""Start `camn serve` on a free loopback port."""
+
+import os
+import platform
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import httpx2
+
+_START_TIMEOUT_S = 600
+
+
+class Server(NamedTuple):
+    client: httpx2.Client
+    pid: int
+    log: Path
+
+
+@contextmanager
+def running_server(
+    variables: Mapping[str, str] | None = None, python: str = sys.executable
+) -> Iterator[Server]:
+    """Yield a server that is ready. It runs in an empty folder, away from the checkout."""
+    with tempfile.TemporaryDirectory() as folder:
+        log = Path(folder, "log")
+        with log.open("wb") as output:
+            process = subprocess.Popen(
+                [python, "-m", "camn_service", "serve", "--port", "0"],
+                env={**os.environ, **(variables or {})},
+                cwd=folder,
+                stdout=output,
+                stderr=output,
+            )
+        try:
+            with httpx2.Client(timeout=300, trust_env=False) as client:
+                _wait_until_ready(client, process, log)
+                yield Server(client, process.pid, log)
+        finally:
+            process.terminate()
+            process.wait()
+
+
+def processor() -> str:
+    info = Path("/proc/cpuinfo")
+    name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return f"{name[1] if name else platform.machine()}, {os.cpu_count()} cores"
+
+
+def _wait_until_ready(client: httpx2.Client, process: subprocess.Popen[bytes], log: Path) -> None:
+    deadline = time.monotonic() + _START_TIMEOUT_S
+    while process.poll() is None and time.monotonic() < deadline:
+        if address := re.search(rb"listens on (\S+) ", log.read_bytes()):
+            client.base_url = httpx2.URL(address[1].decode())
+            if client.get("/readyz").is_success:
+                return
+        time.sleep(0.1)
+    raise RuntimeError(f"The server did not start:\n{log.read_text()}")

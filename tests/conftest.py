@@ -1,0 +1,84 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from camn import Segmenter
+from camn.datasets import Dataset
+from camn.runtime.store import ModelStore
+from camn.training.export import export
+from camn.training.run import train
+from tests import tiny
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_settings(tmp_path_factory):
+    """No test sees the developer's settings or writes to their CAMN_HOME."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("CAMN_")]:
+            patch.delenv(name)
+        patch.setenv("CAMN_HOME", str(tmp_path_factory.mktemp("default-home")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs the data sets in {folder}")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def real_home(tmp_path_factory):
+    """A CAMN_HOME with the shipped model, assembled from the real hub."""
+    home = tmp_path_factory.mktemp("real-home")
+    ModelStore(home).open("siftflow")
+    return home
+
+
+@pytest.fixture(scope="session")
+def dataset(tmp_path_factory):
+    return Dataset(tiny.make_dataset(tmp_path_factory.mktemp("scenes")))
+
+
+@pytest.fixture(scope="session")
+def checkpoint(dataset, tmp_path_factory):
+    return train(dataset, "tiny", tiny.RECIPE, tiny.make_home(tmp_path_factory.mktemp("training")))
+
+
+@pytest.fixture(scope="session")
+def tiny_home(dataset, checkpoint, tmp_path_factory):
+    """A CAMN_HOME with two trained models: `tiny`, and `plain`, which has no episodes."""
+    home = tiny.make_home(tmp_path_factory.mktemp("home"))
+    export(checkpoint, "tiny", home)
+    plain = tiny.RECIPE.model_copy(update={"episodes": 0})
+    export(train(dataset, "plain", plain, home), "plain", home)
+    return home
+
+
+@pytest.fixture
+def home(tiny_home, tmp_path):
+    """A copy of `tiny_home` that a test may change."""
+    return shutil.copytree(tiny_home, tmp_path / "home")
+
+
+@pytest.fixture
+def head_of(tiny_home, tmp_path):
+    """Take a model of `tiny_home` apart into a head, as the package ships one."""
+
+    def make(name, folder=None):
+        _, files = ModelStore(tiny_home).open(name)
+        folder = folder or tmp_path / "heads" / name
+        ignore = shutil.ignore_patterns("*.safetensors")
+        shutil.copytree(files, folder, ignore=ignore, dirs_exist_ok=True)
+        shutil.copy(files.parent / "manifest.json", folder)
+        return folder
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def segmenter(tiny_home):
+    return Segmenter.load("tiny", home=tiny_home)

@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+from camn.errors import InputError, TooLargeError, UnsupportedFormatError
+from camn.images.pictures import read_picture
+from tests.tiny import decode, encode, scene
+
+PICTURE = scene(0, 90, 60)[0]
+FORMATS = ["JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF"]
+
+
+def distance(one, other):
+    return np.abs(np.asarray(one, float) - np.asarray(other, float)).mean()
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_each_format_is_read_whole_and_refused_when_cut_short(kind):
+    data = encode(PICTURE, kind)
+    assert distance(read_picture(data).image, PICTURE) < 12
+    for length in (24, len(data) // 2):
+        with pytest.raises(InputError, match="cut short"):
+            read_picture(data[:length])
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_pictures_come_upright(kind, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    upright = ImageOps.exif_transpose(decode(encode(PICTURE, exif=exif)))
+    picture = read_picture(encode(PICTURE, kind, exif=exif))
+    assert (picture.width, picture.height) == upright.size
+    assert distance(picture.image, upright) < 12
+
+
+def test_a_large_picture_is_reduced_and_keeps_its_displayed_size():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    picture = read_picture(encode(PICTURE.resize((1801, 1201)), "JPEG", exif=exif), side=200)
+    assert (picture.width, picture.height) == (1201, 1801)
+    assert picture.image.size == (163, 245)
+
+
+def test_colour_under_transparent_pixels_changes_nothing():
+    red, blue = (Image.new("RGBA", (4, 4), color) for color in [(255, 0, 0, 0), (0, 0, 255, 0)])
+    assert distance(read_picture(encode(red)).image, read_picture(encode(blue)).image) == 0
+
+
+@pytest.mark.parametrize("scale", [257, 16])
+def test_16_bit_grey_is_scaled_not_clipped(scale):
+    ramp = np.arange(256, dtype=np.uint16)[None]
+    image = read_picture(encode(Image.fromarray(ramp * scale))).image
+    np.testing.assert_array_equal(np.asarray(image)[..., 0], ramp)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"), [(b"just words", "not a picture"), (encode(PICTURE, "PPM"), "PPM")]
+)
+def test_other_files_are_refused_by_name(data, message):
+    with pytest.raises(UnsupportedFormatError, match=message):
+        read_picture(data)
+
+
+def test_limits_are_checked_from_the_header():
+    with pytest.raises(TooLargeError, match=r"90x60.*0\.001 megapixels"):
+        read_picture(encode(PICTURE)[:100], max_megapixels=0.001)
+    with pytest.raises(TooLargeError, match="65535 px"):
+        read_picture(encode(Image.new("1", (70000, 1))))
+
+
+@pytest.mark.parametrize("shape", [(3, 20, 20), (5,), (0, 4, 3)])
+def test_an_array_of_another_layout_is_refused(shape):
+    with pytest.raises(InputError, match="height, width"):
+        read_picture(np.zeros(shape, np.uint8))

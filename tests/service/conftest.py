@@ -1,0 +1,23 @@
+from contextlib import ExitStack
+
+import pytest
+from fastapi.testclient import TestClient
+
+from camn_service.app import create_app
+from camn_service.settings import Settings
+
+
+@pytest.fixture
+def make_client(tiny_home):
+    with ExitStack() as stack:
+
+        def make(**settings):
+            settings = Settings(**{"home": tiny_home, "default_model": "tiny", **settings})
+            return stack.enter_context(TestClient(create_app(settings)))
+
+        yield make
+
+
+@pytest.fixture
+def client(make_client):
+    return make_client()

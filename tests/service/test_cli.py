@@ -1,0 +1,93 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import onnxruntime
+import pytest
+
+from camn.runtime.store import ModelStore
+from tests import tiny
+
+
+def start(command, home, module="camn_service", **variables):
+    return subprocess.Popen(
+        [sys.executable, "-m", module, *command.split()],
+        env={**os.environ, "CAMN_HOME": str(home), "CAMN_DEFAULT_MODEL": "tiny", **variables},
+        cwd=Path(__file__).parents[2],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def run(*arguments, **variables):
+    with start(*arguments, **variables) as process:
+        try:
+            out, err = process.communicate(timeout=300)
+        finally:
+            process.kill()
+    return process.returncode, out, err
+
+
+def assert_mistake(outcome, message):
+    status, out, err = outcome
+    assert (status, out) == (2, "")
+    assert message in err
+    assert "Traceback" not in err
+
+
+def test_train_survives_a_kill_then_export_and_evaluate_work(dataset, tmp_path):
+    home = tiny.make_home(tmp_path)
+    command = f"train {dataset.root} --name mine --backbone tiny --size 48 --epochs 40"
+    with start(command, home, "tests.tiny") as process:
+        next(line for line in process.stderr if line.startswith("Epoch 2/40: loss"))
+        process.kill()
+    assert "mine" not in ModelStore(home).names()
+
+    status, out, err = run(command, home, "tests.tiny")
+    assert status == 0, err
+    assert "Resuming after epoch" in err
+    assert "Epoch 1/40" not in err
+    version = ModelStore(home).manifest("mine").model_version
+    assert version in out
+
+    (checkpoint,) = home.glob("checkpoints/*.pt")
+    assert version in run(f"export {checkpoint} --name copy", home, "tests.tiny")[1]
+    scores = json.loads(run(f"evaluate {dataset.root} --split val --model copy --json", home)[1])
+    assert set(scores) == {"pixel_accuracy", "class_accuracy", "mean_iou", "per_class"}
+    assert scores["mean_iou"] > 85
+
+
+def test_evaluate_prints_class_names_as_text(dataset, tiny_home):
+    assert "red <ball>" in run(f"evaluate {dataset.root} --split val", tiny_home)[1]
+
+
+@pytest.mark.parametrize(
+    ("command", "variables", "message"),
+    [
+        ("train absent --name a", {}, "absent does not exist"),
+        ("train {data} --name siftflow", {}, "built-in"),
+        ("train {data} --name a --episodes -1", {}, "--episodes is -1"),
+        ("export absent.pt --name a", {}, "no such file"),
+        ("evaluate {data} --split test", {}, "no split 'test'"),
+        ("serve --port 0", {"CAMN_MAX_UPLOAD_MB": "lots"}, "CAMN_MAX_UPLOAD_MB is 'lots'"),
+        ("serve --port 0", {"CAMN_DEFAULT_MODEL": "absent"}, "no model 'absent'"),
+        pytest.param(
+            "serve --port 0",
+            {"CAMN_DEVICE": "cuda"},
+            "CUDA is not usable",
+            marks=pytest.mark.skipif(onnxruntime.get_device() != "CPU", reason="has a GPU build"),
+        ),
+    ],
+)
+def test_a_mistake_gets_one_message_and_status_2(command, variables, message, dataset, tiny_home):
+    assert_mistake(run(command.format(data=dataset.root), tiny_home, **variables), message)
+
+
+def test_a_port_in_use_is_named(tiny_home):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert_mistake(run(f"serve --port {port}", tiny_home), f"port {port}")

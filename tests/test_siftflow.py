@@ -1,0 +1,59 @@
+"""The shipped model on real pictures, through a real server."""
+
+import csv
+
+import numpy as np
+import pytest
+
+from benchmarks.accuracy import measure
+from benchmarks.server import running_server
+from camn.datasets import Dataset
+from camn.images.pictures import read_picture
+from camn.runtime.store import ModelStore
+from tests.tiny import decode
+
+
+@pytest.fixture(scope="module")
+def client(shared_data, real_home):
+    with running_server({"CAMN_HOME": str(real_home)}) as server:
+        yield server.client
+
+
+@pytest.fixture(scope="module")
+def measures(client, shared_data):
+    return measure(client, Dataset(shared_data / "siftflow"), "test")
+
+
+def test_scores_on_the_test_split(measures):
+    assert measures.scores[3].pixel_accuracy >= 88.5
+    assert measures.scores[3].mean_iou >= 49
+
+
+def test_one_episode_is_usable_too(measures):
+    assert measures.scores[1].pixel_accuracy > measures.scores[3].pixel_accuracy - 1
+
+
+def test_attention_depends_on_the_patch_and_on_the_episode(measures):
+    assert measures.top_to_bottom >= 0.5
+    assert measures.first_to_last >= 0.03
+    assert measures.on_own_class > 1.5 * measures.own_class_area
+
+
+def test_every_attention_grid_is_at_least_12_by_12(tmp_path):
+    assert np.min(ModelStore(tmp_path).manifest("siftflow").preprocessing.grids) >= 12
+
+
+def test_a_turned_photo_gets_the_upright_one_s_labels(client, shared_data):
+    upright, turned = (
+        np.asarray(decode(client.post("/segment?format=png", content=path.read_bytes()).content))
+        for path in (shared_data / f"uploads/exif/Landscape_{number}.jpg" for number in (1, 6))
+    )
+    assert (upright == turned).mean() > 0.9
+
+
+def test_files_from_other_programs_are_read_at_their_displayed_size(shared_data):
+    rows = list(csv.DictReader((shared_data / "uploads/expected.csv").read_text().splitlines()))
+    assert rows
+    for row in rows:
+        picture = read_picture(shared_data / "uploads" / row["image"])
+        assert (picture.width, picture.height) == (int(row["width"]), int(row["height"])), row

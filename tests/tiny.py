@@ -1,0 +1,97 @@
+"""A backbone and a data set small enough to train on in seconds.
+
+`python -m tests.tiny` is the camn command with this backbone plugged in.
+"""
+
+import hashlib
+import io
+
+import numpy as np
+import torch
+from PIL import Image
+from safetensors.torch import load_file, save
+from torch import nn
+
+from camn.hub import HubFile
+from camn.network.backbones import BACKBONES, BackboneSpec
+from camn.recipe import Recipe
+from camn_service.cli import main
+
+CLASSES = ["sky", "grass", "red <ball>"]
+RECIPE = Recipe(backbone="tiny", size=48, epochs=12, width=32, batch_size=4, learning_rate=0.01)
+_COLORS = np.array([(90, 150, 240), (40, 160, 50), (220, 30, 30)])
+
+
+class TinyBackbone(nn.Module):
+    def __init__(self, weights=None):
+        super().__init__()
+        self.early = nn.Conv2d(3, 16, 8, stride=8)
+        self.deep = nn.Conv2d(16, 24, 3, padding=1)
+        if weights:
+            self.load_state_dict(load_file(weights))
+
+    def forward(self, pixels):
+        early = self.early(pixels)
+        return self.deep(early.relu()), early
+
+
+torch.manual_seed(0)
+WEIGHTS = save(TinyBackbone().state_dict())
+SPEC = BACKBONES["tests/tiny"] = BackboneSpec(
+    build=TinyBackbone,
+    weights=HubFile(
+        repository="tests/tiny",
+        filename="model.safetensors",
+        sha256=hashlib.sha256(WEIGHTS).hexdigest(),
+        license="Apache-2.0",
+    ),
+    patch_size=8,
+    deep_channels=24,
+    early_channels=16,
+)
+
+
+def make_home(home):
+    """A CAMN_HOME that already holds the tiny backbone's download."""
+    SPEC.weights.path(home).parent.mkdir(parents=True)
+    SPEC.weights.path(home).write_bytes(WEIGHTS)
+    return home
+
+
+def scene(seed, width=64, height=64):
+    """Sky over grass, with a ball on the left: the picture and its labels."""
+    random = np.random.default_rng(seed)
+    y, x = np.mgrid[:height, :width] / np.array([height, width])[:, None, None]
+    labels = (y > random.uniform(0.35, 0.65)).astype(np.uint8)
+    labels[np.hypot(x - random.uniform(0.2, 0.4), y - random.uniform(0.4, 0.6)) < 0.17] = 2
+    pixels = _COLORS[labels] + random.integers(-15, 15, (height, width, 3))
+    return Image.fromarray(pixels.astype(np.uint8)), labels
+
+
+def make_dataset(root):
+    """Pictures of two shapes, each with an unlabelled corner; the first is wholly unlabelled."""
+    for folder in ("images", "labels", "splits"):
+        (root / folder).mkdir(parents=True)
+    for index in range(20):
+        picture, labels = scene(index, 96 if index % 2 else 64)
+        labels[: 64 if index == 0 else 8, : 64 if index == 0 else 8] = 255
+        picture.save(root / f"images/{index}.png")
+        Image.fromarray(labels).save(root / f"labels/{index}.png")
+    (root / "classes.txt").write_text("\n".join(CLASSES))
+    (root / "splits/train.txt").write_text("\n".join(map(str, range(16))))
+    (root / "splits/val.txt").write_text("\n".join(map(str, range(16, 20))))
+    return root
+
+
+def encode(image, kind="PNG", **options):
+    buffer = io.BytesIO()
+    image.save(buffer, kind, **options)
+    return buffer.getvalue()
+
+
+def decode(data):
+    return Image.open(io.BytesIO(data))
+
+
+if __name__ == "__main__":
+    main()

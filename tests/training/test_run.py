@@ -1,0 +1,73 @@
+import shutil
+
+import pytest
+import torch
+from PIL import Image
+
+from camn import InputError, UnavailableError
+from camn.datasets import Dataset
+from camn.network.backbones import BackboneSpec
+from camn.progress import Reporter
+from camn.training.checkpoint import Checkpoint
+from camn.training.run import choose_device, train
+from tests import tiny
+
+SHORT = tiny.RECIPE.model_copy(update={"epochs": 3})
+
+
+class StopInLastEpoch(Reporter):
+    def track(self, items, description):
+        yield from items
+        if description == "Epoch 3/3":
+            raise KeyboardInterrupt
+
+
+def same_weights(one, other):
+    one, other = Checkpoint.load(one).weights, Checkpoint.load(other).weights
+    return all(torch.equal(one[name], other[name]) for name in one)
+
+
+def test_a_resumed_run_ends_exactly_as_an_unbroken_one(dataset, home):
+    whole = train(dataset, "whole", SHORT, home, "cpu")
+    with pytest.raises(KeyboardInterrupt):
+        train(dataset, "broken", SHORT, home, "cpu", StopInLastEpoch())
+    (partial,) = home.glob("checkpoints/broken-*.pt")
+    assert Checkpoint.load(partial).epochs_done == 2
+    assert not same_weights(whole, partial)
+    assert same_weights(whole, train(dataset, "broken", SHORT, home, "cpu"))
+
+
+def test_another_seed_is_another_run_on_the_same_cached_features(dataset, home, monkeypatch):
+    monkeypatch.setattr(BackboneSpec, "load", lambda *_: pytest.fail("the backbone ran again"))
+    first = train(dataset, "m", SHORT, home)
+    second = train(dataset, "m", SHORT.model_copy(update={"seed": 1}), home)
+    assert not same_weights(first, second)
+
+
+def test_changed_labels_are_read_again_and_all_unlabelled_is_refused(dataset, home, tmp_path):
+    root = shutil.copytree(dataset.root, tmp_path / "data")
+    for path in root.glob("labels/*.png"):
+        with Image.open(path) as image:
+            size = image.size
+        Image.new("L", size, 255).save(path)
+    with pytest.raises(InputError, match="train split is unlabelled"):
+        train(Dataset(root), "m", SHORT, home)
+
+
+def test_cuda_is_taken_where_there_is_one_and_never_falls_back(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    assert [choose_device(d).type for d in ("auto", "cuda", "cpu")] == ["cuda", "cuda", "cpu"]
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert choose_device("auto").type == "cpu"
+    with pytest.raises(UnavailableError, match="no usable GPU"):
+        choose_device("cuda")
+
+
+def test_foreign_and_newer_checkpoints_are_refused(checkpoint, tmp_path):
+    path = tmp_path / "x.pt"
+    path.write_bytes(checkpoint.read_bytes()[:5000])
+    with pytest.raises(InputError, match="damaged"):
+        Checkpoint.load(path)
+    torch.save({"format_version": 99}, path)
+    with pytest.raises(InputError, match=r"version 99.*Upgrade"):
+        Checkpoint.load(path)
