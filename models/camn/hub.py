@@ -76,6 +76,6 @@ def _hub_download(repository: str, filename: str, folder: Path) -> Path:
 
         def __init__(self, **options: Any) -> None:
             shown = {"desc": f"Fetching {repository}", "disable": False, "mininterval": 0.5}
-            super().__init__(**options | shown)
+            super().__init__(**options | shown)  # type: ignore[no-untyped-call]
 
     return Path(hf_hub_download(repository, filename, local_dir=folder, tqdm_class=Bar))

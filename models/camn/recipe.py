@@ -26,7 +26,7 @@ class Recipe(BaseModel):
     dropout: float = Field(0.2, ge=0, lt=1)
     seed: int = Field(0, ge=0, lt=2**32)
 
-    class_balance: float = Field(0.3, ge=0, le=1)
+    class_balance: float = Field(0.12, ge=0, le=1)
     """A class's weight is its frequency to the power of minus this."""
     lovasz_weight: float = Field(0.5, ge=0)
     attention_weight: float = Field(0.3, ge=0)

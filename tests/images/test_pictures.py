@@ -29,9 +29,10 @@ def test_pictures_come_upright(kind, orientation):
     exif = Image.Exif()
     exif[0x0112] = orientation
     upright = ImageOps.exif_transpose(decode(encode(PICTURE, exif=exif)))
-    picture = read_picture(encode(PICTURE, kind, exif=exif))
-    assert (picture.width, picture.height) == upright.size
-    assert distance(picture.image, upright) < 12
+    data = encode(PICTURE, kind, exif=exif)
+    for picture in (read_picture(data), read_picture(decode(data))):
+        assert (picture.width, picture.height) == upright.size
+        assert distance(picture.image, upright) < 12
 
 
 def test_a_large_picture_is_reduced_and_keeps_its_displayed_size():

@@ -17,6 +17,11 @@ def test_an_upgrade_replaces_the_assembled_copy(home, head_of, tmp_path, monkeyp
     assert not old.exists()
 
 
+def test_a_new_built_in_name_leaves_a_users_model_alone(home, head_of, tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "PRETRAINED", head_of("plain", tmp_path / "pretrained/tiny").parent)
+    assert Segmenter.load("tiny", home=home).manifest.episodes == 3
+
+
 def test_a_built_in_model_mends_what_a_kill_left(home, head_of, tmp_path, monkeypatch):
     monkeypatch.setattr(store, "PRETRAINED", head_of("tiny", tmp_path / "pretrained/m").parent)
     _, folder = ModelStore(home).open("m")

@@ -47,17 +47,19 @@ def read_picture(
         source = _from_array(source)
     if isinstance(source, Image.Image):
         check_size(*source.size, max_megapixels)
-        return _displayed(source, source.size, side)
+        return _displayed(source, side)
     with open_image(source, max_megapixels) as image:
         stored = image.size
         if image.format in ("JPEG", "MPO"):
             image.draft(None, _reduced(stored, side))  # decodes at 1/2, 1/4 or 1/8 where it can
-            return _displayed(image, stored, side)
-        image.load()  # a TIFF turns itself upright here
-        return _displayed(image, image.size, side)
+            return _displayed(image, side, stored)
+        return _displayed(image, side)
 
 
-def _displayed(image: Image.Image, size: tuple[int, int], side: int) -> Picture:
+def _displayed(image: Image.Image, side: int, size: tuple[int, int] | None = None) -> Picture:
+    """`size` is the stored size of an image that is being decoded at a smaller one."""
+    image.load()  # first, because a TIFF turns itself upright here
+    size = size or image.size
     turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     rgb = _to_srgb(image).resize(_reduced(size, side), Image.Resampling.BICUBIC, reducing_gap=2)
     rgb.info = {}

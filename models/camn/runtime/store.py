@@ -2,6 +2,8 @@
 
     models/NAME/manifest.json     replaced last and atomically: it names the current version
     models/NAME/VERSION/          the graphs and the backbone's weights
+    built-in/NAME/                the same, apart, so that a new built-in model never takes the
+                                  place of a user's older model of that name
 
 A *head* is a folder with a manifest and its graphs, but no backbone. Heads ship in the package
 and come out of the export; `install` makes a model of one.
@@ -22,13 +24,9 @@ PRETRAINED = Path(__file__).parent.parent / "pretrained"
 _log = logging.getLogger(__name__)
 
 
-def built_in_names() -> list[str]:
-    return _names_in(PRETRAINED)
-
-
 def check_own_name(name: str) -> None:
     """Refuse a name that a user's model cannot have."""
-    if check_name(name).lower() in built_in_names():
+    if check_name(name).lower() in _names_in(PRETRAINED):
         raise InputError(f"{name!r} is a built-in model's name. Choose another.", "reserved_name")
 
 
@@ -38,7 +36,10 @@ class ModelStore:
         self._root = home / "models"
 
     def names(self) -> list[str]:
-        return sorted({*built_in_names(), *_names_in(self._root)})
+        return sorted({*_names_in(PRETRAINED), *_names_in(self._root)})
+
+    def is_built_in(self, name: str) -> bool:
+        return name in _names_in(PRETRAINED) and name not in _names_in(self._root)
 
     def manifest(self, name: str) -> Manifest:
         """Describe a model without assembling or loading it."""
@@ -47,7 +48,7 @@ class ModelStore:
                 f"There is no model {name!r}. Choose from: {', '.join(self.names())}.",
                 "unknown_model",
             )
-        return Manifest.read((PRETRAINED if name in built_in_names() else self._root) / name)
+        return Manifest.read((PRETRAINED if self.is_built_in(name) else self._root) / name)
 
     def manifests(self) -> dict[str, Manifest]:
         """Describe every model. One that cannot be read is logged, and hides no other."""
@@ -61,13 +62,15 @@ class ModelStore:
 
     def open(self, name: str) -> tuple[Manifest, Path]:
         """Return the manifest and the folder of verified files. A built-in model mends itself."""
-        manifest = self.manifest(name)
-        folder = self._root / name / manifest.model_version
+        manifest, built_in = self.manifest(name), self.is_built_in(name)
+        folder = (
+            (self.home / "built-in" if built_in else self._root) / name / manifest.model_version
+        )
         damaged = _first_damaged(folder, manifest)
         if damaged is None:
             return manifest, folder
-        if name in built_in_names():
-            self.install(PRETRAINED / name, name)
+        if built_in:
+            self._assemble(PRETRAINED / name, folder.parent)
             return manifest, folder
         if self.manifest(name) != manifest:  # replaced while it was being checked
             return self.open(name)
@@ -79,8 +82,10 @@ class ModelStore:
 
     def install(self, head: Path, name: str) -> Manifest:
         """Join a head with its backbone as `name`. An older version goes once this one is whole."""
+        return self._assemble(head, self._root / check_name(name))
+
+    def _assemble(self, head: Path, model: Path) -> Manifest:
         manifest = Manifest.read(head)
-        model = self._root / check_name(name)
         folder = model / manifest.model_version
         try:
             weights = manifest.backbone.fetch(self.home)
@@ -99,7 +104,7 @@ class ModelStore:
                         shutil.rmtree(older, ignore_errors=True)
         except OSError as error:
             raise UnavailableError(
-                f"Cannot write the model {name!r} under {self.home}: {error.strerror}. "
+                f"Cannot write the model {model.name!r} under {self.home}: {error.strerror}. "
                 "Set CAMN_HOME to a writable folder with free space.",
                 "home_not_writable",
             ) from error

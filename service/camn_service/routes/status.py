@@ -3,7 +3,6 @@
 from fastapi import APIRouter, Depends
 
 from camn import UnavailableError
-from camn.runtime.store import built_in_names
 from camn_service.errors import error_responses
 from camn_service.options import refuse_options
 from camn_service.schemas import HealthBody, ModelBody, ModelsBody, ReadyBody
@@ -25,7 +24,7 @@ def list_models(state: State) -> ModelsBody:
                 classes=list(manifest.classes),
                 episodes=manifest.episodes,
                 backbone=manifest.backbone.repository,
-                built_in=name in built_in_names(),
+                built_in=state.models.store.is_built_in(name),
                 default=name == state.settings.default_model,
                 provenance=manifest.provenance,
             )
