@@ -8,25 +8,53 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pi_heif
-from PIL import Image, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from camn.errors import CamnError, InputError, TooLargeError, UnsupportedFormatError
 
 FileSource = bytes | str | os.PathLike[str]
 
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF")
+SUFFIXES = frozenset(
+    f".{each}"
+    for each in (
+        "jpg",
+        "jpeg",
+        "mpo",
+        "png",
+        "webp",
+        "avif",
+        "heic",
+        "heif",
+        "tif",
+        "tiff",
+        "bmp",
+        "gif",
+    )
+)
 MAX_MEGAPIXELS = 128.0
 MAX_SIDE = 65535
 
 _EXPECTED = "Expected JPEG, PNG, WebP, AVIF, HEIC, TIFF, BMP or GIF."
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 pi_heif.register_heif_opener()
 
 
 @contextmanager
-def open_image(source: FileSource, max_megapixels: float = MAX_MEGAPIXELS) -> Iterator[Image.Image]:
+def open_image(
+    source: FileSource, max_megapixels: float = MAX_MEGAPIXELS, what: str = "The file"
+) -> Iterator[Image.Image]:
     """Yield the image with only its header read. Decoding faults in the block become InputError."""
-    name = "The file" if isinstance(source, bytes) else os.fspath(source)
+    name = what if isinstance(source, bytes) else os.fspath(source)
     data = source if isinstance(source, bytes) else _read(Path(source))
     if not data:
         raise InputError(f"{name} is empty. {_EXPECTED}", "empty_file")
@@ -46,6 +74,17 @@ def open_image(source: FileSource, max_megapixels: float = MAX_MEGAPIXELS) -> It
         raise UnsupportedFormatError(f"{name} {kind}. {_EXPECTED}") from error
     except Exception as error:  # decoders report bad data with almost every built-in type
         raise _damaged(name, str(error).strip() or type(error).__name__) from error
+
+
+def upright_turn(image: Image.Image) -> Image.Transpose | None:
+    """What shows a loaded image as it is displayed. A TIFF turns itself while it loads."""
+    return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+
+
+def upright(image: Image.Image) -> Image.Image:
+    image.load()
+    turn = upright_turn(image)
+    return image if turn is None else image.transpose(turn)
 
 
 def check_size(width: int, height: int, max_megapixels: float) -> None:

@@ -6,24 +6,38 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image
 
 from camn.errors import InputError
-from camn.images.decoding import open_image
+from camn.images.rasters import read_raster
 
 UNLABELLED = 255
 
 
 def read_label_map(path: str | os.PathLike[str]) -> NDArray[np.uint8]:
-    """Return (height, width) class ids from a palette or 8-bit grey file."""
-    with open_image(path) as image:
-        if image.mode not in ("P", "L", "1") or image.format == "JPEG":
-            raise InputError(
-                f"{os.fspath(path)} is a {image.format} in mode {image.mode}. Expected a palette "
-                "or 8-bit grey PNG whose pixel values are class ids.",
-                "invalid_label_map",
-            )
-        return np.asarray(ImageOps.exif_transpose(image)).astype(np.uint8)
+    """Return (height, width) class ids from a palette file, or a grey one in any layout."""
+    raster = read_raster(path)
+    ids = raster.pixels
+    if ids.ndim == 3:
+        colors, _ = raster.channels()
+        ids = colors[..., 0]
+        if (colors != colors[..., :1]).any():
+            raise _not_ids(path, "has colours but no palette")
+    if raster.lossy:
+        raise _not_ids(path, "is a JPEG, which blurs ids")
+    if ids.dtype == np.uint16:  # white is unlabelled at any depth
+        ids = np.where(ids == 65535, UNLABELLED, ids)
+    if ids.dtype != np.uint8 and not np.isin(ids, np.arange(256)).all():
+        raise _not_ids(path, f"has values from {ids.min():g} to {ids.max():g}")
+    return ids.astype(np.uint8)
+
+
+def _not_ids(path: str | os.PathLike[str], fault: str) -> InputError:
+    return InputError(
+        f"{os.fspath(path)} {fault}. Expected a palette or grey PNG whose pixel values are class "
+        "ids from 0 to 255.",
+        "invalid_label_map",
+    )
 
 
 def palette_image(labels: NDArray[np.uint8], colors: Sequence[str]) -> Image.Image:

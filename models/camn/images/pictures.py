@@ -6,25 +6,21 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageCms
+from PIL import Image, ImageCms
 
 from camn.errors import InputError
-from camn.images.decoding import MAX_MEGAPIXELS, FileSource, check_size, open_image
+from camn.images.decoding import MAX_MEGAPIXELS, FileSource, check_size, open_image, upright_turn
 
 PictureSource = FileSource | Image.Image | NDArray[Any]
 
 WORKING_SIDE = 1024
 """The side of the square whose area a picture is reduced to, before anything else sees it."""
 
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
+_KEEP_AXES = (
+    Image.Transpose.FLIP_LEFT_RIGHT,
+    Image.Transpose.ROTATE_180,
+    Image.Transpose.FLIP_TOP_BOTTOM,
+)
 
 
 @dataclass(frozen=True)
@@ -60,12 +56,12 @@ def _displayed(image: Image.Image, side: int, size: tuple[int, int] | None = Non
     """`size` is the stored size of an image that is being decoded at a smaller one."""
     image.load()  # first, because a TIFF turns itself upright here
     size = size or image.size
-    turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    turn = upright_turn(image)
     rgb = _to_srgb(image).resize(_reduced(size, side), Image.Resampling.BICUBIC, reducing_gap=2)
     rgb.info = {}
     if turn is None:
         return Picture(rgb, *size)
-    keeps_axes = turn in (_UPRIGHT[2], _UPRIGHT[3], _UPRIGHT[4])
+    keeps_axes = turn in _KEEP_AXES
     return Picture(rgb.transpose(turn), *(size if keeps_axes else size[::-1]))
 
 

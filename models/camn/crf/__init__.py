@@ -1,0 +1,1 @@
+"""Fully-connected CRFs with non-parametric pairwise potentials, and the indexes behind them."""

@@ -1,0 +1,109 @@
+"""The density of each label in a hole, conditioned on the hole's whole rim.
+
+The training windows that match the rim give a mean and a covariance. The density is the mean of
+that Gaussian, given the cells around the hole. So where the matches miss the rim, the correction
+follows the ways in which they differ among themselves, and fades smoothly where they do not.
+"""
+
+import hashlib
+from functools import cache, partial
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from scipy import linalg, ndimage
+
+from camn.crf.cache import Lookups
+from camn.crf.index import GRID, ShapeIndex
+from camn.crf.matching import MATCH, best_matches, cells_of
+from camn.crf.window import Window
+
+_FADE = 3.0
+"""Cells from the hole over which a cell's say in the matching falls by 1/e."""
+_OBSERVED = 4.0
+"""Cells from the hole within which the Gaussian is conditioned."""
+_MAX_OBSERVED = 448
+_TEMPERATURE = 0.3
+"""A match that costs this share more than the best one counts 1/e as much."""
+_SMOOTH_VARIANCE, _SMOOTH_LENGTH, _NOISE = 0.08, 4.0, 0.012
+_SEAM = 1.5
+"""Pixels over which what the grid cannot resolve is carried from the rim into the hole."""
+
+
+def rim_density(window: Window, lookups: Lookups) -> NDArray[np.float32]:
+    """Return (candidates, free pixels) probabilities."""
+    known, side = window.known, len(window.labels)
+    coverage = _resize(known, GRID)
+    distance = _resize(window.distance, GRID) * (GRID / side)
+    usable = coverage > coverage.max() / 2
+    distance -= max(0, distance[usable].min() - 1)
+    weights = usable * coverage * np.exp(-distance / _FADE)
+    weights = _bytes(weights / weights.max())
+    observed = np.flatnonzero(usable & (distance <= _OBSERVED))
+    observed = observed[np.argsort(distance.flat[observed], kind="stable")[:_MAX_OBSERVED]]
+    noise = _NOISE / coverage.flat[observed] ** 4
+
+    two = len(window.candidates) == 2  # then one density gives the other
+    shapes = [window.labels == label for label in window.candidates[two:]]
+    queries = [_resize(shape, GRID) / np.maximum(coverage, 1e-6) for shape in shapes]
+    all_matches = _look_up([_bytes(query) for query in queries], weights, lookups)
+    nearness = ndimage.gaussian_filter(known, _SEAM, output=np.float32) + 0.1
+    densities = []
+    for shape, query, matches in zip(shapes, queries, all_matches, strict=True):
+        cells = _condition(lookups.index, matches, observed, query.flat[observed], noise)
+        field = _resize(cells, side, Image.Resampling.BICUBIC)
+        missed = ndimage.gaussian_filter((shape - field.clip(0, 1)) * known, _SEAM)
+        densities.append((field + missed / nearness)[window.free])
+    found = np.stack([1 - densities[0], densities[0]] if two else densities).clip(1e-3, 1)
+    return np.asarray(found / found.sum(0), np.float32)
+
+
+def _look_up(
+    queries: list[NDArray[np.uint8]], weights: NDArray[np.uint8], lookups: Lookups
+) -> list[NDArray[np.void]]:
+    def search(query: NDArray[np.uint8]) -> bytes:
+        return best_matches(lookups.index, query, weights).tobytes()
+
+    names = [
+        hashlib.sha256(each.tobytes() + weights.tobytes()).hexdigest()[:32] for each in queries
+    ]
+    jobs = {name: partial(search, query) for name, query in zip(names, queries, strict=True)}
+    found = lookups.fetch("rim1", jobs)
+    return [np.frombuffer(found[name], MATCH) for name in names]
+
+
+def _condition(
+    index: ShapeIndex,
+    matches: NDArray[np.void],
+    observed: NDArray[np.intp],
+    values: NDArray[np.float32],
+    noise: NDArray[np.float32],
+) -> NDArray[np.float32]:
+    """Return the (GRID, GRID) mean, given that the `observed` cells have these `values`."""
+    cells, costs = cells_of(index, matches).reshape(len(matches), -1), matches["cost"]
+    shares = np.exp((costs[0] - costs) / (_TEMPERATURE * costs[0] + 0.002))
+    shares /= shares.sum()
+    mean = shares @ cells
+    spread = (cells - mean) * np.sqrt(shares + 1e-12)[:, None]
+    seen, smooth = spread[:, observed], _smooth_covariance()[observed]
+    covariance = seen.T @ seen + smooth[:, observed] + np.diag(noise)
+    pull = linalg.cho_solve(linalg.cho_factor(covariance), values - mean[observed])
+    return np.asarray(mean + (seen @ pull) @ spread + pull @ smooth).reshape(GRID, GRID)
+
+
+@cache
+def _smooth_covariance() -> NDArray[np.float32]:
+    """Matérn 3/2 between all cells. It bends the mean as a thin plate would."""
+    rows, cols = np.divmod(np.arange(GRID * GRID), GRID)
+    apart = np.hypot(rows[:, None] - rows, cols[:, None] - cols) * 3**0.5 / _SMOOTH_LENGTH
+    return np.asarray(_SMOOTH_VARIANCE * (1 + apart) * np.exp(-apart), np.float32)
+
+
+def _resize(
+    values: NDArray[np.generic], side: int, how: Image.Resampling = Image.Resampling.BILINEAR
+) -> NDArray[np.float32]:
+    return np.asarray(Image.fromarray(values.astype(np.float32)).resize((side, side), how))
+
+
+def _bytes(shares: NDArray[np.float32]) -> NDArray[np.uint8]:
+    return (255 * shares.clip(0, 1)).round().astype(np.uint8)

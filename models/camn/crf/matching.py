@@ -1,0 +1,147 @@
+"""Find the training windows whose cells agree with those around a hole.
+
+A scan of 16x16 bits by Hamming distance makes a shortlist, which is then aligned and ranked on the
+full grid. Every window also stands for its mirror image and for its negative, so it does not
+matter which way a shape faces, or which tone is the ground.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from camn.crf.compiling import compiled, popcount
+from camn.crf.index import GRID, ShapeIndex
+
+MAX_SHIFT = 1
+"""Cells that a shortlisted window may move. The atlas is padded for it."""
+
+MATCH = np.dtype(
+    [("start", "<i4"), ("row", "<i4"), ("mirrored", "?"), ("negative", "?"), ("cost", "<f4")]
+)
+"""`cost` is the weighted mean difference from the query, 0 to 1."""
+
+_SHORTLIST = 2048
+_MATCHES = 384
+_WEIGHT_BITS = 3
+
+
+def sketch(bits: NDArray[np.bool_]) -> NDArray[np.uint64]:
+    """Pack (..., 16, 16) bits as (..., 4) words."""
+    return np.packbits(bits.reshape(*bits.shape[:-2], 256), -1).view("<u8")
+
+
+def best_matches(
+    index: ShapeIndex, query: NDArray[np.uint8], weights: NDArray[np.uint8]
+) -> NDArray[np.void]:
+    """Return the best `MATCH`es in order. Both arguments are (GRID, GRID), 0 to 255."""
+    mass = _halve(weights)
+    bits = _halve(weights * query.astype(np.float32)) > 127.5 * mass
+    levels = np.rint(mass / mass.max() * (2**_WEIGHT_BITS - 1)).astype(np.uint8)
+    layers = np.stack([bits, *((levels >> bit) & 1 > 0 for bit in range(_WEIGHT_BITS))])
+    sketches = sketch(np.stack([layers, layers[..., ::-1]]))
+    found = _scan(index.arrays.sketches, sketches, int(levels.sum()), _SHORTLIST)
+
+    windows, mirrored, negative = index.arrays.windows[found >> 2], found >> 1 & 1, found & 1
+    queries = np.stack([query, ~query, query[:, ::-1], ~query[:, ::-1]])
+    both_weights = np.stack([weights, weights[:, ::-1]])
+    starts, costs = _align(index.arrays.atlas, windows, found & 3, queries, both_weights)
+
+    _, distinct = np.unique(starts * 4 + (found & 3), return_index=True)
+    best = distinct[np.argsort(costs[distinct], kind="stable")[:_MATCHES]]
+    matches = np.empty(len(best), MATCH)
+    matches["start"], matches["row"] = starts[best], windows[best, 1]
+    matches["mirrored"], matches["negative"] = mirrored[best], negative[best]
+    matches["cost"] = costs[best] / (255 * weights.sum(dtype=np.int64))
+    return matches
+
+
+def cells_of(index: ShapeIndex, matches: NDArray[np.void]) -> NDArray[np.float32]:
+    """Return the matches as (matches, GRID, GRID) coverage, 0 to 1, turned to face the query."""
+    steps = np.arange(GRID)
+    rows = matches["start"][:, None] + matches["row"][:, None] * steps
+    cells = np.lib.stride_tricks.sliding_window_view(index.arrays.atlas, GRID)[rows]
+    cells[matches["mirrored"]] = cells[matches["mirrored"], :, ::-1]
+    cells[matches["negative"]] ^= 255
+    return cells * np.float32(1 / 255)
+
+
+def _halve(cells: NDArray[np.uint8 | np.float32]) -> NDArray[np.float32]:
+    return cells.reshape(GRID // 2, 2, GRID // 2, 2).sum((1, 3), np.float32)
+
+
+@compiled
+def _scan(
+    sketches: NDArray[np.uint64], queries: NDArray[np.uint64], total: int, count: int
+) -> NDArray[np.int64]:
+    """Return the `count` nearest as 4 * window + 2 * mirrored + negative.
+
+    `queries` is (mirrored, 4, words): the bits, then each cell's weight in binary, lowest first.
+    """
+    found, distances = np.empty(4 * count, np.int64), np.empty(4 * count, np.int64)
+    size, bound = 0, total + 1
+    for window in range(len(sketches)):
+        for mirrored in range(2):
+            distance = 0
+            for word in range(4):
+                differing = sketches[window, word] ^ queries[mirrored, 0, word]
+                for bit in range(_WEIGHT_BITS):
+                    distance += popcount(differing & queries[mirrored, 1 + bit, word]) << bit
+            nearer = min(distance, total - distance)
+            if nearer < bound:
+                found[size] = 4 * window + 2 * mirrored + (nearer < distance)
+                distances[size] = nearer
+                size += 1
+                if size == len(found):
+                    size, bound = count, _keep_nearest(found, distances, size, total, count)
+    if size > count:
+        _keep_nearest(found, distances, size, total, count)
+    return found[: min(size, count)]
+
+
+@compiled
+def _keep_nearest(
+    found: NDArray[np.int64], distances: NDArray[np.int64], size: int, total: int, count: int
+) -> int:
+    """Move the `count` nearest to the front, the earlier on a tie. Return the last's distance."""
+    histogram = np.zeros(total + 1, np.int64)
+    for each in range(size):
+        histogram[distances[each]] += 1
+    bound, ties = 0, count
+    while histogram[bound] < ties:
+        ties -= histogram[bound]
+        bound += 1
+    kept = 0
+    for each in range(size):
+        if distances[each] < bound or (distances[each] == bound and ties > 0):
+            ties -= distances[each] == bound
+            found[kept], distances[kept] = found[each], distances[each]
+            kept += 1
+    return bound
+
+
+@compiled
+def _align(
+    atlas: NDArray[np.uint8],
+    windows: NDArray[np.int32],
+    poses: NDArray[np.int64],
+    queries: NDArray[np.uint8],
+    weights: NDArray[np.uint8],
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Return each window's start at its best shift, and the weighted difference there."""
+    starts, costs = np.empty(len(windows), np.int64), np.empty(len(windows), np.int64)
+    cells = np.empty(GRID * GRID, np.uint8)
+    for each in range(len(windows)):
+        query, weight = queries[poses[each]].ravel(), weights[poses[each] >> 1].ravel()
+        row, costs[each] = windows[each, 1], 2**62
+        for down in range(-MAX_SHIFT, MAX_SHIFT + 1):
+            for right in range(-MAX_SHIFT, MAX_SHIFT + 1):
+                start = windows[each, 0] + down * row + right
+                for y in range(GRID):
+                    for x in range(GRID):
+                        cells[y * GRID + x] = atlas[np.uint64(start + y * row) + np.uint64(x)]
+                cost = np.int32(0)
+                for cell in range(GRID * GRID):
+                    gap = max(cells[cell], query[cell]) - min(cells[cell], query[cell])
+                    cost = np.int32(cost + np.int32(np.uint8(gap)) * np.int32(weight[cell]))
+                if cost < costs[each]:
+                    starts[each], costs[each] = start, cost
+    return starts, costs

@@ -1,0 +1,93 @@
+"""Where the hole is: a mask or a box."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from camn.errors import InputError
+from camn.images.decoding import MAX_MEGAPIXELS
+from camn.images.pictures import PictureSource
+from camn.images.rasters import read_raster
+
+MAX_HOLE_MEGAPIXELS = 16.0
+
+_JPEG_NOISE = 16
+
+
+class Box(NamedTuple):
+    x: int
+    y: int
+    width: int
+    height: int
+
+    @classmethod
+    def parse(cls, box: str | Sequence[int]) -> Self:
+        try:
+            found = cls(*map(int, box.split(",") if isinstance(box, str) else box))
+        except (TypeError, ValueError):
+            found = None
+        if found is None or min(found) < 0 or 0 in found[2:]:
+            raise InputError(
+                f"The box is {box!r}. Expected x,y,width,height: four whole numbers, none "
+                "negative, and a width and a height of at least 1.",
+                "invalid_box",
+            )
+        return found
+
+    def mask(self, size: tuple[int, int]) -> NDArray[np.bool_]:
+        """The part of the box that lies in a picture of this width and height."""
+        if self.x >= size[0] or self.y >= size[1]:
+            raise InputError(
+                f"The box starts at x={self.x}, y={self.y}, outside the {size[0]}x{size[1]} "
+                "picture. Expected x,y,width,height from the top left.",
+                "outside_picture",
+            )
+        hole = np.zeros(size[::-1], bool)
+        hole[self.y : self.y + self.height, self.x : self.x + self.width] = True
+        return hole
+
+
+def read_mask(
+    source: PictureSource, size: tuple[int, int], max_megapixels: float = MAX_MEGAPIXELS
+) -> NDArray[np.bool_]:
+    """Return the hole: the opaque part of a mask that has a clear part, else the bright part.
+
+    The threshold is halfway between the mask's own extremes. `size` is the picture's.
+    """
+    raster = read_raster(source, max_megapixels, "The mask")
+    if raster.size != size:
+        raise InputError(
+            f"The mask is {raster.size[0]}x{raster.size[1]} and the picture is {size[0]}x{size[1]}, "
+            "as displayed. They must be the same size: a mask is never stretched.",
+            "mask_size_mismatch",
+        )
+    if raster.pixels.dtype == np.bool_:
+        return raster.pixels
+    colors, alpha = raster.channels()
+    if alpha is not None and alpha.min() <= alpha.max() // 2:
+        return _upper_part(alpha)
+    if colors.shape[2] == 3:
+        brightness = colors[..., 0].astype(np.uint16) + colors[..., 1] + colors[..., 2]
+    else:
+        brightness = colors[..., 0]
+    if raster.palette is not None and brightness.min() == brightness.max():
+        if raster.pixels.min() < raster.pixels.max():  # the palette does not tell its ids apart
+            return _upper_part(raster.pixels)
+    if raster.lossy and brightness.max() < _JPEG_NOISE * colors.shape[2]:
+        return np.zeros(size[::-1], bool)
+    return _upper_part(brightness)
+
+
+def _upper_part(values: NDArray[Any]) -> NDArray[np.bool_]:
+    low, high = float(values.min()), float(values.max())
+    if not np.isfinite(high - low):
+        raise InputError(
+            "The mask has NaN or infinite values. Expected 1 in the hole and 0 elsewhere.",
+            "invalid_mask",
+        )
+    if high - low <= high / 4:  # one tone
+        return np.full(values.shape, high > 0)
+    middle = (low + high) / 2
+    return np.asarray(values > (middle if values.dtype.kind == "f" else int(middle // 1)))

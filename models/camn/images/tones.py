@@ -1,0 +1,97 @@
+"""Tell a map of flat regions, a noisy two-tone shape and a photograph apart."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_SAMPLE = 200_000
+_NEAR = 0.2
+"""A pixel has a tone if it is within this share of the contrast between the two."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tones:
+    upper: NDArray[np.bool_]
+    """Which pixels are nearer to the second tone."""
+    clean: bool
+    """Whether the picture has nothing else, apart from noise and soft edges."""
+
+
+def is_flat(ids: NDArray[np.integer], seen: NDArray[np.bool_], counts: NDArray[np.intp]) -> bool:
+    """Whether the `seen` pixels are regions of one value each. `counts` is their histogram."""
+    same = (ids[:, :-2] == ids[:, 1:-1]) & (ids[:, 1:-1] == ids[:, 2:])
+    inner = ids[:, 1:-1]
+    centres = (
+        same[:-2] & same[1:-1] & same[2:] & (inner[:-2] == inner[1:-1]) & (inner[1:-1] == inner[2:])
+    )
+    solid = np.zeros(ids.shape, bool)
+    solid[1:-1, 1:-1] = centres
+    solid = _dilated(solid)
+    # The two commonest values say nothing: a photo may be clipped, or stand on a plain ground.
+    first, second = np.argsort(counts, kind="stable")[-2:].tolist()
+    rest = seen & (ids != first) & (ids != second)
+    if np.count_nonzero(solid & rest) >= 0.6 * np.count_nonzero(rest):
+        return True
+    if np.count_nonzero(counts) > 16:
+        return False
+    # A few labels may be thin lines, but noise comes in specks.
+    padded, (height, width) = np.pad(ids.astype(np.int32), 1, constant_values=-1), ids.shape
+    alike = np.zeros(ids.shape, np.uint8)
+    for down, right in np.ndindex(3, 3):
+        alike += padded[down : down + height, right : right + width] == ids
+    specks = np.count_nonzero(rest & (alike <= 2))
+    return bool(specks <= max(4 * np.count_nonzero(counts), 0.25 * np.count_nonzero(rest)))
+
+
+def two_tones(colors: NDArray[Any], seen: NDArray[np.bool_]) -> Tones:
+    """Threshold (height, width, channels) colours halfway between their two main tones."""
+    colors = np.nan_to_num(colors) if colors.dtype.kind == "f" else colors
+    sample = colors[sample_of(seen)].astype(np.float64)
+    channel = colors[..., sample.var(0).argmax()]
+    values = channel[seen]
+    low, high = float(values.min()), float(values.max())
+    if low == high:
+        return Tones(np.zeros(seen.shape, bool), clean=False)
+    counts, edges = np.histogram(values, 256, (low, high))
+    levels, cut = (edges[:-1] + edges[1:]) / 2, 128
+    for _ in range(4):
+        dark, light = _median(counts[:cut]), cut + _median(counts[cut:])
+        cut = (dark + light + 1) // 2
+    upper = channel >= edges[cut]
+    contrast = levels[light] - levels[dark]
+    near = counts * (
+        np.minimum(abs(levels - levels[dark]), abs(levels - levels[light])) <= _NEAR * contrast
+    )
+    if near.sum() < 0.7 * counts.sum():
+        return Tones(upper, clean=False)
+    for part, other in ((upper, ~upper), (~upper, upper)):
+        away = seen & part & ~_dilated(_dilated(other & seen))
+        if away.any():
+            inside = colors[sample_of(away)].astype(np.float64)
+            gaps = np.abs(inside - np.median(inside, 0)).max(1)
+            if np.quantile(gaps, 0.98) > _NEAR * contrast or np.median(gaps) > 0.05 * contrast:
+                return Tones(upper, clean=False)
+    return Tones(upper, clean=True)
+
+
+def sample_of(mask: NDArray[np.bool_]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The rows and columns of a bounded, even sample of the set pixels."""
+    step = np.count_nonzero(mask) // _SAMPLE | 1
+    places = np.flatnonzero(mask.ravel()[::step]) * step
+    return np.divmod(places if places.size else np.flatnonzero(mask)[::step], mask.shape[1])
+
+
+def _median(counts: NDArray[np.intp]) -> int:
+    return int(np.searchsorted(np.cumsum(counts), counts.sum() / 2))
+
+
+def _dilated(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    tall = mask.copy()
+    tall[1:] |= mask[:-1]
+    tall[:-1] |= mask[1:]
+    wide = tall.copy()
+    wide[:, 1:] |= tall[:, :-1]
+    wide[:, :-1] |= tall[:, 1:]
+    return wide

@@ -1,0 +1,149 @@
+"""The library's front door for filling holes."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from camn.crf import holes
+from camn.crf.cache import Cache, Lookups, MemoryCache
+from camn.crf.index import ShapeIndex
+from camn.crf.model import Crf
+from camn.crf.parameters import Method, Parameters
+from camn.crf.store import DEFAULT, IndexStore
+from camn.errors import InputError, TooLargeError
+from camn.files import resolve_home
+from camn.images.decoding import MAX_MEGAPIXELS
+from camn.images.masks import MAX_HOLE_MEGAPIXELS, Box, read_mask
+from camn.images.pictures import PictureSource
+from camn.images.rasters import Raster, read_raster
+from camn.images.regions import Kind, find_regions
+
+_CACHE = MemoryCache()
+_store_in = lru_cache(maxsize=4)(IndexStore)
+
+
+@dataclass(frozen=True, eq=False)
+class Inpainting:
+    """A filled shape or label map."""
+
+    raster: Raster = field(repr=False)
+    confidence: NDArray[np.uint8] = field(repr=False)
+    """(height, width): the chosen label's marginal, from 0 to 255. It is 255 outside the hole."""
+    kind: Literal["shape", "labels"]
+    index: str
+    parameters: Parameters
+    hole_pixels: int
+    cache_hits: int
+    cache_misses: int
+
+    @property
+    def labels(self) -> NDArray[Any]:
+        """The input's own values, with its type and channels, and the hole filled."""
+        return self.raster.pixels
+
+    def image(self) -> Image.Image:
+        """The same as an image, with the input's palette if it has one."""
+        return self.raster.image()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.labels, dtype, copy=copy)
+
+
+def inpaint(
+    labels: PictureSource,
+    hole: PictureSource | None = None,
+    *,
+    box: str | Sequence[int] | None = None,
+    invert: bool = False,
+    index: str | ShapeIndex = DEFAULT,
+    method: Method = "context",
+    sigma_w: float | None = None,
+    sigma_f: float | None = None,
+    weight: float | None = None,
+    landmarks: int | None = None,
+    dimensions: int | Literal["auto"] | None = None,
+    iterations: int | None = None,
+    seed: int | None = None,
+    kind: Kind = "auto",
+    ignore: int | str | None = None,
+    home: str | os.PathLike[str] | None = None,
+    cache: Cache | None = None,
+    max_megapixels: float = MAX_MEGAPIXELS,
+    max_hole_megapixels: float = MAX_HOLE_MEGAPIXELS,
+) -> Inpainting:
+    """Fill a hole in a shape or a label map.
+
+    `labels` and the mask `hole` are paths, files' bytes, Pillow images or arrays. `box`, as x, y,
+    width and height, can stand for the mask. The other options are those of POST /inpaint; None
+    takes the method's default. `home`, where indexes are found, defaults to CAMN_HOME.
+    """
+    parameters = Parameters.of(
+        method,
+        sigma_w=sigma_w,
+        sigma_f=sigma_f,
+        weight=weight,
+        landmarks=landmarks,
+        dimensions=dimensions,
+        iterations=iterations,
+        seed=seed,
+    )
+    if (hole is None) == (box is None):
+        raise InputError("Say where the hole is with either a mask or a box.", "invalid_hole")
+    if isinstance(index, str):
+        index = _store_in(resolve_home(home)).open(index)
+    raster = read_raster(labels, max_megapixels, "The picture")
+    if hole is None:
+        mask = Box.parse(box or "").mask(raster.size)
+    else:
+        mask = read_mask(hole, raster.size, max_megapixels)
+    mask, seen = (~mask, mask) if invert else (mask, ~mask)
+    count = _count_hole(mask, max_hole_megapixels)
+
+    regions = find_regions(raster, seen, kind)
+    ignored, lookups = regions.ignored(ignore), Lookups(index, cache or _CACHE)
+    pixels, confidence = regions.raster.pixels.copy(), np.full(mask.shape, 255, np.uint8)
+    if count:
+        crf = Crf(parameters, lookups, regions.ground(seen))
+        around, canvas = holes.fill(regions.ids, mask, ignored, crf)
+        inside = mask[around]
+        pixels[around][inside] = regions.values[canvas.labels[inside]]
+        confidence[around][inside] = np.rint(255 * (1 - canvas.doubt[inside]))
+    return Inpainting(
+        regions.raster.with_pixels(pixels),
+        confidence,
+        regions.kind,
+        index.name,
+        parameters,
+        count,
+        lookups.hits,
+        lookups.misses,
+    )
+
+
+def warm_up(index: ShapeIndex) -> None:
+    """Compile every hot loop, or load it from disk, so that no later call waits for that."""
+    rows, cols = np.indices((96, 96))
+    inpaint(rows > cols, box=(16, 16, 64, 64), index=index, cache=MemoryCache())
+
+
+def _count_hole(mask: NDArray[np.bool_], max_megapixels: float) -> int:
+    count = int(np.count_nonzero(mask))
+    if count == mask.size:
+        raise InputError(
+            "The hole covers the whole picture, so nothing is known to fill it from. In a mask, "
+            "the bright or the opaque part is the hole; `invert` takes the other part.",
+            "all_hole",
+        )
+    if count > max_megapixels * 1e6:
+        raise TooLargeError(
+            f"The hole has {count:,} pixels, over the limit of {max_megapixels:g} megapixels. "
+            "Check `invert`, scale the picture down, or raise CAMN_MAX_HOLE_MEGAPIXELS.",
+            "hole_too_large",
+        )
+    return count
