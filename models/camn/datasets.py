@@ -8,13 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from camn.errors import InputError
+from camn.images.decoding import SUFFIXES
 from camn.images.label_maps import UNLABELLED, read_label_map
 from camn.images.pictures import Picture, read_picture
 
 _LAYOUT = "A data set is a folder with images/, labels/, classes.txt and splits/NAME.txt."
-_PICTURE_SUFFIXES = {
-    ".jpg", ".jpeg", ".png", ".webp", ".avif", ".heic", ".heif", ".tif", ".tiff", ".bmp", ".gif",
-}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,7 @@ class Dataset:
             )
         pictures: dict[str, list[Path]] = {}
         for path in sorted((self.root / "images").iterdir()):
-            if path.suffix.lower() in _PICTURE_SUFFIXES:
+            if path.suffix.lower() in SUFFIXES:
                 pictures.setdefault(path.stem, []).append(path)
         listing = self.root / "splits" / f"{name}.txt"
         samples = []

@@ -13,8 +13,8 @@ from camn.crf.index import ShapeIndex
 from camn.crf.store import IndexStore, check_own_name
 from camn.errors import InputError
 from camn.files import resolve_home
-from camn.images.decoding import SUFFIXES
-from camn.images.rasters import read_raster
+from camn.images.decoding import MAX_MEGAPIXELS, SUFFIXES
+from camn.images.rasters import Raster, read_raster
 from camn.images.regions import Kind, find_regions
 from camn.progress import SILENT, Reporter
 
@@ -29,6 +29,7 @@ def build_index(
     kind: Kind = "auto",
     ignore: int | str | None = None,
     home: str | os.PathLike[str] | None = None,
+    max_megapixels: float = MAX_MEGAPIXELS,
     reporter: Reporter = SILENT,
 ) -> ShapeIndex:
     """Index the pictures in a folder and those below it, and install the result as `name`.
@@ -39,7 +40,11 @@ def build_index(
     check_own_name(name)
     builder = IndexBuilder()
     for path in reporter.track(_pictures_in(Path(folder)), "Indexing"):
-        builder.add_image(_shapes_in(path, kind, ignore))
+        try:
+            builder.add_image(_shapes_in(read_raster(path, max_megapixels), kind, ignore))
+        except InputError as error:
+            message = str(error) if str(path) in str(error) else f"{path}: {error}"
+            raise type(error)(message, error.code) from error
     index = builder.finish(name)
     IndexStore(resolve_home(home)).install(index)
     return index
@@ -60,14 +65,10 @@ def _pictures_in(folder: Path) -> list[Path]:
     return found
 
 
-def _shapes_in(path: Path, kind: Kind, ignore: int | str | None) -> Iterator[NDArray[np.bool_]]:
-    raster = read_raster(path)
+def _shapes_in(raster: Raster, kind: Kind, ignore: int | str | None) -> Iterator[NDArray[np.bool_]]:
     seen = np.ones(raster.size[::-1], bool)
-    try:
-        regions = find_regions(raster, seen, kind)
-        ignored = regions.ignored(ignore)
-    except InputError as error:
-        raise InputError(f"{path}: {error}", error.code) from error
+    regions = find_regions(raster, seen, kind)
+    ignored = regions.ignored(ignore)
     ids, left_out = regions.ids, [*ignored, regions.ground(seen)]
     if ignored and len(ignored) < len(regions.present):  # the labels meet across what is ignored
         nearest = ndimage.distance_transform_edt(

@@ -1,9 +1,9 @@
 """The library's front door for filling holes."""
 
+import functools
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from camn.crf import holes
+from camn.crf.building import IndexBuilder
 from camn.crf.cache import Cache, Lookups, MemoryCache
 from camn.crf.index import ShapeIndex
 from camn.crf.model import Crf
 from camn.crf.parameters import Method, Parameters
 from camn.crf.store import DEFAULT, IndexStore
+from camn.crf.threads import one_blas_thread
 from camn.errors import InputError, TooLargeError
 from camn.files import resolve_home
 from camn.images.decoding import MAX_MEGAPIXELS
@@ -25,7 +27,7 @@ from camn.images.rasters import Raster, read_raster
 from camn.images.regions import Kind, find_regions
 
 _CACHE = MemoryCache()
-_store_in = lru_cache(maxsize=4)(IndexStore)
+_store_in = functools.lru_cache(maxsize=4)(IndexStore)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +112,8 @@ def inpaint(
     pixels, confidence = regions.raster.pixels.copy(), np.full(mask.shape, 255, np.uint8)
     if count:
         crf = Crf(parameters, lookups, regions.ground(seen))
-        around, canvas = holes.fill(regions.ids, mask, ignored, crf)
+        with one_blas_thread():
+            around, canvas = holes.fill(regions.ids, mask, ignored, crf)
         inside = mask[around]
         pixels[around][inside] = regions.values[canvas.labels[inside]]
         confidence[around][inside] = np.rint(255 * (1 - canvas.doubt[inside]))
@@ -126,10 +129,12 @@ def inpaint(
     )
 
 
-def warm_up(index: ShapeIndex) -> None:
+@functools.cache
+def warm_up() -> None:
     """Compile every hot loop, or load it from disk, so that no later call waits for that."""
-    rows, cols = np.indices((96, 96))
-    inpaint(rows > cols, box=(16, 16, 64, 64), index=index, cache=MemoryCache())
+    shape, builder = np.tri(96, dtype=bool), IndexBuilder()
+    builder.add_image([shape])
+    inpaint(shape, box=(16, 16, 64, 64), index=builder.finish("warm-up"), cache=MemoryCache())
 
 
 def _count_hole(mask: NDArray[np.bool_], max_megapixels: float) -> int:

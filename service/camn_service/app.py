@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 
 import anyio
 from fastapi import Depends, FastAPI
@@ -10,7 +10,7 @@ from fastapi import Depends, FastAPI
 import camn
 from camn_service.errors import add_error_handlers
 from camn_service.options import refuse_repeats
-from camn_service.routes import attention, segment, status
+from camn_service.routes import attention, inpaint, segment, status
 from camn_service.settings import Settings, load_settings
 from camn_service.state import ServiceState
 
@@ -24,23 +24,24 @@ def _log_failure(error: Exception) -> None:
 def create_app(
     settings: Settings | None = None, on_failure: Callable[[Exception], None] = _log_failure
 ) -> FastAPI:
-    """Build the app. It listens at once and warms its default model in the background.
+    """Build the app. It listens at once and warms up in the background.
 
-    `on_failure` is called if that model cannot be loaded.
+    `on_failure` is called if the default model cannot be loaded.
     """
     state = ServiceState(settings or load_settings())
 
     async def warm_up() -> None:
         try:
-            await anyio.to_thread.run_sync(state.models.warm_up)
+            await anyio.to_thread.run_sync(state.warm_up)
         except Exception as error:
             on_failure(error)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(warm_up)
-            yield
+        with closing(state):
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(warm_up)
+                yield
 
     app = FastAPI(
         title="camn",
@@ -52,7 +53,7 @@ def create_app(
         redoc_url=None,
     )
     app.state.service = state
-    for routes in (segment, attention, status):
+    for routes in (segment, attention, inpaint, status):
         app.include_router(routes.router)
     add_error_handlers(app)
     return app

@@ -6,11 +6,18 @@ from typing import Annotated
 import typer
 
 import camn
-from camn_service.commands import evaluate, serve, training
+from camn_service.commands import evaluate, inpainting, serve, training
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (serve.serve, training.train, training.export, evaluate.evaluate):
+for command in (
+    serve.serve,
+    inpainting.inpaint,
+    training.train,
+    training.export,
+    evaluate.evaluate,
+):
     app.command()(command)
+app.add_typer(inpainting.index_app, name="index")
 
 
 def _show_version(asked: bool) -> None:

@@ -21,11 +21,11 @@ _STATUS: dict[type[errors.CamnError], int] = {
     errors.UnavailableError: 503,
 }
 _MEANING = {
-    404: "No such model, or the result id is unknown or has expired.",
-    413: "Over CAMN_MAX_UPLOAD_MB or CAMN_MAX_MEGAPIXELS.",
+    404: "No such model or index, or the result id is unknown or has expired.",
+    413: "The upload, the picture or the hole is over a limit, which the message names.",
     415: "The file is not a picture in a supported format.",
-    422: "An option is wrong, or the picture is missing, cut short or damaged.",
-    503: "The model is not loaded yet, or cannot be loaded.",
+    422: "An option is wrong, or a file is missing, damaged or of the wrong kind.",
+    503: "A model or an index is not loaded yet or cannot be, or Redis is needed and is down.",
 }
 
 
@@ -64,7 +64,7 @@ def add_error_handlers(app: FastAPI) -> None:
 
 
 def _describe(fault: Mapping[str, Any], request: Request) -> str:
-    name = fault["loc"][-1]
+    name = fault["loc"][1]
     if fault["type"] == "extra_forbidden":
         operation = request.app.openapi()["paths"][request.scope["route"].path]
         parameters = operation[request.method.lower()]["parameters"]

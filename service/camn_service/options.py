@@ -1,19 +1,21 @@
 """The query parameters of each route. An unknown or repeated one is refused."""
 
 from collections import Counter
-from typing import Literal
+from typing import Any, Literal
 
 from fastapi import Request
 from pydantic import BaseModel, ConfigDict, Field
 
 from camn import InputError
+from camn.crf import parameters
+from camn.images.regions import Kind
 from camn_service.schemas import EXAMPLE_ID
 
 ResultFormat = Literal["json", "png", "overlay", "confidence"]
 
 
 class Options(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
 class ResultOptions(Options):
@@ -46,6 +48,54 @@ class AttentionOptions(Options):
     format: Literal["overlay", "heatmap", "json"] = Field(
         default="overlay",
         description="`overlay`, the heatmap over the picture; `heatmap`, a grey PNG; `json`.",
+    )
+
+
+def _tuning(meaning: str, name: str) -> Any:
+    paper, context = (getattr(parameters.DEFAULTS[each], name) for each in ("paper", "context"))
+    return Field(
+        default=None,
+        description=f"{meaning} Default: {context:g} for `context`, {paper:g} for `paper`.",
+    )
+
+
+class InpaintOptions(Options):
+    id: str | None = Field(
+        default=None, description="A /segment result to fill, in place of a picture."
+    )
+    box: str | None = Field(
+        default=None,
+        description="The hole as x,y,width,height, in place of a mask.",
+        examples=["40,30,32,24"],
+    )
+    classes: str | None = Field(
+        default=None, description="With `id`: the classes that are the hole, such as `car,person`."
+    )
+    invert: bool = Field(default=False, description="Fill what the hole as given leaves out.")
+    index: str = Field(default="default", description="A name from /indexes.")
+    method: parameters.Method = Field(
+        default="context",
+        description="`context` adds a unary from the hole's whole rim; `paper` has none.",
+    )
+    kind: Kind = Field(default="auto", description="`auto` judges by the pixels outside the hole.")
+    ignore: str | None = Field(
+        default=None,
+        description="A label that never fills a hole: an id, `#rrggbb` or `none`. "
+        "Default: 255 for labels, and none for shapes.",
+    )
+    sigma_w: parameters.SigmaW | None = _tuning("The Gaussian window, in pixels.", "sigma_w")
+    sigma_f: parameters.SigmaF | None = _tuning("The kernel's width in the embedding.", "sigma_f")
+    weight: parameters.Weight | None = _tuning("Of the pairwise term.", "weight")
+    landmarks: parameters.Landmarks | None = _tuning("For the embedding.", "landmarks")
+    dimensions: parameters.Dimensions | None = _tuning(
+        "Of the embedding. `auto` follows the eigenvalues.", "dimensions"
+    )
+    iterations: parameters.Iterations | None = _tuning("Of mean field.", "iterations")
+    seed: parameters.Seed = Field(default=0, description="Chooses the landmarks.")
+    format: Literal["json", "png", "confidence"] | None = Field(
+        default=None,
+        description="`json`; `png`, in the input's own values; `confidence`, a grey PNG. "
+        "Default: `json`, or `png` with `Accept: image/png`.",
     )
 
 

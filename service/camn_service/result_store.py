@@ -17,6 +17,14 @@ class StoredResult(NamedTuple):
     expires: float
 
 
+def unknown_result() -> NotFoundError:
+    return NotFoundError(
+        "The result id is unknown or has expired. "
+        "Post the picture again to /segment for a new one.",
+        "unknown_result",
+    )
+
+
 class ResultStore:
     def __init__(
         self, max_bytes: float, ttl_s: float, clock: Callable[[], float] = time.monotonic
@@ -47,11 +55,7 @@ class ResultStore:
     def _find(self, result_id: str) -> StoredResult:
         self._evict()
         if result_id not in self._results:
-            raise NotFoundError(
-                "The result id is unknown or has expired. "
-                "Post the picture again to /segment for a new one.",
-                "unknown_result",
-            )
+            raise unknown_result()
         return self._results[result_id]
 
     def _evict(self) -> None:

@@ -4,11 +4,20 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from camn.crf.parameters import Method
 from camn.manifest import ClassInfo
 from camn.runtime.results import ClassShare
 
 EXAMPLE_ID = "3f2b8c0d9e5a41768b1c2d3e4f5a6b7c"
 _EXAMPLE_VERSION = "9c1d5e7a20b34f68"
+
+
+def _base64_png() -> Any:
+    return Field(
+        description="The body of format=png, in base64.",
+        examples=["iVBORw0KGgo="],
+        json_schema_extra={"contentEncoding": "base64", "contentMediaType": "image/png"},
+    )
 
 
 class ErrorBody(BaseModel):
@@ -27,11 +36,7 @@ class SegmentBody(BaseModel):
     width: int = Field(description="As displayed, after EXIF orientation.", examples=[4032])
     height: int = Field(examples=[3024])
     classes: list[ClassShare] = Field(description="The classes present, largest first.")
-    label_map: str = Field(
-        description="The body of format=png, in base64.",
-        examples=["iVBORw0KGgo="],
-        json_schema_extra={"contentEncoding": "base64", "contentMediaType": "image/png"},
-    )
+    label_map: str = _base64_png()
     timings_ms: dict[str, float] = Field(
         description="`model` reads the picture and runs the network, `upsample` makes the "
         "full-size maps, and `encode` the PNG. Upload and waiting are not counted.",
@@ -69,6 +74,43 @@ class ModelsBody(BaseModel):
     models: list[ModelBody]
 
 
+class CacheUse(BaseModel):
+    backend: Literal["redis", "memory"] = Field(
+        description="`memory` also when Redis failed during the request.", examples=["redis"]
+    )
+    hits: int = Field(description="Look-ups in the index that the cache answered.", examples=[9])
+    misses: int = Field(examples=[1])
+
+
+class InpaintBody(BaseModel):
+    width: int = Field(description="As displayed, after EXIF orientation.", examples=[320])
+    height: int = Field(examples=[240])
+    kind: Literal["shape", "labels"] = Field(description="As it was read.", examples=["shape"])
+    index: str = Field(examples=["default"])
+    method: Method = Field(examples=["context"])
+    hole_pixels: int = Field(description="The hole's area, as it was read.", examples=[768])
+    image: str = _base64_png()
+    cache: CacheUse
+    timings_ms: dict[str, float] = Field(
+        description="`read` gets the upload or the stored result, `fill` decodes it and fills the "
+        "hole, and `encode` makes the PNG. Upload and waiting are not counted.",
+        examples=[{"read": 0.1, "fill": 41.3, "encode": 0.9, "total": 42.3}],
+    )
+
+
+class IndexBody(BaseModel):
+    name: str = Field(examples=["horses"])
+    images: int = Field(description="The pictures that it was built from.", examples=[219])
+    shapes: int = Field(description="A label map gives one for each label.", examples=[219])
+    windows: int = Field(description="What a look-up of a rim scans.", examples=[999397])
+    content_hash: str = Field(description="SHA-256.", examples=[_EXAMPLE_VERSION * 4])
+    built_in: bool = Field(examples=[False])
+
+
+class IndexesBody(BaseModel):
+    indexes: list[IndexBody]
+
+
 class HealthBody(BaseModel):
     status: Literal["ok"] = Field(examples=["ok"])
 
@@ -76,7 +118,7 @@ class HealthBody(BaseModel):
 class ReadyBody(BaseModel):
     device: str = Field(examples=["cpu"])
     provider: str = Field(description="onnxruntime's.", examples=["CPUExecutionProvider"])
-    cache: str = Field(description="Where results are kept.", examples=["memory"])
+    cache: str = Field(description="`redis` if it answers now, else `memory`.", examples=["memory"])
 
 
 PNG_CONTENT = {"image/png": {"schema": {"type": "string", "format": "binary"}}}

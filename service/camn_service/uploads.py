@@ -1,6 +1,6 @@
-"""Receive a picture, as a multipart field or as the raw body, within the upload limit."""
+"""Receive files, as multipart fields or as the raw body, within the upload limit."""
 
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from tempfile import SpooledTemporaryFile
 from typing import BinaryIO, cast
@@ -27,6 +27,18 @@ REQUEST_BODY = {
 }
 """For OpenAPI. A declared parameter would make FastAPI read a raw body as a form."""
 
+INPAINT_BODY = {
+    "required": False,
+    "description": "`image` is a two-tone shape or a label map; leave it out with `id`. `mask` has "
+    "the same size, and its bright or its opaque part is the hole.",
+    "content": {
+        "multipart/form-data": {
+            "schema": {"type": "object", "properties": {"image": _BINARY, "mask": _BINARY}}
+        },
+        "application/octet-stream": {"schema": _BINARY},
+    },
+}
+
 
 class _WholeFormParser(MultiPartParser):
     """Starlette's parser drops a last part that has no closing boundary, and leaves it open."""
@@ -47,17 +59,31 @@ class _WholeFormParser(MultiPartParser):
 
 @asynccontextmanager
 async def receive_picture(request: Request, max_mb: float) -> AsyncIterator[BinaryIO]:
-    """Yield the upload. Over 1 MiB it waits in a temporary file, which goes with the block."""
+    """Yield the upload of a request that must have one picture and nothing else."""
+    async with receive_files(request, max_mb, _HOW) as files:
+        if not files:
+            raise InputError(f"The request has no file. {_HOW}", "missing_picture")
+        yield files["image"]
+
+
+@asynccontextmanager
+async def receive_files(
+    request: Request, max_mb: float, how: str, others: Sequence[str] = ()
+) -> AsyncIterator[dict[str, BinaryIO]]:
+    """Yield the files that came, by field: `image`, which a raw body also is, and `others`.
+
+    Over 1 MiB a file waits on disk, and goes with the block. `how` ends every error's message.
+    """
     chunks = _within_limit(request, max_mb)
     if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         try:
             form = await _WholeFormParser(request.headers, chunks).parse()
         except MultiPartException as error:
             raise InputError(
-                f"The multipart body cannot be read: {error.message} {_HOW}", "invalid_multipart"
+                f"The multipart body cannot be read: {error.message} {how}", "invalid_multipart"
             ) from error
         try:
-            yield _only_picture(form).file
+            yield _by_field(form, others, how)
         finally:
             await form.close()
     else:
@@ -65,10 +91,8 @@ async def receive_picture(request: Request, max_mb: float) -> AsyncIterator[Bina
             upload = UploadFile(cast(BinaryIO, file), size=0)
             async for chunk in chunks:
                 await upload.write(chunk)
-            if not upload.size:
-                raise InputError(f"The request has no body. {_HOW}", "missing_picture")
             await upload.seek(0)
-            yield upload.file
+            yield {"image": upload.file} if upload.size else {}
 
 
 async def _within_limit(request: Request, max_mb: float) -> AsyncGenerator[bytes]:
@@ -88,19 +112,18 @@ async def _within_limit(request: Request, max_mb: float) -> AsyncGenerator[bytes
         yield chunk
 
 
-def _only_picture(form: FormData) -> UploadFile:
-    pictures = []
+def _by_field(form: FormData, others: Sequence[str], how: str) -> dict[str, BinaryIO]:
+    files: dict[str, BinaryIO] = {}
     for name, value in form.multi_items():
-        if name not in _FIELDS:
+        field = "image" if name in _FIELDS else name
+        if field != "image" and field not in others:
             raise InputError(
-                f"Unexpected form field {name!r}. Options go in the query string. {_HOW}",
+                f"Unexpected form field {name!r}. Options go in the query string. {how}",
                 "unexpected_field",
             )
         if isinstance(value, str):
-            raise InputError(f"The field {name!r} is text, not a file. {_HOW}", "missing_picture")
-        pictures.append(value)
-    if not pictures:
-        raise InputError(f"The form has no file. {_HOW}", "missing_picture")
-    if len(pictures) > 1:
-        raise InputError(f"The form has {len(pictures)} files. {_HOW}", "unexpected_field")
-    return pictures[0]
+            raise InputError(f"The field {name!r} is text, not a file. {how}", "missing_picture")
+        if field in files:
+            raise InputError(f"The form has 2 files as `{field}`. {how}", "unexpected_field")
+        files[field] = value.file
+    return files

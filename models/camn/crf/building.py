@@ -82,7 +82,7 @@ class IndexBuilder:
             scale *= _SCALE_STEP
             if (priority := self._random.random()) < self._cutoff:
                 continue
-            plane = np.pad(image.resize(size, Image.Resampling.BILINEAR), _PAD, "edge")
+            plane = np.pad(np.asarray(image.resize(size, Image.Resampling.BILINEAR)), _PAD, "edge")
             heapq.heappush(self._planes, (priority, plane))
             self._bytes += plane.size
             while self._bytes > _MAX_ATLAS_BYTES:

@@ -11,7 +11,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def compiled(function: Function) -> Function:
     """Compile on the first call, release the GIL, and keep the machine code on disk."""
-    options = {"nogil": True, "fastmath": True, "error_model": "numpy"}
+    options: dict[str, Any] = {"nogil": True, "fastmath": True, "error_model": "numpy"}
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # no folder is writable, so every process compiles for itself
@@ -25,5 +25,5 @@ def _popcount(typing_context: Any, word: Any) -> Any:
     return numba.int64(numba.uint64), generate
 
 
-popcount: Callable[[Any], int] = intrinsic(_popcount)
+popcount = cast(Callable[[Any], int], intrinsic(_popcount))
 """The number of set bits in a uint64, for compiled code."""

@@ -23,6 +23,8 @@ _FADE = 3.0
 _OBSERVED = 4.0
 """Cells from the hole within which the Gaussian is conditioned."""
 _MAX_OBSERVED = 448
+_THIN, _THIN_RATIO = 8, 7
+"""A piece this shallow, in pixels and against its window, needs only a quick search."""
 _TEMPERATURE = 0.3
 """A match that costs this share more than the best one counts 1/e as much."""
 _SMOOTH_VARIANCE, _SMOOTH_LENGTH, _NOISE = 0.08, 4.0, 0.012
@@ -42,11 +44,13 @@ def rim_density(window: Window, lookups: Lookups) -> NDArray[np.float32]:
     observed = np.flatnonzero(usable & (distance <= _OBSERVED))
     observed = observed[np.argsort(distance.flat[observed], kind="stable")[:_MAX_OBSERVED]]
     noise = _NOISE / coverage.flat[observed] ** 4
+    depth = ndimage.distance_transform_cdt(~known)[window.free].max()
+    thin = depth <= _THIN and side >= _THIN_RATIO * depth
 
     two = len(window.candidates) == 2  # then one density gives the other
     shapes = [window.labels == label for label in window.candidates[two:]]
     queries = [_resize(shape, GRID) / np.maximum(coverage, 1e-6) for shape in shapes]
-    all_matches = _look_up([_bytes(query) for query in queries], weights, lookups)
+    all_matches = _look_up([_bytes(query) for query in queries], weights, thin, lookups)
     nearness = ndimage.gaussian_filter(known, _SEAM, output=np.float32) + 0.1
     densities = []
     for shape, query, matches in zip(shapes, queries, all_matches, strict=True):
@@ -59,16 +63,16 @@ def rim_density(window: Window, lookups: Lookups) -> NDArray[np.float32]:
 
 
 def _look_up(
-    queries: list[NDArray[np.uint8]], weights: NDArray[np.uint8], lookups: Lookups
+    queries: list[NDArray[np.uint8]], weights: NDArray[np.uint8], quick: bool, lookups: Lookups
 ) -> list[NDArray[np.void]]:
     def search(query: NDArray[np.uint8]) -> bytes:
-        return best_matches(lookups.index, query, weights).tobytes()
+        return best_matches(lookups.index, query, weights, quick).tobytes()
 
     names = [
         hashlib.sha256(each.tobytes() + weights.tobytes()).hexdigest()[:32] for each in queries
     ]
     jobs = {name: partial(search, query) for name, query in zip(names, queries, strict=True)}
-    found = lookups.fetch("rim1", jobs)
+    found = lookups.fetch("thin1" if quick else "rim1", jobs)
     return [np.frombuffer(found[name], MATCH) for name in names]
 
 
@@ -77,7 +81,7 @@ def _condition(
     matches: NDArray[np.void],
     observed: NDArray[np.intp],
     values: NDArray[np.float32],
-    noise: NDArray[np.float32],
+    noise: NDArray[np.floating],
 ) -> NDArray[np.float32]:
     """Return the (GRID, GRID) mean, given that the `observed` cells have these `values`."""
     cells, costs = cells_of(index, matches).reshape(len(matches), -1), matches["cost"]
@@ -105,5 +109,5 @@ def _resize(
     return np.asarray(Image.fromarray(values.astype(np.float32)).resize((side, side), how))
 
 
-def _bytes(shares: NDArray[np.float32]) -> NDArray[np.uint8]:
-    return (255 * shares.clip(0, 1)).round().astype(np.uint8)
+def _bytes(shares: NDArray[np.floating]) -> NDArray[np.uint8]:
+    return np.asarray(np.rint(255 * shares.clip(0, 1)), np.uint8)

@@ -34,7 +34,7 @@ _WIDE, _SETTLED = 7, 5
 def fill(
     labels: NDArray[np.integer], hole: NDArray[np.bool_], ignored: list[int], model: Model
 ) -> tuple[Box, Canvas]:
-    """Return a box around the hole and its filled canvas. What `labels` has in the hole is unread."""
+    """Return a box around the hole and its filled canvas. Labels in the hole are not read."""
     around = bounds(hole)
     margin = max(_PIECE, *((side.stop - side.start) // 2 for side in around))
     while True:

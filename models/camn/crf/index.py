@@ -56,6 +56,10 @@ class IndexHeader(BaseModel, frozen=True):
     """SHA-256 of the arrays' shapes and bytes."""
     array_shapes: dict[str, tuple[NonNegativeInt, ...]]
 
+    @property
+    def windows(self) -> int:
+        return math.prod(self.array_shapes.get("windows", (0,))[:1])
+
     @classmethod
     def read(cls, path: Path) -> Self:
         try:
@@ -120,6 +124,8 @@ class ShapeIndex:
         arrays = IndexArrays(*found)
         if _hash(arrays) != header.content_hash:
             raise _damaged(path, "its content differs from its hash")
+        if hasattr(mmap, "MADV_DONTNEED"):  # hashing made every page resident
+            mapped.madvise(mmap.MADV_DONTNEED)
         return cls(name or path.stem, header, arrays)
 
     def save(self, path: Path) -> None:

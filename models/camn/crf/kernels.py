@@ -1,4 +1,10 @@
-"""Equation 9's Gaussian kernel, computed exactly between a piece of a hole and all its nodes."""
+"""Equation 9's Gaussian kernel, summed directly over the nodes that the window lets it reach.
+
+By equation 7, two nodes are never less dissimilar than the window alone makes them. The embedding
+can break that, and fold distant nodes together, so it is imposed here. It also bounds the reach.
+"""
+
+import math
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,19 +12,42 @@ from scipy import sparse
 
 from camn.crf.compiling import compiled
 
-_CUTOFF = 10.0
-"""Entries below exp(-10) of their row's largest are left out."""
+_CUTOFF = 9.0
+"""The kernel ends where the window alone has brought it down to exp(-9)."""
 
 
-class ExactKernel:
+class WindowedKernel:
     """One label's messages to the free nodes. Each row is normalised to sum to 1."""
 
-    def __init__(self, features: NDArray[np.float32], sigma: float, clamped: NDArray[np.bool_]):
-        """`features` is (dimensions, nodes), free nodes first. `clamped` says which of the
-        remaining nodes have this label."""
-        free = features.shape[1] - len(clamped)
-        scaled = np.ascontiguousarray(features / (sigma * 2**0.5), np.float32)
-        values, columns, starts, self._from_clamped = _rows(scaled, clamped)
+    def __init__(
+        self,
+        features: NDArray[np.float32],
+        nodes: NDArray[np.intp],
+        clamped: NDArray[np.bool_],
+        sigma_w: float,
+        sigma_f: float,
+    ) -> None:
+        """`features` is (dimensions, nodes) and `nodes` holds rows and columns, free nodes first.
+
+        `clamped` says which of the remaining nodes have this label.
+        """
+        free, side = len(nodes) - len(clamped), int(nodes.max()) + 1
+        falloff = 1 / (2 * sigma_w**2 * 2 * sigma_f**2)
+        radius = min(max(math.sqrt(_CUTOFF / falloff), 1.5), 1.5 * side)
+        reach = min(int(radius), side)
+        numbers = np.full((side + 2 * reach,) * 2, -1, np.int32)
+        numbers[tuple(nodes.T + reach)] = np.arange(len(nodes))
+        down, right = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1)
+        squares = down**2 + right**2
+        within = (squares > 0) & (squares <= radius**2)
+        values, columns, starts, self._from_clamped = _rows(
+            np.array(features.T / (sigma_f * 2**0.5), np.float32, order="C"),
+            numbers.ravel(),
+            np.ravel_multi_index(tuple(nodes[:free].T + reach), numbers.shape),
+            (down * len(numbers) + right)[within],
+            (squares[within] * falloff).astype(np.float32),
+            clamped,
+        )
         self._matrix = sparse.csr_array((values, columns, starts), shape=(free, free))
 
     def __call__(self, marginals: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -27,36 +56,44 @@ class ExactKernel:
 
 @compiled
 def _rows(
-    features: NDArray[np.float32], clamped: NDArray[np.bool_]
+    features: NDArray[np.float32],
+    numbers: NDArray[np.int32],
+    places: NDArray[np.intp],
+    steps: NDArray[np.intp],
+    floors: NDArray[np.float32],
+    clamped: NDArray[np.bool_],
 ) -> tuple[NDArray[np.float32], NDArray[np.int32], NDArray[np.int32], NDArray[np.float32]]:
-    nodes = features.shape[1]
-    free = nodes - len(clamped)
-    values, columns = np.empty(free * free, np.float32), np.empty(free * free, np.int32)
+    """`numbers` is the node at each place; `floors` is the window's exponent at each step."""
+    free, size = len(places), 0
+    values = np.empty(free * min(free, len(steps)), np.float32)
+    columns = np.empty(len(values), np.int32)
     starts, from_clamped = np.zeros(free + 1, np.int32), np.zeros(free, np.float32)
-    squares, size = np.empty(nodes, np.float32), 0
+    exponents, others = np.empty(len(steps), np.float32), np.empty(len(steps), np.int32)
     for row in range(free):
-        squares[:] = 0
-        for feature in features:
-            own = feature[row]
-            for node in range(nodes):
-                squares[node] += (feature[node] - own) * (feature[node] - own)
-        squares[row] = 1e30  # the sum is over j != i
-        least = np.uint32(2**31)
-        for bits in squares.view(np.uint32):  # ordered as the floats are, and vectorised
-            least = min(least, bits)
-        nearest = np.array([least], np.uint32).view(np.float32)[0]
-        total = 0.0
-        for node in range(nodes):
-            if squares[node] - nearest < _CUTOFF:
-                value = np.exp(nearest - squares[node])
+        count, least = 0, np.float32(1e30)
+        for step in range(len(steps)):
+            node = numbers[np.uint64(places[row] + steps[step])]
+            if node >= 0:
+                square = np.float32(0)
+                for axis in range(features.shape[1]):
+                    gap = features[row, axis] - features[np.uint64(node), axis]
+                    square += gap * gap
+                exponents[count], others[count] = max(square, floors[step]), node
+                least = min(least, exponents[count])
+                count += 1
+        total = np.float32(0)
+        for each in range(count):
+            if exponents[each] - least < _CUTOFF:
+                value, node = np.exp(least - exponents[each]), others[each]
                 total += value
                 if node < free:
                     values[size], columns[size] = value, node
                     size += 1
                 elif clamped[node - free]:
                     from_clamped[row] += value
+        scale = 1 / max(total, np.float32(1))
         for entry in range(starts[row], size):
-            values[entry] /= total
-        from_clamped[row] /= total
+            values[entry] *= scale
+        from_clamped[row] *= scale
         starts[row + 1] = size
-    return values[:size].copy(), columns[:size].copy(), starts, from_clamped
+    return values[:size], columns[:size], starts, from_clamped

@@ -19,8 +19,9 @@ MATCH = np.dtype(
 )
 """`cost` is the weighted mean difference from the query, 0 to 1."""
 
-_SHORTLIST = 2048
-_MATCHES = 384
+_THOROUGH = None, 2048, 384
+_QUICK = 100_000, 256, 128
+"""Windows scanned, shortlisted and returned."""
 _WEIGHT_BITS = 3
 
 
@@ -30,15 +31,19 @@ def sketch(bits: NDArray[np.bool_]) -> NDArray[np.uint64]:
 
 
 def best_matches(
-    index: ShapeIndex, query: NDArray[np.uint8], weights: NDArray[np.uint8]
+    index: ShapeIndex, query: NDArray[np.uint8], weights: NDArray[np.uint8], quick: bool
 ) -> NDArray[np.void]:
-    """Return the best `MATCH`es in order. Both arguments are (GRID, GRID), 0 to 255."""
+    """Return the best `MATCH`es in order. `query` and `weights` are (GRID, GRID), 0 to 255.
+
+    A `quick` search sees only the first windows, which are a random sample.
+    """
+    scanned, shortlist, count = _QUICK if quick else _THOROUGH
     mass = _halve(weights)
     bits = _halve(weights * query.astype(np.float32)) > 127.5 * mass
     levels = np.rint(mass / mass.max() * (2**_WEIGHT_BITS - 1)).astype(np.uint8)
     layers = np.stack([bits, *((levels >> bit) & 1 > 0 for bit in range(_WEIGHT_BITS))])
     sketches = sketch(np.stack([layers, layers[..., ::-1]]))
-    found = _scan(index.arrays.sketches, sketches, int(levels.sum()), _SHORTLIST)
+    found = _scan(index.arrays.sketches[:scanned], sketches, int(levels.sum()), shortlist)
 
     windows, mirrored, negative = index.arrays.windows[found >> 2], found >> 1 & 1, found & 1
     queries = np.stack([query, ~query, query[:, ::-1], ~query[:, ::-1]])
@@ -46,7 +51,7 @@ def best_matches(
     starts, costs = _align(index.arrays.atlas, windows, found & 3, queries, both_weights)
 
     _, distinct = np.unique(starts * 4 + (found & 3), return_index=True)
-    best = distinct[np.argsort(costs[distinct], kind="stable")[:_MATCHES]]
+    best = distinct[np.argsort(costs[distinct], kind="stable")[:count]]
     matches = np.empty(len(best), MATCH)
     matches["start"], matches["row"] = starts[best], windows[best, 1]
     matches["mirrored"], matches["negative"] = mirrored[best], negative[best]
@@ -61,11 +66,11 @@ def cells_of(index: ShapeIndex, matches: NDArray[np.void]) -> NDArray[np.float32
     cells = np.lib.stride_tricks.sliding_window_view(index.arrays.atlas, GRID)[rows]
     cells[matches["mirrored"]] = cells[matches["mirrored"], :, ::-1]
     cells[matches["negative"]] ^= 255
-    return cells * np.float32(1 / 255)
+    return np.asarray(cells * np.float32(1 / 255))
 
 
 def _halve(cells: NDArray[np.uint8 | np.float32]) -> NDArray[np.float32]:
-    return cells.reshape(GRID // 2, 2, GRID // 2, 2).sum((1, 3), np.float32)
+    return np.asarray(cells.reshape(GRID // 2, 2, GRID // 2, 2).sum((1, 3), np.float32))
 
 
 @compiled
@@ -77,14 +82,21 @@ def _scan(
     `queries` is (mirrored, 4, words): the bits, then each cell's weight in binary, lowest first.
     """
     found, distances = np.empty(4 * count, np.int64), np.empty(4 * count, np.int64)
-    size, bound = 0, total + 1
+    size, bound, heavy = 0, total + 1, 0
+    for word in range(4):
+        heavy += popcount(queries[0, 3, word]) << 2
     for window in range(len(sketches)):
         for mirrored in range(2):
             distance = 0
             for word in range(4):
                 differing = sketches[window, word] ^ queries[mirrored, 0, word]
-                for bit in range(_WEIGHT_BITS):
-                    distance += popcount(differing & queries[mirrored, 1 + bit, word]) << bit
+                distance += popcount(differing & queries[mirrored, 3, word]) << 2
+            if min(distance, heavy - distance) >= bound:  # the heaviest cells alone rule it out
+                continue
+            for word in range(4):
+                differing = sketches[window, word] ^ queries[mirrored, 0, word]
+                distance += popcount(differing & queries[mirrored, 1, word])
+                distance += popcount(differing & queries[mirrored, 2, word]) << 1
             nearer = min(distance, total - distance)
             if nearer < bound:
                 found[size] = 4 * window + 2 * mirrored + (nearer < distance)
@@ -128,20 +140,21 @@ def _align(
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Return each window's start at its best shift, and the weighted difference there."""
     starts, costs = np.empty(len(windows), np.int64), np.empty(len(windows), np.int64)
-    cells = np.empty(GRID * GRID, np.uint8)
     for each in range(len(windows)):
         query, weight = queries[poses[each]].ravel(), weights[poses[each] >> 1].ravel()
         row, costs[each] = windows[each, 1], 2**62
         for down in range(-MAX_SHIFT, MAX_SHIFT + 1):
             for right in range(-MAX_SHIFT, MAX_SHIFT + 1):
                 start = windows[each, 0] + down * row + right
-                for y in range(GRID):
-                    for x in range(GRID):
-                        cells[y * GRID + x] = atlas[np.uint64(start + y * row) + np.uint64(x)]
                 cost = np.int32(0)
-                for cell in range(GRID * GRID):
-                    gap = max(cells[cell], query[cell]) - min(cells[cell], query[cell])
-                    cost = np.int32(cost + np.int32(np.uint8(gap)) * np.int32(weight[cell]))
+                for y in range(GRID):
+                    line = np.uint64(start + y * row)
+                    for x in range(GRID):
+                        cell = np.uint64(y * GRID + x)
+                        gap = np.int16(np.int16(atlas[line + np.uint64(x)]) - np.int16(query[cell]))
+                        cost = np.int32(
+                            cost + np.int32(np.int16(abs(gap))) * np.int32(weight[cell])
+                        )
                 if cost < costs[each]:
                     starts[each], costs[each] = start, cost
     return starts, costs

@@ -9,7 +9,7 @@ from camn.crf.cache import Lookups
 from camn.crf.context import rim_density
 from camn.crf.embedding import landmark_mds
 from camn.crf.index import REACH
-from camn.crf.kernels import ExactKernel
+from camn.crf.kernels import WindowedKernel
 from camn.crf.mean_field import mean_field
 from camn.crf.parameters import Parameters
 from camn.crf.patches import patch_densities, patch_keys
@@ -39,7 +39,7 @@ class Crf:
             unary = -np.log(density)
         return mean_field(unary, self._kernels(window), p.weight, p.iterations)
 
-    def _kernels(self, window: Window) -> list[ExactKernel]:
+    def _kernels(self, window: Window) -> list[WindowedKernel]:
         p, rim = self.parameters, np.argwhere(window.rim)
         nodes, clamped = np.concatenate([np.argwhere(window.free), rim]), window.labels[window.rim]
         chosen = np.random.default_rng(p.seed).permutation(len(rim))[: p.landmarks]
@@ -48,7 +48,7 @@ class Crf:
         kernels = []
         for label, densities in self._densities(window, rim[chosen]).items():
             features = landmark_mds(offsets.dissimilarities(densities), landmarks, p.dimensions)
-            kernels.append(ExactKernel(features, p.sigma_f, clamped == label))
+            kernels.append(WindowedKernel(features, nodes, clamped == label, p.sigma_w, p.sigma_f))
         return kernels
 
     def _densities(self, window: Window, points: NDArray[np.intp]) -> dict[int, NDArray[np.uint8]]:
@@ -67,7 +67,9 @@ class Crf:
 class Offsets:
     """Where each node lies as seen from each landmark. `nodes` holds rows and columns."""
 
-    def __init__(self, nodes: NDArray[np.intp], landmarks: NDArray[np.intp], sigma_w: float):
+    def __init__(
+        self, nodes: NDArray[np.intp], landmarks: NDArray[np.intp], sigma_w: float
+    ) -> None:
         down, right = (axis - axis[landmarks, None] for axis in nodes.T.astype(np.int32))
         self._own = np.arange(len(landmarks)), landmarks
         self._window = (down**2 + right**2).astype(np.float32) / np.float32(2 * sigma_w**2)

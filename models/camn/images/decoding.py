@@ -8,30 +8,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pi_heif
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from camn.errors import CamnError, InputError, TooLargeError, UnsupportedFormatError
 
 FileSource = bytes | str | os.PathLike[str]
 
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF")
-SUFFIXES = frozenset(
-    f".{each}"
-    for each in (
-        "jpg",
-        "jpeg",
-        "mpo",
-        "png",
-        "webp",
-        "avif",
-        "heic",
-        "heif",
-        "tif",
-        "tiff",
-        "bmp",
-        "gif",
-    )
-)
+SUFFIXES = {
+    ".jpg", ".jpeg", ".png", ".webp", ".avif", ".heic", ".heif", ".tif", ".tiff", ".bmp", ".gif",
+}  # fmt: skip
 MAX_MEGAPIXELS = 128.0
 MAX_SIDE = 65535
 
@@ -52,7 +38,7 @@ pi_heif.register_heif_opener()
 @contextmanager
 def open_image(
     source: FileSource, max_megapixels: float = MAX_MEGAPIXELS, what: str = "The file"
-) -> Iterator[Image.Image]:
+) -> Iterator[ImageFile.ImageFile]:
     """Yield the image with only its header read. Decoding faults in the block become InputError."""
     name = what if isinstance(source, bytes) else os.fspath(source)
     data = source if isinstance(source, bytes) else _read(Path(source))

@@ -59,8 +59,8 @@ def read_mask(
     raster = read_raster(source, max_megapixels, "The mask")
     if raster.size != size:
         raise InputError(
-            f"The mask is {raster.size[0]}x{raster.size[1]} and the picture is {size[0]}x{size[1]}, "
-            "as displayed. They must be the same size: a mask is never stretched.",
+            f"The mask is {raster.size[0]}x{raster.size[1]} and the picture is "
+            f"{size[0]}x{size[1]}, as displayed. They must be the same: a mask is never stretched.",
             "mask_size_mismatch",
         )
     if raster.pixels.dtype == np.bool_:
@@ -72,9 +72,8 @@ def read_mask(
         brightness = colors[..., 0].astype(np.uint16) + colors[..., 1] + colors[..., 2]
     else:
         brightness = colors[..., 0]
-    if raster.palette is not None and brightness.min() == brightness.max():
-        if raster.pixels.min() < raster.pixels.max():  # the palette does not tell its ids apart
-            return _upper_part(raster.pixels)
+    if raster.palette is not None and not np.ptp(brightness) and np.ptp(raster.pixels):
+        return _upper_part(raster.pixels)  # the palette does not tell its ids apart
     if raster.lossy and brightness.max() < _JPEG_NOISE * colors.shape[2]:
         return np.zeros(size[::-1], bool)
     return _upper_part(brightness)

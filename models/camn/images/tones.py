@@ -32,7 +32,7 @@ def is_flat(ids: NDArray[np.integer], seen: NDArray[np.bool_], counts: NDArray[n
     # The two commonest values say nothing: a photo may be clipped, or stand on a plain ground.
     first, second = np.argsort(counts, kind="stable")[-2:].tolist()
     rest = seen & (ids != first) & (ids != second)
-    if np.count_nonzero(solid & rest) >= 0.6 * np.count_nonzero(rest):
+    if np.count_nonzero(solid & rest) >= 0.8 * np.count_nonzero(rest):
         return True
     if np.count_nonzero(counts) > 16:
         return False
@@ -68,7 +68,7 @@ def two_tones(colors: NDArray[Any], seen: NDArray[np.bool_]) -> Tones:
         return Tones(upper, clean=False)
     for part, other in ((upper, ~upper), (~upper, upper)):
         away = seen & part & ~_dilated(_dilated(other & seen))
-        if away.any():
+        if np.count_nonzero(away) > np.count_nonzero(seen & part) / 10:  # not just strokes
             inside = colors[sample_of(away)].astype(np.float64)
             gaps = np.abs(inside - np.median(inside, 0)).max(1)
             if np.quantile(gaps, 0.98) > _NEAR * contrast or np.median(gaps) > 0.05 * contrast:

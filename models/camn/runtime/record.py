@@ -4,6 +4,7 @@ import io
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 from PIL import Image
 
 from camn.images.pictures import Picture
@@ -29,6 +30,25 @@ class Record:
         preview.thumbnail((PREVIEW_SIDE, PREVIEW_SIDE), Image.Resampling.BILINEAR)
         preview.save(buffer, "JPEG", quality=90)
         return cls(model, model_version, picture.width, picture.height, features, buffer.getvalue())
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
+            (model, version), (width, height) = arrays["model"].tolist(), arrays["size"].tolist()
+            features = Features(*(arrays[name] for name in Features._fields))
+            return cls(model, version, width, height, features, arrays["preview"].tobytes())
+
+    def to_bytes(self) -> bytes:
+        """For a cache that the same version of camn reads: an .npz file, with no pickles."""
+        buffer = io.BytesIO()
+        np.savez(
+            buffer,
+            model=[self.model, self.model_version],
+            size=[self.width, self.height],
+            preview=np.frombuffer(self.preview_jpeg, np.uint8),
+            **self.features._asdict(),
+        )
+        return buffer.getvalue()
 
     @property
     def nbytes(self) -> int:

@@ -1,5 +1,6 @@
 """What a Segmenter returns."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from pydantic import Field
 
+from camn.errors import InputError
 from camn.images import overlays
 from camn.images.decoding import MAX_MEGAPIXELS
 from camn.images.label_maps import palette_image
@@ -71,6 +73,21 @@ class Segmentation:
     def label_image(self) -> Image.Image:
         """The labels as a palette image in the classes' colours."""
         return palette_image(self.labels, self._colors)
+
+    def mask_of(self, classes: Iterable[str]) -> NDArray[np.bool_]:
+        """(height, width): where the label is one of these classes, each a name or an id."""
+        ids = {str(each.id): each.id for each in self.model_classes}
+        ids |= {each.name: each.id for each in self.model_classes}
+        wanted = np.zeros(256, bool)
+        for name in [classes] if isinstance(classes, str) else classes:
+            if name.strip() not in ids:
+                raise InputError(
+                    f"The model {self.record.model!r} has no class {name!r}. Choose from: "
+                    f"{', '.join(each.name for each in self.model_classes)}.",
+                    "unknown_class",
+                )
+            wanted[ids[name.strip()]] = True
+        return wanted[self.labels]
 
     def overlay(
         self, picture: PictureSource | None = None, *, max_megapixels: float = MAX_MEGAPIXELS

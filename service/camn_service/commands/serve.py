@@ -4,7 +4,6 @@ import socket
 from typing import Annotated
 
 import typer
-from PIL import Image
 
 from camn import InputError
 from camn.runtime.store import ModelStore
@@ -15,16 +14,20 @@ def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
 ) -> None:
-    """Serve the REST API. The first start fetches the default model's backbone."""
+    """Serve the REST API. The first start fetches a backbone and generates the default index."""
     import uvicorn  # the other commands start faster without the web stack
 
+    from camn import inpainting
+    from camn.crf.store import DEFAULT, IndexStore
     from camn_service.app import create_app
 
     settings = load_settings()
-    # Pillow has a limit of its own, below ours by default.
-    Image.MAX_IMAGE_PIXELS = round(settings.max_megapixels * 1e6)
+    settings.apply_pixel_limit()
     # In the foreground, so that the progress bar has the terminal and Ctrl-C stops the download.
     ModelStore(settings.home).open(settings.default_model)
+    # Before the port opens, so that no request waits for either.
+    inpainting.warm_up()
+    IndexStore(settings.home).open(DEFAULT)
     failures: list[Exception] = []
 
     def stop(error: Exception) -> None:

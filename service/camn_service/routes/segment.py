@@ -69,7 +69,8 @@ async def get_result(
 
     An overlay is drawn on the stored preview, so it is at most 1024 px on its longer side.
     """
-    chosen, stored = choose_format(options.format, request), state.results.get(id)
+    chosen = choose_format(options.format, request)
+    stored = await to_thread.run_sync(state.results.get, id)
 
     def work() -> Response:
         segmenter = state.models.get(stored.record.model)
@@ -83,10 +84,10 @@ async def get_result(
 @router.delete(
     "/results/{id}",
     status_code=204,
-    responses=error_responses(404, 422),
+    responses=error_responses(404, 422, 503),
     dependencies=[Depends(refuse_options)],
 )
-async def delete_result(id: ResultId, state: State) -> None:
+def delete_result(id: ResultId, state: State) -> None:
     """Forget a result: its features and its preview."""
     state.results.delete(id)
 

@@ -1,5 +1,6 @@
 """What the server has, and whether it can answer."""
 
+from anyio import to_thread
 from fastapi import APIRouter, Depends
 
 from camn import UnavailableError
@@ -45,4 +46,7 @@ async def readiness(state: State) -> ReadyBody:
     warm = state.models.warm
     if warm is None:
         raise UnavailableError("The default model is not loaded yet. Try again.", "not_ready")
-    return ReadyBody(device=warm.device, provider=warm.provider, cache="memory")
+    shared = state.redis is not None and await to_thread.run_sync(state.redis.check)
+    return ReadyBody(
+        device=warm.device, provider=warm.provider, cache="redis" if shared else "memory"
+    )

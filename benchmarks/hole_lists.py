@@ -1,0 +1,85 @@
+"""Holes with known answers: a data set's own lists, or holes drawn in its training part."""
+
+import csv
+from collections.abc import Callable, Iterable
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from camn.crf.building import IndexBuilder
+from camn.crf.index import ShapeIndex
+from camn.images.label_maps import UNLABELLED, read_label_map
+from camn.images.masks import Box
+
+Labels = NDArray[np.uint8]
+Fill = Callable[[Labels, NDArray[np.bool_]], Labels]
+
+_HELD_OUT = 4
+"""For validation, every fourth training shape gets the holes, and the others make the index."""
+
+_read = cache(read_label_map)
+
+
+class Case(NamedTuple):
+    truth: Labels
+    box: Box
+
+    def blanked(self) -> tuple[Labels, NDArray[np.bool_]]:
+        hole = self.box.mask((self.truth.shape[1], self.truth.shape[0]))
+        return np.where(hole, 0, self.truth), hole
+
+
+def accuracy(cases: Iterable[Case], fill: Fill) -> float:
+    """The per cent of all hole pixels that are right."""
+    right = total = 0
+    for case in cases:
+        labels, hole = case.blanked()
+        right += np.count_nonzero(fill(labels, hole)[hole] == case.truth[hole])
+        total += np.count_nonzero(hole)
+    return 100 * right / total
+
+
+def listed(path: Path) -> list[Case]:
+    with path.open(newline="") as file:
+        return [
+            Case(_read(path.parent / row["image"]), Box(*(int(row[key]) for key in Box._fields)))
+            for row in csv.DictReader(file)
+        ]
+
+
+def drawn(folder: Path) -> list[Case]:
+    """Holes like those of the set's list, in pictures that are not in its test split."""
+    random, cases = np.random.default_rng(0), []
+    if (split := folder / "splits/val.txt").exists():
+        paths, each = [folder / f"labels/{name}.png" for name in split.read_text().split()], 2
+    else:
+        paths, each = sorted((folder / "train").glob("*.png"))[::_HELD_OUT], 5
+    for truth in map(_read, paths):
+        if (folder / "holes-centre.csv").exists():
+            for width, height in random.integers(5, 21, (each, 2)).tolist():
+                x, y = (truth.shape[1] - width) // 2, (truth.shape[0] - height) // 2
+                cases.append(Case(truth, Box(x, y, width, height)))
+        else:
+            tried = (_on_an_edge(truth, random) for _ in range(100))
+            cases += [Case(truth, box) for box in tried if box][:each]
+    return cases
+
+
+def validation_index(folder: Path) -> ShapeIndex:
+    builder = IndexBuilder()
+    for number, path in enumerate(sorted((folder / "train").glob("*.png"))):
+        if number % _HELD_OUT:
+            builder.add_image([_read(path) > 0])
+    return builder.finish(folder.name)
+
+
+def _on_an_edge(truth: Labels, random: np.random.Generator) -> Box | None:
+    width, height = random.integers(20, 41, 2).tolist()
+    x, y = random.integers([truth.shape[1] - width, truth.shape[0] - height]).tolist()
+    around = truth[max(0, y - 8) : y + height + 8, max(0, x - 8) : x + width + 8]
+    largest = np.bincount(truth[y : y + height, x : x + width].ravel()).max()
+    usable = largest <= 0.8 * width * height and UNLABELLED not in around
+    return Box(x, y, width, height) if usable else None

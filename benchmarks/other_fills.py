@@ -1,0 +1,66 @@
+"""What a user might fill a hole with instead."""
+
+from collections.abc import Callable
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+from skimage.restoration import inpaint_biharmonic
+
+from benchmarks.hole_lists import Fill, Labels
+from camn.crf import holes
+from camn.crf.kernels import WindowedKernel
+from camn.crf.mean_field import mean_field
+from camn.crf.parameters import DEFAULTS
+from camn.crf.window import Window
+from camn.images.label_maps import UNLABELLED
+
+
+def nearest(labels: Labels, hole: NDArray[np.bool_]) -> Labels:
+    places = ndimage.distance_transform_edt(hole, return_distances=False, return_indices=True)
+    return np.asarray(labels[tuple(places)])
+
+
+def telea(labels: Labels, hole: NDArray[np.bool_]) -> Labels:
+    mask = hole.astype(np.uint8)
+    return _by_label(
+        labels, hole, lambda shape: cv2.inpaint(shape * np.uint8(255), mask, 3, cv2.INPAINT_TELEA)
+    )
+
+
+def biharmonic(labels: Labels, hole: NDArray[np.bool_]) -> Labels:
+    return _by_label(labels, hole, lambda shape: 255 * inpaint_biharmonic(shape * 1.0, hole))
+
+
+def potts(sigma: float) -> Fill:
+    """The same CRF with no training data: a Gaussian of `sigma` pixels is its whole kernel."""
+    paper = DEFAULTS["paper"]
+
+    def model(window: Window) -> NDArray[np.float32]:
+        nodes = np.concatenate([np.argwhere(window.free), np.argwhere(window.rim)])
+        features, rim = (nodes.T / (sigma * 2**0.5)).astype(np.float32), window.labels[window.rim]
+        kernels = [
+            WindowedKernel(features, nodes, rim == label, sigma, 0.5**0.5)
+            for label in window.candidates
+        ]
+        unary = np.zeros((len(kernels), len(nodes) - len(rim)), np.float32)
+        return mean_field(unary, kernels, paper.weight, paper.iterations)
+
+    def fill(labels: Labels, hole: NDArray[np.bool_]) -> Labels:
+        (box, canvas), filled = holes.fill(labels, hole, [UNLABELLED], model), labels.copy()
+        filled[box] = canvas.labels
+        return filled
+
+    return fill
+
+
+def _by_label(
+    labels: Labels, hole: NDArray[np.bool_], fill: Callable[[NDArray[np.bool_]], NDArray[Any]]
+) -> Labels:
+    """Fill each rim label's indicator image, 0 to 255, and take the largest. Two need one fill."""
+    rim = np.unique(labels[ndimage.binary_dilation(hole, iterations=2) & ~hole])
+    if len(rim) == 2:
+        return np.asarray(rim[(fill((labels == rim[1]) & ~hole) > 127.5).astype(int)])
+    return np.asarray(rim[np.argmax([fill((labels == label) & ~hole) for label in rim], 0)])

@@ -1,0 +1,155 @@
+"""POST /inpaint, and the indexes that it looks in."""
+
+import base64
+from collections.abc import Mapping
+from typing import Annotated, BinaryIO
+
+from anyio import to_thread
+from fastapi import APIRouter, Depends, Query, Request, Response
+from PIL import Image
+
+from camn import InputError
+from camn.crf.store import DEFAULT
+from camn.images.label_maps import encode_png
+from camn.images.pictures import PictureSource
+from camn.inpainting import inpaint as fill
+from camn_service.errors import error_responses
+from camn_service.lookup_cache import LookupCache
+from camn_service.options import InpaintOptions, choose_format, refuse_options
+from camn_service.responses import Stopwatch, json_response, png_response
+from camn_service.schemas import PNG_CONTENT, CacheUse, IndexBody, IndexesBody, InpaintBody
+from camn_service.state import ServiceState, State
+from camn_service.uploads import INPAINT_BODY, receive_files
+
+router = APIRouter(tags=["inpainting"])
+
+_HOW = (
+    "Send the shape or label map as the multipart file `image` and the hole as the file `mask` "
+    "(curl -F image=@shape.png -F mask=@hole.png)."
+)
+
+
+@router.post(
+    "/inpaint",
+    responses={
+        200: {
+            "description": "JSON or a PNG, as `format` chooses.",
+            "model": InpaintBody,
+            "content": PNG_CONTENT,
+            "headers": {
+                "X-Hole-Pixels": {"description": "The hole's area.", "schema": {"type": "integer"}}
+            },
+        },
+        **error_responses(404, 413, 415, 422, 503),
+    },
+    openapi_extra={"requestBody": INPAINT_BODY},
+)
+async def inpaint(
+    request: Request, options: Annotated[InpaintOptions, Query()], state: State
+) -> Response:
+    """Fill a hole in a shape, in a label map, or in a result of /segment."""
+    chosen, settings = choose_format(options.format, request), state.settings
+
+    def work() -> Response:
+        index, cache = state.indexes.open(options.index), LookupCache(state.redis, state.lookups)
+        stopwatch = Stopwatch()
+        picture, hole = _inputs(files, options, state)
+        stopwatch.lap("read")
+        result = fill(
+            picture,
+            hole,
+            index=index,
+            kind="labels" if options.id is not None and options.kind == "auto" else options.kind,
+            cache=cache,
+            max_megapixels=settings.max_megapixels,
+            max_hole_megapixels=settings.max_hole_megapixels,
+            **options.model_dump(exclude={"id", "classes", "index", "kind", "format"}),
+        )
+        stopwatch.lap("fill")
+        if chosen == "json":
+            image = base64.b64encode(encode_png(result.image())).decode()
+            stopwatch.lap("encode")
+            body = InpaintBody(
+                width=result.raster.size[0],
+                height=result.raster.size[1],
+                kind=result.kind,
+                index=result.index,
+                method=result.parameters.method,
+                hole_pixels=result.hole_pixels,
+                image=image,
+                cache=CacheUse(
+                    backend=cache.backend, hits=result.cache_hits, misses=result.cache_misses
+                ),
+                timings_ms=stopwatch.milliseconds(),
+            )
+            response = json_response(body)
+        elif chosen == "png":
+            response = png_response(result.image())
+        else:
+            response = png_response(Image.fromarray(result.confidence))
+        response.headers.update({"X-Hole-Pixels": str(result.hole_pixels), "Vary": "Accept"})
+        return response
+
+    async with receive_files(request, settings.max_upload_mb, _HOW, others=["mask"]) as files:
+        _check_one_of_each(files, options)
+        return await to_thread.run_sync(work, limiter=state.labelling)
+
+
+@router.get("/indexes", responses=error_responses(422), dependencies=[Depends(refuse_options)])
+def list_indexes(state: State) -> IndexesBody:
+    """List the shape indexes."""
+    return IndexesBody(
+        indexes=[
+            IndexBody(
+                name=name,
+                images=header.images,
+                shapes=header.shapes,
+                windows=header.windows,
+                content_hash=header.content_hash,
+                built_in=name == DEFAULT,
+            )
+            for name, header in state.indexes.headers().items()
+        ]
+    )
+
+
+def _check_one_of_each(files: Mapping[str, BinaryIO], options: InpaintOptions) -> None:
+    if "image" in files and options.id is not None:
+        raise InputError(
+            "Both a picture and an `id` came. Send one of them. With an `id`, a mask goes in the "
+            "multipart file `mask`.",
+            "conflicting_inputs",
+        )
+    if "image" not in files and options.id is None:
+        raise InputError(
+            f"There is nothing to fill. {_HOW} Or give a /segment result's `id`.", "missing_picture"
+        )
+    given = {"mask": files.get("mask"), "box": options.box, "classes": options.classes}
+    ways = [f"`{name}`" for name, value in given.items() if value is not None]
+    if len(ways) != 1:
+        raise InputError(
+            f"The hole is given by {' and '.join(ways) or 'nothing'}. Expected one of: the "
+            "multipart file `mask`, `box=x,y,width,height`, or, with `id`, `classes=car,person`.",
+            "invalid_hole",
+        )
+    if options.classes is not None and options.id is None:
+        raise InputError(
+            "`classes` came with a picture, but only a /segment result has class names. "
+            "Give that result's `id`, or mark the hole with a mask or a box.",
+            "invalid_hole",
+        )
+
+
+def _inputs(
+    files: Mapping[str, BinaryIO], options: InpaintOptions, state: ServiceState
+) -> tuple[PictureSource, PictureSource | None]:
+    """Return what to fill, and the mask unless the hole is a box."""
+    mask = files["mask"].read() if "mask" in files else None
+    if options.id is None:
+        return files["image"].read(), mask
+    stored = state.results.get(options.id)
+    segmenter = state.models.get(stored.record.model)
+    result = segmenter.relabel(stored.record, episodes=stored.episodes)
+    if options.classes is None:
+        return result.label_image(), mask
+    return result.label_image(), result.mask_of(options.classes.split(","))
