@@ -37,8 +37,8 @@ def accuracy(cases: Iterable[Case], fill: Fill) -> float:
     right = total = 0
     for case in cases:
         labels, hole = case.blanked()
-        right += np.count_nonzero(fill(labels, hole)[hole] == case.truth[hole])
-        total += np.count_nonzero(hole)
+        right += int((fill(labels, hole) == case.truth)[hole].sum())
+        total += case.box.width * case.box.height
     return 100 * right / total
 
 

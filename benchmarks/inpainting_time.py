@@ -54,28 +54,30 @@ def main(data: Data) -> None:
 
 def _by_cache(cases: list[Case], home: str) -> None:
     print("Through HTTP, in ms:  cold    warm   ratio")
-    with RedisServer() as redis:
-        with running_server({"CAMN_HOME": home, "CAMN_REDIS_URL": redis.url}) as server:
-            for method in ("context", "paper"):
-                cold, warm = [], []
-                for case in cases:
-                    redis.client.flushall()
-                    post = _request(server, case, method)
-                    cold.append(_median_ms([post]))
-                    warm.append(_median_ms([post]))
-                cold_ms, warm_ms = statistics.median(cold), statistics.median(warm)
-                print(f"  {method:16} {cold_ms:7.1f} {warm_ms:7.1f} {cold_ms / warm_ms:7.2f}")
-            post = _request(server, cases[0], "context")
-            for fault, cause, mend in (
-                ("frozen", redis.freeze, redis.thaw),
-                ("killed", redis.kill, redis.start),
-            ):
-                cause()
-                first, second = _median_ms([post]), _median_ms([post])
-                print(f"  Redis {fault}: the first request {first:.0f}, the next {second:.0f}")
-                mend()
-                while server.client.get("/readyz").json()["cache"] != "redis":
-                    time.sleep(0.05)
+    with (
+        RedisServer() as redis,
+        running_server({"CAMN_HOME": home, "CAMN_REDIS_URL": redis.url}) as server,
+    ):
+        for method in ("context", "paper"):
+            cold, warm = [], []
+            for case in cases:
+                redis.client.flushall()
+                post = _request(server, case, method)
+                cold.append(_median_ms([post]))
+                warm.append(_median_ms([post]))
+            cold_ms, warm_ms = statistics.median(cold), statistics.median(warm)
+            print(f"  {method:16} {cold_ms:7.1f} {warm_ms:7.1f} {cold_ms / warm_ms:7.2f}")
+        post = _request(server, cases[0], "context")
+        for fault, cause, mend in (
+            ("frozen", redis.freeze, redis.thaw),
+            ("killed", redis.kill, redis.start),
+        ):
+            cause()
+            first, second = _median_ms([post]), _median_ms([post])
+            print(f"  Redis {fault}: the first request {first:.0f}, the next {second:.0f}")
+            mend()
+            while server.client.get("/readyz").json()["cache"] != "redis":
+                time.sleep(0.05)
 
 
 def _request(server: Server, case: Case, method: str) -> Callable[[], object]:

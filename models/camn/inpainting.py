@@ -1,6 +1,7 @@
 """The library's front door for filling holes."""
 
 import functools
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -20,7 +21,7 @@ from camn.crf.store import DEFAULT, IndexStore
 from camn.crf.threads import one_blas_thread
 from camn.errors import InputError, TooLargeError
 from camn.files import resolve_home
-from camn.images.decoding import MAX_MEGAPIXELS
+from camn.images.decoding import MAX_MEGAPIXELS, Encoded, stored_size
 from camn.images.masks import MAX_HOLE_MEGAPIXELS, Box, read_mask
 from camn.images.pictures import PictureSource
 from camn.images.rasters import Raster, read_raster
@@ -99,14 +100,9 @@ def inpaint(
         raise InputError("Say where the hole is with either a mask or a box.", "invalid_hole")
     if isinstance(index, str):
         index = _store_in(resolve_home(home)).open(index)
-    raster = read_raster(labels, max_megapixels, "The picture")
-    if hole is None:
-        mask = Box.parse(box or "").mask(raster.size)
-    else:
-        mask = read_mask(hole, raster.size, max_megapixels)
-    mask, seen = (~mask, mask) if invert else (mask, ~mask)
-    count = _count_hole(mask, max_hole_megapixels)
-
+    limits = max_megapixels, max_hole_megapixels
+    raster, mask = _read(labels, Box.parse(box or "") if hole is None else hole, invert, *limits)
+    seen, count = ~mask, int(np.count_nonzero(mask))
     regions = find_regions(raster, seen, kind)
     ignored, lookups = regions.ignored(ignore), Lookups(index, cache or _CACHE)
     pixels, confidence = regions.raster.pixels.copy(), np.full(mask.shape, 255, np.uint8)
@@ -137,18 +133,49 @@ def warm_up() -> None:
     inpaint(shape, box=(16, 16, 64, 64), index=builder.finish("warm-up"), cache=MemoryCache())
 
 
-def _count_hole(mask: NDArray[np.bool_], max_megapixels: float) -> int:
-    count = int(np.count_nonzero(mask))
-    if count == mask.size:
+def _read(
+    labels: PictureSource,
+    hole: PictureSource | Box,
+    invert: bool,
+    max_megapixels: float,
+    max_hole_megapixels: float,
+) -> tuple[Raster, NDArray[np.bool_]]:
+    """Return the picture and its hole. Too large a hole is refused before decoding."""
+    source = (
+        labels
+        if isinstance(labels, np.ndarray | Image.Image)
+        else Encoded.of(labels, "The picture")
+    )
+    if isinstance(hole, Box):
+        if isinstance(source, Encoded) and (size := stored_size(source, max_megapixels)):
+            areas = hole.area_in(size), hole.area_in(size[::-1])  # it may be stored on its side
+            _check_area(math.prod(size) - max(areas) if invert else min(areas), max_hole_megapixels)
+        raster = read_raster(source, max_megapixels, "The picture")
+        mask = hole.mask(raster.size) ^ invert
+        _check_area(np.count_nonzero(mask), max_hole_megapixels)
+    else:
+        mask = read_mask(hole, max_megapixels) ^ invert
+        _check_area(np.count_nonzero(mask), max_hole_megapixels)
+        raster = read_raster(source, max_megapixels, "The picture")
+    if mask.shape[::-1] != raster.size:
+        raise InputError(
+            f"The mask is {mask.shape[1]}x{mask.shape[0]} and the picture is {raster.size[0]}x"
+            f"{raster.size[1]}, as displayed. They must be the same: a mask is never stretched.",
+            "mask_size_mismatch",
+        )
+    if mask.all():
         raise InputError(
             "The hole covers the whole picture, so nothing is known to fill it from. In a mask, "
             "the bright or the opaque part is the hole; `invert` takes the other part.",
             "all_hole",
         )
-    if count > max_megapixels * 1e6:
+    return raster, mask
+
+
+def _check_area(pixels: int | np.integer, max_megapixels: float) -> None:
+    if pixels > max_megapixels * 1e6:
         raise TooLargeError(
-            f"The hole has {count:,} pixels, over the limit of {max_megapixels:g} megapixels. "
+            f"The hole has {pixels:,} pixels, over the limit of {max_megapixels:g} megapixels. "
             "Check `invert`, scale the picture down, or raise CAMN_MAX_HOLE_MEGAPIXELS.",
             "hole_too_large",
         )
-    return count

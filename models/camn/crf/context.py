@@ -80,7 +80,7 @@ def _condition(
     index: ShapeIndex,
     matches: NDArray[np.void],
     observed: NDArray[np.intp],
-    values: NDArray[np.float32],
+    values: NDArray[np.floating],
     noise: NDArray[np.floating],
 ) -> NDArray[np.float32]:
     """Return the (GRID, GRID) mean, given that the `observed` cells have these `values`."""

@@ -2,10 +2,12 @@
 
 import io
 import os
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import pi_heif
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
@@ -22,6 +24,19 @@ MAX_MEGAPIXELS = 128.0
 MAX_SIDE = 65535
 
 _EXPECTED = "Expected JPEG, PNG, WebP, AVIF, HEIC, TIFF, BMP or GIF."
+_OTHER_SIGNATURES = {
+    "PDF": rb"%PDF-",
+    "SVG": rb"(\xef\xbb\xbf)?\s*(<[?!].*)?<svg",
+    "JPEG XL": rb"\xff\x0a|\0\0\0\x0cJXL ",
+    "OpenEXR": rb"v/1\x01",
+    "Radiance HDR": rb"#\?(RADIANCE|RGBE)",
+    "DICOM": rb".{128}DICM",
+    "TGA": rb".[\0\1][\1-\3\x09-\x0b]\0\0.{11}[\x08\x10\x18\x20]",
+    "a NumPy array": rb"\x93NUMPY",
+    "a ZIP archive": rb"PK\x03\x04",
+    "a video": rb"....ftyp(isom|mp4|qt  )",
+}
+"""Of what people send that Pillow cannot name."""
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -35,17 +50,49 @@ _UPRIGHT = {
 pi_heif.register_heif_opener()
 
 
+class Encoded(NamedTuple):
+    """A file's bytes, and what an error calls it."""
+
+    data: bytes
+    name: str
+
+    @classmethod
+    def of(cls, source: "FileSource | Encoded", what: str = "The file") -> "Encoded":
+        if isinstance(source, Encoded):
+            return source
+        if isinstance(source, bytes):
+            return cls(source, what)
+        if not isinstance(source, str | os.PathLike):
+            raise InputError(
+                f"{what} is a {type(source).__name__}. Expected a path, a file's bytes, a Pillow "
+                "image or a NumPy array.",
+                "invalid_array",
+            )
+        try:
+            return cls(Path(source).read_bytes(), os.fspath(source))
+        except OSError as error:
+            raise InputError(
+                f"Cannot read {source}: {error.strerror}.", "unreadable_file"
+            ) from error
+
+    def damaged(self, cause: str | Exception) -> InputError:
+        return InputError(
+            f"{self.name} is cut short or damaged ({str(cause).strip() or type(cause).__name__}). "
+            "Save or send the whole picture again.",
+            "damaged_picture",
+        )
+
+
 @contextmanager
 def open_image(
-    source: FileSource, max_megapixels: float = MAX_MEGAPIXELS, what: str = "The file"
+    source: FileSource | Encoded, max_megapixels: float = MAX_MEGAPIXELS
 ) -> Iterator[ImageFile.ImageFile]:
     """Yield the image with only its header read. Decoding faults in the block become InputError."""
-    name = what if isinstance(source, bytes) else os.fspath(source)
-    data = source if isinstance(source, bytes) else _read(Path(source))
-    if not data:
-        raise InputError(f"{name} is empty. {_EXPECTED}", "empty_file")
+    file = Encoded.of(source)
+    if not file.data:
+        raise InputError(f"{file.name} is empty. {_EXPECTED}", "empty_file")
     try:
-        with Image.open(io.BytesIO(data), formats=FORMATS) as image:
+        with Image.open(io.BytesIO(file.data), formats=FORMATS) as image:
             check_size(*image.size, max_megapixels)
             yield image
     except CamnError:
@@ -53,18 +100,35 @@ def open_image(
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise _too_many_pixels("The picture is far too large", max_megapixels) from error
     except UnidentifiedImageError as error:
-        known = _format_by_signature(data)
+        known = _format_by_signature(file.data)
         if known in FORMATS:
-            raise _damaged(name, f"its {known} header cannot be read") from error
+            raise file.damaged(f"its {known} header cannot be read") from error
         kind = f"looks like {known}, which camn does not read" if known else "is not a picture"
-        raise UnsupportedFormatError(f"{name} {kind}. {_EXPECTED}") from error
+        raise UnsupportedFormatError(f"{file.name} {kind}. {_EXPECTED}") from error
     except Exception as error:  # decoders report bad data with almost every built-in type
-        raise _damaged(name, str(error).strip() or type(error).__name__) from error
+        raise file.damaged(error) from error
+
+
+def stored_size(file: Encoded, max_megapixels: float) -> tuple[int, int] | None:
+    """The width and height in the header, or None if Pillow cannot read that."""
+    try:
+        with open_image(file, max_megapixels) as image:
+            return image.size
+    except InputError:
+        return None
+
+
+def turn_for(orientation: object) -> Image.Transpose | None:
+    """What an EXIF orientation asks for. Like a viewer, it passes over a value that is none."""
+    return _UPRIGHT.get(orientation) if isinstance(orientation, int) else None
 
 
 def upright_turn(image: Image.Image) -> Image.Transpose | None:
     """What shows a loaded image as it is displayed. A TIFF turns itself while it loads."""
-    return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    try:
+        return turn_for(image.getexif().get(ExifTags.Base.Orientation))
+    except Exception:  # damaged EXIF data leaves the pixels usable
+        return None
 
 
 def upright(image: Image.Image) -> Image.Image:
@@ -88,15 +152,11 @@ def check_size(width: int, height: int, max_megapixels: float) -> None:
         )
 
 
-def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.", "unreadable_file") from error
-
-
 def _format_by_signature(data: bytes) -> str | None:
     """Name the format from its first bytes, without running its parser."""
+    for name, signature in _OTHER_SIGNATURES.items():
+        if re.match(signature, data[:1024], re.DOTALL):
+            return name
     Image.init()
     for name, (_, accept) in Image.OPEN.items():
         try:
@@ -105,13 +165,6 @@ def _format_by_signature(data: bytes) -> str | None:
         except (IndexError, struct.error):  # shorter than this format's signature
             continue
     return None
-
-
-def _damaged(name: str, cause: str) -> InputError:
-    return InputError(
-        f"{name} is cut short or damaged ({cause}). Save or send the whole picture again.",
-        "damaged_picture",
-    )
 
 
 def _too_many_pixels(what: str, limit: float) -> TooLargeError:

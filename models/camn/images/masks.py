@@ -36,6 +36,11 @@ class Box(NamedTuple):
             )
         return found
 
+    def area_in(self, size: tuple[int, int]) -> int:
+        return max(0, min(self.width, size[0] - self.x)) * max(
+            0, min(self.height, size[1] - self.y)
+        )
+
     def mask(self, size: tuple[int, int]) -> NDArray[np.bool_]:
         """The part of the box that lies in a picture of this width and height."""
         if self.x >= size[0] or self.y >= size[1]:
@@ -49,20 +54,12 @@ class Box(NamedTuple):
         return hole
 
 
-def read_mask(
-    source: PictureSource, size: tuple[int, int], max_megapixels: float = MAX_MEGAPIXELS
-) -> NDArray[np.bool_]:
+def read_mask(source: PictureSource, max_megapixels: float = MAX_MEGAPIXELS) -> NDArray[np.bool_]:
     """Return the hole: the opaque part of a mask that has a clear part, else the bright part.
 
-    The threshold is halfway between the mask's own extremes. `size` is the picture's.
+    The threshold is halfway between the mask's own extremes.
     """
     raster = read_raster(source, max_megapixels, "The mask")
-    if raster.size != size:
-        raise InputError(
-            f"The mask is {raster.size[0]}x{raster.size[1]} and the picture is "
-            f"{size[0]}x{size[1]}, as displayed. They must be the same: a mask is never stretched.",
-            "mask_size_mismatch",
-        )
     if raster.pixels.dtype == np.bool_:
         return raster.pixels
     colors, alpha = raster.channels()
@@ -75,7 +72,7 @@ def read_mask(
     if raster.palette is not None and not np.ptp(brightness) and np.ptp(raster.pixels):
         return _upper_part(raster.pixels)  # the palette does not tell its ids apart
     if raster.lossy and brightness.max() < _JPEG_NOISE * colors.shape[2]:
-        return np.zeros(size[::-1], bool)
+        return np.zeros(brightness.shape, bool)
     return _upper_part(brightness)
 
 

@@ -9,7 +9,15 @@ from numpy.typing import NDArray
 from PIL import Image, ImageCms
 
 from camn.errors import InputError
-from camn.images.decoding import MAX_MEGAPIXELS, FileSource, check_size, open_image, upright_turn
+from camn.images.decoding import (
+    MAX_MEGAPIXELS,
+    Encoded,
+    FileSource,
+    check_size,
+    open_image,
+    upright_turn,
+)
+from camn.images.depth import read_deep, to_8_bits
 
 PictureSource = FileSource | Image.Image | NDArray[Any]
 
@@ -40,11 +48,17 @@ def read_picture(
     An array is (height, width) or (height, width, 3 or 4): uint8, uint16, or float from 0 to 1.
     """
     if isinstance(source, np.ndarray):
+        _check_array(source)
         source = _from_array(source)
     if isinstance(source, Image.Image):
         check_size(*source.size, max_megapixels)
         return _displayed(source, side)
-    with open_image(source, max_megapixels) as image:
+    file = Encoded.of(source)
+    if deep := read_deep(file, max_megapixels):
+        converted = _from_array(deep.samples)
+        converted.info["icc_profile"] = deep.icc_profile
+        return _displayed(converted, side)
+    with open_image(file, max_megapixels) as image:
         stored = image.size
         if image.format in ("JPEG", "MPO"):
             image.draft(None, _reduced(stored, side))  # decodes at 1/2, 1/4 or 1/8 where it can
@@ -74,7 +88,7 @@ def _reduced(size: tuple[int, int], side: int) -> tuple[int, int]:
 def _to_srgb(image: Image.Image) -> Image.Image:
     profile = image.info.get("icc_profile")
     if image.mode in ("I", "F") or image.mode.startswith("I;16"):
-        image = Image.fromarray(_to_8_bits(np.asarray(image)))
+        image = _from_array(np.asarray(image))
     alpha = None
     if image.has_transparency_data:
         image = image.convert("LA" if image.mode in ("L", "LA", "La") else "RGBA")
@@ -101,19 +115,7 @@ def _apply_profile(image: Image.Image, profile: bytes) -> Image.Image:
         return image
 
 
-def _to_8_bits(values: NDArray[Any]) -> NDArray[np.uint8]:
-    """Scale by the type's range; stretch data that leaves that range or uses little of it."""
-    full = 1.0 if values.dtype.kind == "f" else 65535.0
-    values = np.nan_to_num(values.astype(np.float32), copy=False, posinf=0, neginf=0)
-    low, high = float(values.min()), float(values.max())
-    if low == high or (low >= 0 and high <= full and high - low >= full / 4):
-        low, high = 0, full
-    values -= low
-    values *= 255 / (high - low)
-    return values.round().clip(0, 255).astype(np.uint8)
-
-
-def _from_array(array: NDArray[Any]) -> Image.Image:
+def _check_array(array: NDArray[Any]) -> None:
     shaped = array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))
     if not shaped or array.size == 0 or array.dtype.kind not in "uif":
         raise InputError(
@@ -121,4 +123,8 @@ def _from_array(array: NDArray[Any]) -> Image.Image:
             "(height, width) or (height, width, 3 or 4).",
             "invalid_array",
         )
-    return Image.fromarray(array if array.dtype == np.uint8 else _to_8_bits(array))
+
+
+def _from_array(array: NDArray[Any]) -> Image.Image:
+    samples = to_8_bits(np.atleast_3d(array))
+    return Image.fromarray(samples[..., 0] if samples.shape[2] == 1 else samples)

@@ -1,6 +1,5 @@
 """Read a file's own pixel values, upright and unconverted, and write them back."""
 
-import os
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -9,12 +8,11 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from camn.errors import InputError
-from camn.images.decoding import MAX_MEGAPIXELS, check_size, open_image, upright
+from camn.images.decoding import MAX_MEGAPIXELS, Encoded, check_size, open_image, upright
+from camn.images.depth import read_deep, to_8_bits
 from camn.images.pictures import PictureSource
 
 _KEPT_MODES = ("1", "L", "P", "LA", "RGB", "RGBA", "I", "F")
-_OTHER_BYTES = {"RGB;16B": "RGB;16L", "RGBA;16B": "RGBA;16L", "LA;16B": "RGBA"}
-"""Pillow keeps only the high bytes of these 16-bit PNG layouts. Read so, they give the low ones."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +23,8 @@ class Raster:
     """(256, 4) RGBA colours, if the pixels are a palette's entries."""
     lossy: bool = False
     """It came from a JPEG."""
+    clear: int | tuple[int, int, int] | None = None
+    """The grey or the RGB colour that is transparent, in a file with no alpha."""
 
     @property
     def size(self) -> tuple[int, int]:
@@ -38,11 +38,10 @@ class Raster:
         if self.palette is not None:
             colors = self.palette.view(np.uint32)[:, 0].take(self.pixels)[..., None].view(np.uint8)
             return colors[..., :3], colors[..., 3] if self.palette[:, 3].min() < 255 else None
-        if self.pixels.ndim == 2:
-            return self.pixels[..., None], None
-        if self.pixels.shape[2] == 3:
-            return self.pixels, None
-        return self.pixels[..., :-1], self.pixels[..., -1]
+        colors = np.atleast_3d(self.pixels)
+        if colors.shape[2] in (2, 4):
+            return colors[..., :-1], colors[..., -1]
+        return colors, None if self.clear is None else (colors != self.clear).any(2) * np.uint8(255)
 
     def image(self) -> Image.Image:
         """Return an image that a PNG holds exactly."""
@@ -57,6 +56,8 @@ class Raster:
                 )
             pixels = pixels.astype(np.uint8 if high < 256 else np.uint16)
         image = Image.fromarray(pixels)
+        if self.clear is not None:
+            image.info["transparency"] = self.clear
         if self.palette is not None:
             image.putpalette(self.palette[:, :3].tobytes())
             if self.palette[:, 3].min() < 255:
@@ -65,7 +66,7 @@ class Raster:
 
 
 def read_raster(
-    source: PictureSource, max_megapixels: float = MAX_MEGAPIXELS, what: str = "The file"
+    source: PictureSource | Encoded, max_megapixels: float = MAX_MEGAPIXELS, what: str = "The file"
 ) -> Raster:
     """Read a path, a file's bytes, a Pillow image or an array. Errors call it `what`."""
     if isinstance(source, np.ndarray):
@@ -73,30 +74,19 @@ def read_raster(
     if isinstance(source, Image.Image):
         check_size(*source.size, max_megapixels)
         return _of_image(source)
-    if not isinstance(source, bytes | str | os.PathLike):
-        raise InputError(
-            f"{what} is a {type(source).__name__}. Expected a path, a file's bytes, a Pillow "
-            "image or a NumPy array.",
-            "invalid_array",
-        )
-    with open_image(source, max_megapixels, what) as image:
-        layout = image.tile[0].args if image.format == "PNG" else None
-        raster = _of_image(image)
-    if not isinstance(layout, str) or layout not in _OTHER_BYTES:
-        return raster
-    with open_image(source, max_megapixels, what) as image:
-        image.tile = [tile._replace(args=_OTHER_BYTES[layout]) for tile in image.tile]
-        low = np.asarray(upright(image))
-    return _with_low_bytes(raster, low[..., [1, 1, 1]] if layout == "LA;16B" else low[..., :3])
+    file = Encoded.of(source, what)
+    if deep := read_deep(file, max_megapixels):
+        return Raster(_of_deep(deep.samples))
+    with open_image(file, max_megapixels) as image:
+        return _of_image(image)
 
 
 def _of_image(image: Image.Image) -> Raster:
     lossy, image = image.format in ("JPEG", "MPO"), upright(image)
     if image.mode == "P":
-        entries = Image.fromarray(np.arange(256, dtype=np.uint8)[None])
-        rgba = bytes(image.getpalette("RGBA") or ())
-        entries.putpalette(rgba + b"\0\0\0\xff" * (256 - len(rgba) // 4), "RGBA")
-        palette = np.array(entries.convert("RGBA"))[0]
+        entries = np.reshape(image.getpalette("RGBA") or [], (-1, 4))
+        palette = np.tile(np.array([0, 0, 0, 255], np.uint8), (256, 1))
+        palette[: len(entries)] = entries
         if isinstance(clear := image.info.get("transparency"), bytes):
             palette[: len(clear), 3] = list(clear[:256])
         elif isinstance(clear, int) and 0 <= clear < 256:
@@ -108,18 +98,25 @@ def _of_image(image: Image.Image) -> Raster:
         return Raster(np.asarray(image).view(np.uint8) > 0)
     if image.mode not in _KEPT_MODES:
         image = image.convert("RGBA" if image.has_transparency_data else "RGB")
-    return Raster(np.asarray(image), lossy=lossy)
+    return Raster(
+        np.asarray(image),
+        lossy=lossy,
+        clear=image.info.get("transparency") if image.mode in ("L", "RGB") else None,
+    )
 
 
-def _with_low_bytes(raster: Raster, low: NDArray[np.uint8]) -> Raster:
-    """Grey in 16 bits is a map of ids. Colours, and whatever has a clear part, keep 8 bits."""
-    high, alpha = raster.channels()
-    opaque = alpha is None or alpha.min() == alpha.max()
-    if opaque and (high == high[..., :1]).all() and (low == low[..., :1]).all():
-        return Raster(high[..., 0].astype(np.uint16) << 8 | low[..., 0])
-    if high.any():
-        return raster
-    return Raster(low if alpha is None else np.dstack([low, alpha]))  # 8-bit values, not scaled
+def _of_deep(samples: NDArray[Any]) -> NDArray[Any]:
+    """Grey keeps its depth, as a map of ids. Colours and clear parts are kept in 8 bits."""
+    has_alpha = samples.shape[2] in (2, 4)
+    colors = samples[..., :-1] if has_alpha else samples
+    if not (has_alpha and np.ptp(samples[..., -1])) and (colors == colors[..., :1]).all():
+        return colors[..., 0]
+    narrow = to_8_bits(samples)
+    if samples.dtype.kind != "f" and colors.min() >= 0 and colors.max() < 256:
+        narrow[..., : colors.shape[2]] = colors
+    elif samples.dtype == np.uint16:
+        narrow[..., : colors.shape[2]] = colors >> 8
+    return narrow
 
 
 def _checked(array: NDArray[Any], max_megapixels: float, what: str) -> NDArray[Any]:

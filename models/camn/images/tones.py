@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 _SAMPLE = 200_000
 _NEAR = 0.2
@@ -48,8 +49,7 @@ def is_flat(ids: NDArray[np.integer], seen: NDArray[np.bool_], counts: NDArray[n
 def two_tones(colors: NDArray[Any], seen: NDArray[np.bool_]) -> Tones:
     """Threshold (height, width, channels) colours halfway between their two main tones."""
     colors = np.nan_to_num(colors) if colors.dtype.kind == "f" else colors
-    sample = colors[sample_of(seen)].astype(np.float64)
-    channel = colors[..., sample.var(0).argmax()]
+    channel = _telling_channel(colors, seen)
     values = channel[seen]
     low, high = float(values.min()), float(values.max())
     if low == high:
@@ -69,9 +69,12 @@ def two_tones(colors: NDArray[Any], seen: NDArray[np.bool_]) -> Tones:
     for part, other in ((upper, ~upper), (~upper, upper)):
         away = seen & part & ~_dilated(_dilated(other & seen))
         if np.count_nonzero(away) > np.count_nonzero(seen & part) / 10:  # not just strokes
-            inside = colors[sample_of(away)].astype(np.float64)
-            gaps = np.abs(inside - np.median(inside, 0)).max(1)
-            if np.quantile(gaps, 0.98) > _NEAR * contrast or np.median(gaps) > 0.05 * contrast:
+            some = sample_of(away)
+            gaps, hues = _gaps(channel[some][:, None]), _gaps(colors[some])
+            if (
+                max(np.quantile(gaps, 0.98) / _NEAR, np.median(gaps) / 0.06, np.median(hues) / 0.15)
+                > contrast
+            ):
                 return Tones(upper, clean=False)
     return Tones(upper, clean=True)
 
@@ -81,6 +84,22 @@ def sample_of(mask: NDArray[np.bool_]) -> tuple[NDArray[np.intp], NDArray[np.int
     step = np.count_nonzero(mask) // _SAMPLE | 1
     places = np.flatnonzero(mask.ravel()[::step]) * step
     return np.divmod(places if places.size else np.flatnonzero(mask)[::step], mask.shape[1])
+
+
+def _telling_channel(colors: NDArray[Any], seen: NDArray[np.bool_]) -> NDArray[Any]:
+    """The brightness, which a JPEG keeps sharpest, unless the tones differ mostly in hue."""
+    if colors.shape[2] == 1:
+        return colors[..., 0]
+    brightness, some = np.asarray(Image.fromarray(colors).convert("L")), sample_of(seen)
+    spreads = colors[some].std(0)
+    return (
+        brightness if brightness[some].std() >= spreads.max() / 3 else colors[..., spreads.argmax()]
+    )
+
+
+def _gaps(colors: NDArray[Any]) -> NDArray[np.float64]:
+    """How far each of (pixels, channels) colours is from their median."""
+    return np.asarray(np.abs(colors - np.median(colors, 0).astype(np.float64)).max(1))
 
 
 def _median(counts: NDArray[np.intp]) -> int:
