@@ -4,7 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.redis_server import RedisServer
 from camn import Segmenter
+from camn.crf.store import IndexStore
 from camn.datasets import Dataset
 from camn.runtime.store import ModelStore
 from camn.training.export import export
@@ -31,11 +33,39 @@ def shared_data():
 
 
 @pytest.fixture(scope="session")
-def real_home(tmp_path_factory):
+def with_default_index(tmp_path_factory):
+    """Give a CAMN_HOME the `default` index, which is generated once for all of them."""
+    first = tmp_path_factory.mktemp("default-index")
+    IndexStore(first).open("default")
+    (generated,) = first.glob("built-in/*.index")
+
+    def link(home):
+        (home / "built-in").mkdir(exist_ok=True)
+        (home / "built-in" / generated.name).symlink_to(generated)
+        return home
+
+    return link
+
+
+@pytest.fixture(scope="session")
+def default_index(with_default_index, tmp_path_factory):
+    return IndexStore(with_default_index(tmp_path_factory.mktemp("home"))).open("default")
+
+
+@pytest.fixture
+def redis():
+    if not shutil.which("redis-server"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs redis-server")
+    with RedisServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def real_home(with_default_index, tmp_path_factory):
     """A CAMN_HOME with the shipped model, assembled from the real hub."""
     home = tmp_path_factory.mktemp("real-home")
     ModelStore(home).open("siftflow")
-    return home
+    return with_default_index(home)
 
 
 @pytest.fixture(scope="session")
@@ -49,19 +79,19 @@ def checkpoint(dataset, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def tiny_home(dataset, checkpoint, tmp_path_factory):
+def tiny_home(dataset, checkpoint, with_default_index, tmp_path_factory):
     """A CAMN_HOME with two trained models: `tiny`, and `plain`, which has no episodes."""
     home = tiny.make_home(tmp_path_factory.mktemp("home"))
     export(checkpoint, "tiny", home)
     plain = tiny.RECIPE.model_copy(update={"episodes": 0})
     export(train(dataset, "plain", plain, home), "plain", home)
-    return home
+    return with_default_index(home)
 
 
 @pytest.fixture
 def home(tiny_home, tmp_path):
     """A copy of `tiny_home` that a test may change."""
-    return shutil.copytree(tiny_home, tmp_path / "home")
+    return shutil.copytree(tiny_home, tmp_path / "home", symlinks=True)
 
 
 @pytest.fixture

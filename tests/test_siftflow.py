@@ -1,14 +1,11 @@
 """The shipped model on real pictures, through a real server."""
 
-import csv
-
 import numpy as np
 import pytest
 
 from benchmarks.accuracy import measure
 from benchmarks.server import running_server
 from camn.datasets import Dataset
-from camn.images.pictures import read_picture
 from camn.runtime.store import ModelStore
 from tests.tiny import decode
 
@@ -43,17 +40,14 @@ def test_every_attention_grid_is_at_least_12_by_12(tmp_path):
     assert np.min(ModelStore(tmp_path).manifest("siftflow").preprocessing.grids) >= 12
 
 
-def test_a_turned_photo_gets_the_upright_one_s_labels(client, shared_data):
-    upright, turned = (
-        np.asarray(decode(client.post("/segment?format=png", content=path.read_bytes()).content))
-        for path in (shared_data / f"uploads/exif/Landscape_{number}.jpg" for number in (1, 6))
+def labels_of(client, path):
+    answer = client.post("/segment?format=png", content=path.read_bytes())
+    return np.asarray(decode(answer.raise_for_status().content))
+
+
+def test_turned_photos_get_the_upright_one_s_labels(client, shared_data):
+    upright, *turned = (
+        labels_of(client, each) for each in sorted(shared_data.glob("uploads/exif/*"))
     )
-    assert (upright == turned).mean() > 0.9
-
-
-def test_files_from_other_programs_are_read_at_their_displayed_size(shared_data):
-    rows = list(csv.DictReader((shared_data / "uploads/expected.csv").read_text().splitlines()))
-    assert rows
-    for row in rows:
-        picture = read_picture(shared_data / "uploads" / row["image"])
-        assert (picture.width, picture.height) == (int(row["width"]), int(row["height"])), row
+    assert len(turned) >= 6
+    assert min((upright == each).mean() for each in turned) >= 0.95

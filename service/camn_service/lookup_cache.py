@@ -1,8 +1,8 @@
 """The cache behind one /inpaint request's look-ups."""
 
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from time import monotonic
 from typing import Literal
 
 from camn.crf.cache import MemoryCache
@@ -41,8 +41,8 @@ class LookupCache:
 
     @contextmanager
     def _timed(self, link: RedisLink) -> Iterator[None]:
-        start = time.monotonic()
+        start = monotonic()
         yield
-        self._delay_s += max(0, time.monotonic() - start - _PROMPT_S)
+        self._delay_s += max(0, monotonic() - start - _PROMPT_S)
         if self._delay_s > _PATIENCE_S or not link.up:
             self._link = None

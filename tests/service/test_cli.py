@@ -5,8 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import onnxruntime
 import pytest
+from PIL import Image
 
 from camn.runtime.store import ModelStore
 from tests import tiny
@@ -61,6 +63,20 @@ def test_train_survives_a_kill_then_export_and_evaluate_work(dataset, tmp_path):
     assert scores["mean_iou"] > 85
 
 
+def test_index_build_and_inpaint_need_no_server(dataset, tmp_path):
+    status, out, err = run(f"index build {dataset.root}/labels --name scenes", tmp_path)
+    assert (status, "20 pictures" in out, "Indexing" in err) == (0, True, True)
+    truth = tiny.scene(99)[1]
+    Image.fromarray(np.where(np.indices(truth.shape)[1] // 8 == 6, 2, truth)).save(
+        tmp_path / "in.png"
+    )
+    command = (
+        f"inpaint {tmp_path}/in.png --box 48,0,8,64 --index scenes --out {tmp_path}/new/out.png"
+    )
+    assert "Filled 512 pixels" in run(f"{command} --dimensions auto", tmp_path)[1]
+    assert (tiny.decode((tmp_path / "new/out.png").read_bytes()) != truth).sum() <= 8
+
+
 def test_evaluate_prints_class_names_as_text(dataset, tiny_home):
     assert "red <ball>" in run(f"evaluate {dataset.root} --split val", tiny_home)[1]
 
@@ -74,6 +90,10 @@ def test_evaluate_prints_class_names_as_text(dataset, tiny_home):
         ("export absent.pt --name a", {}, "no such file"),
         ("evaluate {data} --split test", {}, "no split 'test'"),
         ("serve --port 0", {"CAMN_MAX_UPLOAD_MB": "lots"}, "CAMN_MAX_UPLOAD_MB is 'lots'"),
+        ("inpaint absent.png --box 1,1,2,2 --out a.png", {}, "Cannot read absent.png"),
+        ("inpaint {data}/images/1.png --box 1,1,2,2 --out a.png", {}, "/segment"),
+        ("inpaint {data}/labels/1.png --box 1,1,2,2 --out a.jpg", {}, "name a .png"),
+        ("index build {data}/images --name a", {}, "images/0.png: The picture looks like a photo"),
         ("serve --port 0", {"CAMN_DEFAULT_MODEL": "absent"}, "no model 'absent'"),
         pytest.param(
             "serve --port 0",

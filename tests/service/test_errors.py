@@ -16,7 +16,7 @@ def assert_error(answer, status, message):
 @pytest.mark.parametrize(
     ("sent", "status", "message"),
     [
-        ({}, 422, "no body"),
+        ({}, 422, "no file"),
         ({"content": b"<html>hello</html>"}, 415, "not a picture"),
         ({"content": PHOTO[:-200]}, 422, "cut short"),
         ({"files": {"image": b""}}, 422, "empty"),

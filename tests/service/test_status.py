@@ -7,7 +7,7 @@ from tests.tiny import CLASSES, encode, scene
 
 def test_models_lists_built_in_ones_before_their_first_use(client, tiny_home):
     models = {each["name"]: each for each in client.get("/models").json()["models"]}
-    assert not (tiny_home / "built-in").exists()
+    assert not (tiny_home / "built-in/siftflow").exists()
     assert (len(models["siftflow"]["classes"]), models["siftflow"]["built_in"]) == (33, True)
     assert [each["name"] for each in models["tiny"]["classes"]] == CLASSES
     assert (models["tiny"]["episodes"], models["plain"]["episodes"]) == (3, 0)

@@ -18,16 +18,16 @@ from camn.crf.index import GRID, ShapeIndex
 from camn.crf.matching import MATCH, best_matches, cells_of
 from camn.crf.window import Window
 
-_FADE = 3.0
+_FADE = 2.5
 """Cells from the hole over which a cell's say in the matching falls by 1/e."""
 _OBSERVED = 4.0
 """Cells from the hole within which the Gaussian is conditioned."""
 _MAX_OBSERVED = 448
-_THIN, _THIN_RATIO = 8, 7
+_THIN, _THIN_RATIO = 8, 9
 """A piece this shallow, in pixels and against its window, needs only a quick search."""
 _TEMPERATURE = 0.3
 """A match that costs this share more than the best one counts 1/e as much."""
-_SMOOTH_VARIANCE, _SMOOTH_LENGTH, _NOISE = 0.08, 4.0, 0.012
+_SMOOTH_VARIANCE, _SMOOTH_LENGTH, _NOISE = 0.1, 4.0, 0.015
 _SEAM = 1.5
 """Pixels over which what the grid cannot resolve is carried from the rim into the hole."""
 

@@ -94,6 +94,7 @@ def open_image(
     try:
         with Image.open(io.BytesIO(file.data), formats=FORMATS) as image:
             check_size(*image.size, max_megapixels)
+            _scale_clear_grey(image)
             yield image
     except CamnError:
         raise
@@ -150,6 +151,14 @@ def check_size(width: int, height: int, max_megapixels: float) -> None:
             "Scale it down, or cut it into parts.",
             "too_many_pixels",
         )
+
+
+def _scale_clear_grey(image: ImageFile.ImageFile) -> None:
+    """Pillow scales a PNG's 2-bit and 4-bit greys to 8 bits, but not the one that is clear."""
+    if image.format == "PNG" and "transparency" in image.info:
+        white = {"L;2": 3, "L;4": 15}.get(str(image.tile[0].args))
+        if white and image.info["transparency"] <= white:
+            image.info["transparency"] *= 255 // white
 
 
 def _format_by_signature(data: bytes) -> str | None:

@@ -61,22 +61,30 @@ def two_tones(colors: NDArray[Any], seen: NDArray[np.bool_]) -> Tones:
         cut = (dark + light + 1) // 2
     upper = channel >= edges[cut]
     contrast = levels[light] - levels[dark]
-    near = counts * (
-        np.minimum(abs(levels - levels[dark]), abs(levels - levels[light])) <= _NEAR * contrast
+    off = np.minimum(abs(levels - levels[dark]), abs(levels - levels[light]))
+    parts = seen & upper, seen & ~upper
+    clean = counts[off <= _NEAR * contrast].sum() >= 0.7 * counts.sum() and all(
+        _has_one_tone(colors, channel, part, other, contrast)
+        for part, other in (parts, parts[::-1])
     )
-    if near.sum() < 0.7 * counts.sum():
-        return Tones(upper, clean=False)
-    for part, other in ((upper, ~upper), (~upper, upper)):
-        away = seen & part & ~_dilated(_dilated(other & seen))
-        if np.count_nonzero(away) > np.count_nonzero(seen & part) / 10:  # not just strokes
-            some = sample_of(away)
-            gaps, hues = _gaps(channel[some][:, None]), _gaps(colors[some])
-            if (
-                max(np.quantile(gaps, 0.98) / _NEAR, np.median(gaps) / 0.06, np.median(hues) / 0.15)
-                > contrast
-            ):
-                return Tones(upper, clean=False)
-    return Tones(upper, clean=True)
+    return Tones(upper, bool(clean))
+
+
+def _has_one_tone(
+    colors: NDArray[Any],
+    channel: NDArray[Any],
+    part: NDArray[np.bool_],
+    other: NDArray[np.bool_],
+    contrast: float,
+) -> bool:
+    """Judge a side of the threshold away from its outline, where a JPEG rings and bleeds."""
+    near = _dilated(_dilated(other))
+    away, far = part & ~near, part & ~_dilated(_dilated(near))
+    if np.count_nonzero(away) > np.count_nonzero(part) / 10:  # more than thin strokes
+        gaps = _gaps(channel[sample_of(away)][:, None])
+        if np.quantile(gaps, 0.98) > _NEAR * contrast or np.median(gaps) > 0.06 * contrast:
+            return False
+    return not far.any() or np.quantile(_gaps(colors[sample_of(far)]), 0.998) <= 0.35 * contrast
 
 
 def sample_of(mask: NDArray[np.bool_]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

@@ -1,0 +1,17 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from camn.crf.matching import best_matches, cells_of
+from tests.shapes import box, index_of
+
+BLOBS = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(120, 120)), 4) > 0
+
+
+@pytest.mark.parametrize("turn", [np.asarray, np.fliplr, np.invert, lambda cells: ~cells[:, ::-1]])
+def test_a_training_window_is_found_by_its_rim_however_it_faces(turn):
+    window, hole = turn(BLOBS[41:73, 50:82] * np.uint8(255)), box((32, 32), 4, 8, 18, 16)
+    index = index_of(BLOBS)
+    matches = best_matches(index, window * ~hole, ~hole * np.uint8(255), quick=False)
+    assert matches["cost"][0] == 0 < matches["cost"][1]
+    np.testing.assert_array_equal(cells_of(index, matches)[0], window / 255)
