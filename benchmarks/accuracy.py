@@ -32,12 +32,12 @@ class Measures:
     """What flat attention would give for `on_own_class`."""
 
 
-def measure(client: httpx2.Client, dataset: Dataset, split: str) -> Measures:
+def measure(client: httpx2.Client, dataset: Dataset, split: str, every: int = 1) -> Measures:
     models = client.get("/models").json()["models"]
     last = next(model["episodes"] for model in models if model["default"])
     confusions = {number: ConfusionMatrix(dataset.classes) for number in range(1, last + 1)}
     apart, moved, focused, flat = [], [], [], []
-    for sample in ConsoleReporter().track(dataset.split(split), f"Posting {split}"):
+    for sample in ConsoleReporter().track(dataset.split(split)[::every], f"Posting {split}"):
         _, truth = dataset.read(sample)
         answer = client.post("/segment?format=png", content=sample.picture_path.read_bytes())
         confusions[last].add(truth, _labels(answer))

@@ -11,7 +11,9 @@ FAULTS = {
     r"lists '1'.* 0 pictures": lambda root: (root / "images/1.png").unlink(),
     r"1\.png is 5x4.*96x64": lambda root: Image.new("L", (5, 4)).save(root / "labels/1.png"),
     r"1\.png has the id 7": lambda root: Image.new("L", (96, 64), 7).save(root / "labels/1.png"),
-    r"1\.png.*mode RGB": lambda root: Image.new("RGB", (96, 64)).save(root / "labels/1.png"),
+    r"1\.png has colours": lambda root: Image.new("RGB", (96, 64), "red").save(
+        root / "labels/1.png"
+    ),
     r"1\.png is not a picture": lambda root: (root / "images/1.png").write_text("words"),
     r"Line 2 .* is blank": lambda root: (root / "classes.txt").write_text("a\n\nb\nc"),
     r"'a' 2 times": lambda root: (root / "classes.txt").write_text("a\nb\na"),

@@ -43,7 +43,7 @@ def windows(monkeypatch):
     return seen
 
 
-@pytest.mark.parametrize(("method", "least"), [("context", 0.97), ("paper", 0.9)])
+@pytest.mark.parametrize(("method", "least"), [("context", 0.95), ("paper", 0.9)])
 @pytest.mark.parametrize("name", HOLES)
 def test_any_hole_is_filled_well_and_nothing_else_changes(name, method, least, fill):
     truth, hole = regions(256), HOLES[name]

@@ -6,6 +6,7 @@ import pytest
 from benchmarks.accuracy import measure
 from benchmarks.server import running_server
 from camn.datasets import Dataset
+from camn.metrics import ConfusionMatrix
 from camn.runtime.store import ModelStore
 from tests.tiny import decode
 
@@ -18,12 +19,16 @@ def client(shared_data, real_home):
 
 @pytest.fixture(scope="module")
 def measures(client, shared_data):
-    return measure(client, Dataset(shared_data / "siftflow"), "test")
+    return measure(client, Dataset(shared_data / "siftflow"), "test", every=8)
 
 
-def test_scores_on_the_test_split(measures):
-    assert measures.scores[3].pixel_accuracy >= 88.5
-    assert measures.scores[3].mean_iou >= 49
+def test_scores_on_the_test_split(client, shared_data):
+    dataset = Dataset(shared_data / "siftflow")
+    confusion = ConfusionMatrix(dataset.classes)
+    for sample in dataset.split("test"):
+        confusion.add(dataset.read(sample)[1], labels_of(client, sample.picture_path))
+    assert confusion.scores().pixel_accuracy >= 88.5
+    assert confusion.scores().mean_iou >= 49
 
 
 def test_one_episode_is_usable_too(measures):

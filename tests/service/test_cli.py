@@ -74,7 +74,7 @@ def test_index_build_and_inpaint_need_no_server(dataset, tmp_path):
         f"inpaint {tmp_path}/in.png --box 48,0,8,64 --index scenes --out {tmp_path}/new/out.png"
     )
     assert "Filled 512 pixels" in run(f"{command} --dimensions auto", tmp_path)[1]
-    assert (tiny.decode((tmp_path / "new/out.png").read_bytes()) != truth).sum() <= 8
+    assert (truth != tiny.decode((tmp_path / "new/out.png").read_bytes())).sum() <= 8
 
 
 def test_evaluate_prints_class_names_as_text(dataset, tiny_home):

@@ -1,6 +1,7 @@
 """Requests generated from the OpenAPI schema, right and wrong, sent to a server on loopback."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -25,8 +26,12 @@ CHECKS = [
 
 
 @pytest.fixture(scope="module")
-def server(tiny_home):
-    with running_server({"CAMN_HOME": str(tiny_home), "CAMN_DEFAULT_MODEL": "tiny"}) as server:
+def server(tiny_home, tmp_path_factory):
+    """The schema's example names `siftflow`. Here that is a tiny model, so nothing is fetched."""
+    home = shutil.copytree(tiny_home, tmp_path_factory.mktemp("schema") / "home", symlinks=True)
+    shutil.copytree(home / "models/tiny", home / "models/siftflow")
+    variables = {"CAMN_HOME": str(home), "HF_HUB_OFFLINE": "1"}
+    with running_server(variables) as server:
         yield server
 
 
@@ -42,7 +47,6 @@ def test_no_request_causes_a_500_or_an_undescribed_answer(server, tmp_path):
     env = os.environ | {"NO_PROXY": "127.0.0.1"}
     done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
-    print(done.stdout)
     assert "Traceback" not in server.log.read_text()
 
 

@@ -47,4 +47,4 @@ def test_openapi_types_every_answer_and_gives_examples(client):
                 assert model.endswith("ErrorBody") == (status != "200")
     for model in schema["components"]["schemas"].values():
         for name, field in model["properties"].items():
-            assert "examples" in field or "$ref" in field["items"], name
+            assert "examples" in field or "$ref" in field.get("items", field), name

@@ -1,4 +1,4 @@
-"""The shapes of the `default` index: blobs, figures with limbs, polygons, skylines and strokes."""
+"""The shapes of the `default` index: figures with limbs, blobs, polygons, strokes and others."""
 
 from collections.abc import Iterator
 
@@ -16,7 +16,8 @@ _SIDE = 192
 
 def generated_shapes(count: int = COUNT, seed: int = 0) -> Iterator[NDArray[np.bool_]]:
     random = np.random.default_rng(seed)
-    kinds = (_figure, _blobs, _figure, _polygons, _figure, _skyline, _strokes, _horizon)
+    common = (_figure, _blobs, _figure, _polygons, _figure, _skyline, _strokes, _horizon) * 2
+    kinds = (*common, _rules)
     for number in range(count):
         yield kinds[number % len(kinds)](random)
 
@@ -122,3 +123,15 @@ def _horizon(random: Generator) -> NDArray[np.bool_]:
         line = zip(xs, level + heights - heights.mean(), strict=True)
         draw.polygon([*line, (_SIDE, _SIDE), (0, _SIDE)], 1 - number % 2)
     return np.asarray(image)
+
+
+def _rules(random: Generator) -> NDArray[np.bool_]:
+    """Straight lines from edge to edge: single, as stripes, or crossing."""
+    rows, cols = np.indices((_SIDE, _SIDE))
+    shape = np.zeros((_SIDE, _SIDE), bool)
+    for _ in range(random.choice([1, 1, 2])):
+        angle = random.choice([0, np.pi / 2, *random.uniform(0, np.pi, 3)])
+        period = np.exp(random.uniform(3, 5))
+        across = (rows * np.cos(angle) + cols * np.sin(angle) + random.uniform(0, period)) % period
+        shape |= across < random.uniform(3, min(period / 2, 14))
+    return shape
