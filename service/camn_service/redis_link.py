@@ -5,6 +5,7 @@ import logging
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from operator import call
 from typing import Any
 
 import redis
@@ -77,15 +78,13 @@ class RedisLink:
     def _call(self, command: Callable[[], Any]) -> Any:
         if not self.up or self._closed.is_set():
             return None
-        future = self._calls.submit(command)
-        try:
-            return future.result(_TIMEOUT_S)
+        try:  # the iterator of `map` also cancels a command that has not started in time
+            return next(self._calls.map(call, [command], timeout=_TIMEOUT_S))
         except redis.ResponseError as error:  # it is alive, but full or read-only
             if self._refusal != (kind := type(error).__name__):
                 self._refusal = kind
                 _log.warning("Redis refuses commands (%s), so less is cached and shared.", kind)
         except Exception as error:  # whatever answers at that address, a request must not fail
-            future.cancel()
             if self._down.acquire(blocking=False):
                 _log.warning("Redis does not answer (%r). This process's memory serves.", error)
                 threading.Thread(target=self._probe, name="redis-probe", daemon=True).start()

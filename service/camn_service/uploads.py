@@ -1,11 +1,13 @@
 """Receive files, as multipart fields or as the raw body, within the upload limit."""
 
+import re
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from tempfile import SpooledTemporaryFile
 from typing import BinaryIO, cast
 
 from fastapi import Request
+from python_multipart.multipart import parse_options_header
 from starlette.datastructures import FormData, Headers, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
@@ -13,6 +15,9 @@ from camn.errors import InputError, TooLargeError
 
 _FIELDS = ("image", "file")
 _HOW = "Send one picture as the multipart file `image` (curl -F image=@photo.jpg) or as the body."
+_FIRST_BOUNDARY = re.compile(rb'[\r\n]{0,4}--([^\r\n"\\]{1,250}?)(--\s*$|\r\n)')
+"""No picture starts so. The bytes, not Content-Type, tell a form from a raw body."""
+_PEEKED, _LONGEST_TEXT = 260, 4096
 _BINARY = {"type": "string", "format": "binary"}
 
 REQUEST_BODY = {
@@ -41,11 +46,21 @@ INPAINT_BODY = {
 
 
 class _WholeFormParser(MultiPartParser):
-    """Starlette's parser drops a last part that has no closing boundary, and leaves it open."""
+    """Starlette's parser drops a last part that has no closing boundary, and leaves it open.
 
-    def __init__(self, headers: Headers, chunks: AsyncIterator[bytes]) -> None:
-        super().__init__(headers, self._to_the_end(chunks))
+    It also decodes a part that has no file name as text. Here every part is a file.
+    """
+
+    def __init__(self, boundary: bytes, chunks: AsyncIterator[bytes]) -> None:
+        content_type = b'multipart/form-data; boundary="%b"' % boundary
+        super().__init__(Headers(raw=[(b"content-type", content_type)]), self._to_the_end(chunks))
         self._ended = False
+
+    def on_headers_finished(self) -> None:
+        part = self._current_part
+        if b"filename" not in parse_options_header(part.content_disposition)[1]:
+            part.content_disposition = (part.content_disposition or b"") + b'; filename=""'
+        super().on_headers_finished()
 
     def on_end(self) -> None:
         self._ended = True
@@ -74,10 +89,10 @@ async def receive_files(
 
     Over 1 MiB a file waits on disk, and goes with the block. `how` ends every error's message.
     """
-    chunks = _within_limit(request, max_mb)
-    if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+    start, chunks = await _peek(_within_limit(request, max_mb))
+    if boundary := _FIRST_BOUNDARY.match(start):
         try:
-            form = await _WholeFormParser(request.headers, chunks).parse()
+            form = await _WholeFormParser(boundary[1], chunks).parse()
         except MultiPartException as error:
             raise InputError(
                 f"The multipart body cannot be read: {error.message} {how}", "invalid_multipart"
@@ -93,6 +108,22 @@ async def receive_files(
                 await upload.write(chunk)
             await upload.seek(0)
             yield {"image": upload.file} if upload.size else {}
+
+
+async def _peek(chunks: AsyncIterator[bytes]) -> tuple[bytes, AsyncIterator[bytes]]:
+    """Return the body's first bytes, and the whole body."""
+    start = b""
+    async for chunk in chunks:
+        start += chunk
+        if len(start) >= _PEEKED:
+            break
+
+    async def whole() -> AsyncIterator[bytes]:
+        yield start
+        async for chunk in chunks:
+            yield chunk
+
+    return start, whole()
 
 
 async def _within_limit(request: Request, max_mb: float) -> AsyncGenerator[bytes]:
@@ -121,9 +152,21 @@ def _by_field(form: FormData, others: Sequence[str], how: str) -> dict[str, Bina
                 f"Unexpected form field {name!r}. Options go in the query string. {how}",
                 "unexpected_field",
             )
-        if isinstance(value, str):
+        if isinstance(value, str) or _is_text(value):
             raise InputError(f"The field {name!r} is text, not a file. {how}", "missing_picture")
         if field in files:
             raise InputError(f"The form has 2 files as `{field}`. {how}", "unexpected_field")
         files[field] = value.file
     return files
+
+
+def _is_text(part: UploadFile) -> bool:
+    """Whether a part is a short text with no file name: a path, as from curl without its @."""
+    if part.filename or not 0 < (part.size or 0) <= _LONGEST_TEXT:
+        return False
+    data = part.file.read()
+    part.file.seek(0)
+    try:
+        return data.decode().isprintable()
+    except UnicodeDecodeError:
+        return False

@@ -136,6 +136,20 @@ def test_a_silhouette_s_hidden_colours_and_soft_edge_are_left_as_they_are():
     assert ((result.labels[..., 3] > 127) != SHAPE).sum() <= 12
 
 
+def test_a_scattered_hole_and_paint_that_bleeds_do_not_change_the_kind():
+    scattered = np.random.default_rng(0).random((96, 96)) < 0.5
+    assert fill(np.where(scattered, HIDDEN[..., 0], regions(96)), scattered).kind == "labels"
+    painted = np.where(HOLE[..., None], np.uint8([255, 0, 0]), as_rgb(GREY))
+    assert fill(saved(painted, kind="JPEG", quality=50), HOLE).kind == "shape"
+
+
+@pytest.mark.parametrize("extreme", [np.nan, np.inf, -1.7e308, 5e-324])
+def test_extreme_floats_in_the_hole_are_ignored_like_any_paint(extreme):
+    for shape in (SHAPE * 1.0, SOFT / 255):
+        expected = fill(shape, HOLE).labels
+        np.testing.assert_array_equal(fill(np.where(HOLE, extreme, shape), HOLE).labels, expected)
+
+
 def test_small_thin_and_near_black_labels_are_not_taken_for_noise():
     labels = GREY.copy()
     labels[3, :], labels[:, 5], labels[90, 90] = 1, 2, 254

@@ -24,7 +24,8 @@ def assert_error(answer, status, message):
         ({"files": {"image": PHOTO, "file": PHOTO}}, 422, "2 files"),
         ({"files": {"image": (None, "photo.jpg")}}, 422, "text, not a file"),
         ({"files": {"image": PHOTO}, "data": {"format": "png"}}, 422, "query string"),
-        ({"content": PHOTO, "headers": MULTIPART}, 422, "multipart body"),
+        ({"content": b"--b\r\n\xff\r\n", "headers": MULTIPART}, 422, "multipart body"),
+        ({"content": b"--b--\r\n", "headers": MULTIPART}, 422, "no file"),
         ({"content": UNENDED, "headers": MULTIPART}, 422, "cut short"),
     ],
 )

@@ -112,9 +112,21 @@ def test_a_replaced_model_is_served_and_disowns_old_results(make_client, home, h
     [
         {"files": {"file": ("notes.txt", PHOTO, "text/plain")}},
         {"content": PHOTO, "headers": {"Content-Type": "application/x-www-form-urlencoded"}},
+        {"content": PHOTO, "headers": {"Content-Type": "multipart/form-data"}},
+        {"files": {"image": PHOTO}, "headers": {"Content-Type": "multipart/form-data"}},
+        {"files": {"image": PHOTO}, "headers": {"Content-Type": "image/jpeg"}},
+        {"files": {"image": (None, PHOTO + bytes(2**21))}},
         {"content": encode(PICTURE.resize((900, 600), Image.Resampling.NEAREST), "BMP")},
     ],
-    ids=["wrong name", "curl's default type", "spooled to disk"],
+    ids=[
+        "wrong name",
+        "curl's default type",
+        "raw, called a form",
+        "a form with no boundary",
+        "a form called a JPEG",
+        "no name",
+        "spooled to disk",
+    ],
 )
 def test_the_bytes_decide_the_format(sent, client):
     assert len(client.post("/segment", **sent).json()["classes"]) == 3

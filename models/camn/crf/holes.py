@@ -15,13 +15,13 @@ from scipy import ndimage
 
 from camn.crf.canvas import BLOCK, Box, Canvas, bounds, reduce_blocks
 from camn.crf.index import GRID
-from camn.crf.window import RIM, UNKNOWN, Window
+from camn.crf.window import MAX_LABELS, RIM, UNKNOWN, Window
 from camn.errors import InputError, TooLargeError
 
 Model = Callable[[Window], NDArray[np.float32]]
 
 MAX_CROSSINGS = 2000
-"""Tiles that hold both the hole's edge and an edge between labels. A fill's time follows these."""
+"""Each label beyond the first in a tile on the hole's edge is one. A fill's time follows them."""
 
 _PIECE = 48
 """The longest side of what one CRF labels. It bounds the exact kernel, which is quadratic."""
@@ -157,19 +157,20 @@ class _Filler:
 
 
 def _check_crossings(canvas: Canvas) -> None:
-    if math.prod(-(-side // _TILE) for side in canvas.free.shape) <= MAX_CROSSINGS:
+    if math.prod(-(-side // _TILE) for side in canvas.free.shape) * MAX_LABELS <= MAX_CROSSINGS:
         return
     highest = reduce_blocks(canvas.labels, np.maximum, _TILE)
     lowest = reduce_blocks(canvas.labels.view(np.uint32), np.minimum, _TILE)  # UNKNOWN is largest
-    crossings = np.count_nonzero(
-        reduce_blocks(canvas.free, np.logical_or, _TILE) & (lowest < highest)
-    )
-    if crossings > MAX_CROSSINGS:
-        raise TooLargeError(
-            f"The hole's edge meets an edge between labels in {crossings:,} squares of {_TILE} px, "
-            f"over the limit of {MAX_CROSSINGS:,}. Fill it in parts, or scale the picture down.",
-            "hole_too_intricate",
-        )
+    mixed, crossings = reduce_blocks(canvas.free, np.logical_or, _TILE) & (lowest < highest), 0
+    for top, left in np.argwhere(mixed) * _TILE:
+        tile = canvas.labels[top : top + _TILE, left : left + _TILE]
+        crossings += min(len(np.unique(tile[tile != UNKNOWN])), MAX_LABELS) - 1
+        if crossings > MAX_CROSSINGS:
+            raise TooLargeError(
+                f"The hole's edge meets edges between labels in more places than the limit of "
+                f"{MAX_CROSSINGS:,}. Fill it in parts, or scale the picture down.",
+                "hole_too_intricate",
+            )
 
 
 def _grown(box: Box, before: int, after: int) -> Box:

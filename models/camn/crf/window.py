@@ -10,8 +10,9 @@ from scipy import ndimage
 UNKNOWN = -1
 RIM = 6
 """Known pixels this near to the piece are nodes of the CRF, and its landmarks."""
+MAX_LABELS = 16
+"""Of the labels that touch a piece, the commonest that compete for it."""
 
-_MAX_LABELS = 16
 _TOUCHING = 2
 
 
@@ -36,7 +37,7 @@ class Window:
         beside_unknown = ndimage.maximum_filter(~known, 3) & (distance <= 2 * RIM)
         touching = labels[known & (beside_unknown | (distance <= _TOUCHING))]
         found, counts = np.unique(touching, return_counts=True)
-        commonest = np.argsort(-counts, kind="stable")[:_MAX_LABELS]
+        commonest = np.argsort(-counts, kind="stable")[:MAX_LABELS]
         return cls(labels, free, distance, np.sort(found[commonest]))
 
     @property

@@ -14,8 +14,7 @@ from camn.images.rasters import Raster
 
 Kind = Literal["auto", "shape", "labels"]
 
-IGNORE_PATTERN = r"^(-?[0-9]{1,9}|none|#[0-9a-fA-F]{6})$"
-
+_IGNORE = re.compile(r"-?[0-9]{1,15}|none|#[0-9a-fA-F]{6}")
 _MAX_LABELS = 2**16
 _CLEAR = 2**24
 """The key of every clear pixel, whatever colour it hides. It is above all colours."""
@@ -43,7 +42,7 @@ class Regions:
 
     def ignored(self, ignore: int | str | None) -> list[int]:
         """The ids that `ignore` names: an id, a `#rrggbb` colour, `none`, or the default."""
-        if ignore is not None and not re.match(IGNORE_PATTERN, str(ignore)):
+        if ignore is not None and not _IGNORE.fullmatch(str(ignore)):
             raise InputError(
                 f"ignore is {ignore!r}. Expected a label, a colour as #rrggbb, or none.",
                 "invalid_option",
@@ -52,14 +51,11 @@ class Regions:
             return []
         own = self.raster.with_pixels(self.values[self.present][None])
         colors = own.channels()[0][0]
+        ids = own.pixels[0, :, None] if own.pixels.ndim == 2 else colors
         if isinstance(ignore, str) and ignore.startswith("#"):
             named = (colors == list(bytes.fromhex(ignore[1:]))).all(1)
-        elif own.pixels.ndim == 2:
-            named = own.pixels[0].astype(np.float64) == int(
-                UNLABELLED if ignore is None else ignore
-            )
-        elif (colors == colors[:, :1]).all():
-            named = colors[:, 0].astype(int) == int(UNLABELLED if ignore is None else ignore)
+        elif np.array_equal(ids.min(1), ids.max(1), equal_nan=True):
+            named = ids[:, 0].astype(np.float64) == int(UNLABELLED if ignore is None else ignore)
         elif ignore is None:
             return []
         else:
@@ -94,7 +90,7 @@ def find_regions(raster: Raster, seen: NDArray[np.bool_], kind: Kind = "auto") -
             raise _photograph("its opaque part has neither one tone nor flat regions")
         colors = alpha[..., None]
     found = tones.two_tones(colors, seen)
-    if kind == "auto" and not found.clean and np.ptp(colors[tones.sample_of(seen)], axis=0).any():
+    if kind == "auto" and not found.clean:
         what = "it is a JPEG, and has more than two tones"
         raise _photograph(what if raster.lossy else "it has neither two tones nor flat regions")
     return _thresholded(raster, seen, found.upper)
@@ -102,22 +98,22 @@ def find_regions(raster: Raster, seen: NDArray[np.bool_], kind: Kind = "auto") -
 
 def _thresholded(raster: Raster, seen: NDArray[np.bool_], upper: NDArray[np.bool_]) -> Regions:
     values = np.zeros((2, *raster.pixels.shape[2:]), raster.pixels.dtype)
-    present = []
+    present, brightest = [], raster.pixels[seen].max()
     for tone, part in enumerate((seen & ~upper, seen & upper)):
         if part.any():
             present.append(tone)
-            values[tone] = _typical(raster.pixels[tones.sample_of(part)], raster)
+            values[tone] = _typical(raster.pixels[tones.sample_of(part)], raster, brightest)
     ids = upper.view(np.uint8)
     return Regions("shape", ids, np.array(present), values, raster.with_pixels(values[ids]))
 
 
-def _typical(pixels: NDArray[Any], raster: Raster) -> NDArray[Any]:
+def _typical(pixels: NDArray[Any], raster: Raster, brightest: float) -> NDArray[Any]:
     """A tone's value. Nearly black or white is taken to be black or white that noise has moved."""
     if raster.palette is not None:
         return np.asarray(np.bincount(pixels).argmax())
     middle = np.quantile(np.nan_to_num(pixels), 0.5, axis=0, method="lower")
     full = 1 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max
-    if pixels.dtype.kind != "f" and raster.pixels.max() < full / 4:
+    if brightest < full / 4:  # the tones use too little of the range to tell
         return np.asarray(middle)
     slack = 0.04 * full
     return np.where(
@@ -164,9 +160,8 @@ def _histogram(ids: NDArray[Any], seen: NDArray[np.bool_], size: int) -> NDArray
     for top in range(0, len(ids), rows):
         part, known = ids[top : top + rows], seen[top : top + rows]
         starts, lengths = _runs(part, known)
-        counts += np.bincount(part.ravel()[starts], lengths * known.ravel()[starts], size).astype(
-            int
-        )
+        seen_lengths = lengths * known.ravel()[starts]
+        counts += np.bincount(part.ravel()[starts], seen_lengths, size).astype(np.intp)
     return counts
 
 

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from camn.images.depth import to_8_bits
+
 _SAMPLE = 200_000
 _NEAR = 0.2
 """A pixel has a tone if it is within this share of the contrast between the two."""
@@ -22,14 +24,10 @@ class Tones:
 
 def is_flat(ids: NDArray[np.integer], seen: NDArray[np.bool_], counts: NDArray[np.intp]) -> bool:
     """Whether the `seen` pixels are regions of one value each. `counts` is their histogram."""
-    same = (ids[:, :-2] == ids[:, 1:-1]) & (ids[:, 1:-1] == ids[:, 2:])
-    inner = ids[:, 1:-1]
-    centres = (
-        same[:-2] & same[1:-1] & same[2:] & (inner[:-2] == inner[1:-1]) & (inner[1:-1] == inner[2:])
-    )
-    solid = np.zeros(ids.shape, bool)
-    solid[1:-1, 1:-1] = centres
-    solid = _dilated(solid)
+    # What is not seen agrees with anything, so a scattered hole breaks no region up.
+    highest = _spread(ids * seen, np.maximum)
+    lowest = _spread(np.where(seen, ids, np.iinfo(ids.dtype).max), np.minimum)
+    solid = _dilated(seen & (highest == lowest))
     # The two commonest values say nothing: a photo may be clipped, or stand on a plain ground.
     first, second = np.argsort(counts, kind="stable")[-2:].tolist()
     rest = seen & (ids != first) & (ids != second)
@@ -38,33 +36,41 @@ def is_flat(ids: NDArray[np.integer], seen: NDArray[np.bool_], counts: NDArray[n
     if np.count_nonzero(counts) > 16:
         return False
     # A few labels may be thin lines, but noise comes in specks.
-    padded, (height, width) = np.pad(ids.astype(np.int32), 1, constant_values=-1), ids.shape
+    padded, unseen, (height, width) = (
+        np.pad(ids, 1),
+        np.pad(~seen, 1, constant_values=True),
+        ids.shape,
+    )
     alike = np.zeros(ids.shape, np.uint8)
     for down, right in np.ndindex(3, 3):
-        alike += padded[down : down + height, right : right + width] == ids
+        shifted = np.s_[down : down + height, right : right + width]
+        alike += (padded[shifted] == ids) | unseen[shifted]
     specks = np.count_nonzero(rest & (alike <= 2))
     return bool(specks <= max(4 * np.count_nonzero(counts), 0.25 * np.count_nonzero(rest)))
 
 
 def two_tones(colors: NDArray[Any], seen: NDArray[np.bool_]) -> Tones:
     """Threshold (height, width, channels) colours halfway between their two main tones."""
-    colors = np.nan_to_num(colors) if colors.dtype.kind == "f" else colors
+    if colors.dtype != np.uint8:  # what is painted in the hole must not set the range
+        some_seen = colors[np.unravel_index(seen.argmax(), seen.shape)]
+        colors = to_8_bits(np.where(seen[..., None], colors, some_seen))
     channel = _telling_channel(colors, seen)
-    values = channel[seen]
-    low, high = float(values.min()), float(values.max())
+    counts = np.array(Image.fromarray(channel).histogram(Image.fromarray(seen)))
+    levels, (low, high) = np.arange(256), np.flatnonzero(counts)[[0, -1]]
     if low == high:
-        return Tones(np.zeros(seen.shape, bool), clean=False)
-    counts, edges = np.histogram(values, 256, (low, high))
-    levels, cut = (edges[:-1] + edges[1:]) / 2, 128
+        return Tones(np.zeros(seen.shape, bool), clean=True)
+    cut = int(low + high + 1) // 2
     for _ in range(4):
         dark, light = _median(counts[:cut]), cut + _median(counts[cut:])
         cut = (dark + light + 1) // 2
-    upper = channel >= edges[cut]
-    contrast = levels[light] - levels[dark]
-    off = np.minimum(abs(levels - levels[dark]), abs(levels - levels[light]))
+    upper = channel >= cut
+    contrast = light - dark
+    off = np.minimum(abs(levels - dark), abs(levels - light))
+    judged = ~_dilated(~seen, 4)  # in a JPEG, paint in the hole bleeds out of it
+    judged = judged if np.count_nonzero(judged) > np.count_nonzero(seen) / 2 else seen
     parts = seen & upper, seen & ~upper
     clean = counts[off <= _NEAR * contrast].sum() >= 0.7 * counts.sum() and all(
-        _has_one_tone(colors, channel, part, other, contrast)
+        _has_one_tone(colors, channel, part & judged, other, contrast)
         for part, other in (parts, parts[::-1])
     )
     return Tones(upper, bool(clean))
@@ -78,13 +84,13 @@ def _has_one_tone(
     contrast: float,
 ) -> bool:
     """Judge a side of the threshold away from its outline, where a JPEG rings and bleeds."""
-    near = _dilated(_dilated(other))
-    away, far = part & ~near, part & ~_dilated(_dilated(near))
+    near = _dilated(other, 2)
+    away, far = part & ~near, part & ~_dilated(near, 2)
     if np.count_nonzero(away) > np.count_nonzero(part) / 10:  # more than thin strokes
         gaps = _gaps(channel[sample_of(away)][:, None])
         if np.quantile(gaps, 0.98) > _NEAR * contrast or np.median(gaps) > 0.06 * contrast:
             return False
-    return not far.any() or np.quantile(_gaps(colors[sample_of(far)]), 0.998) <= 0.35 * contrast
+    return not far.any() or bool(np.quantile(_gaps(colors[sample_of(far)]), 0.998) <= contrast / 3)
 
 
 def sample_of(mask: NDArray[np.bool_]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -114,11 +120,17 @@ def _median(counts: NDArray[np.intp]) -> int:
     return int(np.searchsorted(np.cumsum(counts), counts.sum() / 2))
 
 
-def _dilated(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    tall = mask.copy()
-    tall[1:] |= mask[:-1]
-    tall[:-1] |= mask[1:]
-    wide = tall.copy()
-    wide[:, 1:] |= tall[:, :-1]
-    wide[:, :-1] |= tall[:, 1:]
-    return wide
+def _dilated(mask: NDArray[np.bool_], times: int = 1) -> NDArray[np.bool_]:
+    for _ in range(times):
+        mask = _spread(mask, np.logical_or)
+    return mask
+
+
+def _spread(values: NDArray[Any], how: np.ufunc) -> NDArray[Any]:
+    """Reduce each pixel's 3x3 neighbourhood."""
+    for _ in range(2):
+        reduced = values.copy(order="K")
+        how(reduced[1:], values[:-1], out=reduced[1:])
+        how(reduced[:-1], values[1:], out=reduced[:-1])
+        values = reduced.T
+    return values

@@ -26,6 +26,7 @@ def serve(
     # In the foreground, so that the progress bar has the terminal and Ctrl-C stops the download.
     ModelStore(settings.home).open(settings.default_model)
     # Before the port opens, so that no request waits for either.
+    typer.echo("Preparing /inpaint. The first start compiles it and makes its index.", err=True)
     inpainting.warm_up()
     IndexStore(settings.home).open(DEFAULT)
     failures: list[Exception] = []
