@@ -1,6 +1,7 @@
 """Make a shape index from binary shapes, in bounded memory."""
 
 import heapq
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
 
-from camn.crf.index import GRID, PATCH_BITS, REACH, IndexArrays, ShapeIndex
+from camn.crf.index import ANY_SCALE, GRID, PATCH_BITS, REACH, SCALE_STEP, IndexArrays, ShapeIndex
 from camn.crf.matching import MAX_SHIFT, sketch
 from camn.errors import InputError
 
@@ -17,8 +18,7 @@ _MAX_WINDOWS = 1_000_000
 """A look-up scans every window, so this bounds its time."""
 _MAX_ATLAS_BYTES = 96 * 2**20
 _MAX_SIDE = 1024
-"""Of the finest scale that is kept. Matching is scale-free, so a large shape loses little."""
-_SCALE_STEP = 2 ** (1 / 3)
+"""Of the finest scale that is kept. A wide hole is filled at a reduced size anyway."""
 _STRIDE = 3
 _SAMPLES_A_PATCH = 32
 _PAD = GRID // 2 + MAX_SHIFT
@@ -27,9 +27,10 @@ _PAD = GRID // 2 + MAX_SHIFT
 class IndexBuilder:
     """Past its bounds, an index keeps a uniform, seeded sample of the scaled shapes and windows."""
 
-    def __init__(self) -> None:
+    def __init__(self, true_sizes: bool = True) -> None:
+        self._true_sizes = true_sizes
         self._random = np.random.default_rng(0)
-        self._planes: list[tuple[float, NDArray[np.uint8]]] = []
+        self._planes: list[tuple[float, int, NDArray[np.uint8]]] = []
         self._bytes = self._images = self._shapes = 0
         self._cutoff = 0.0
         self._counts = np.zeros(512)
@@ -44,7 +45,8 @@ class IndexBuilder:
                 self._add_planes(shape)
 
     def finish(self, name: str) -> ShapeIndex:
-        planes = [plane for _, plane in sorted(self._planes, key=lambda each: each[0])]
+        self._planes.sort(key=lambda each: each[0])  # so that the first windows are a random sample
+        planes = [plane for _, _, plane in self._planes]
         corners = [_window_corners(plane) for plane in planes]
         total = sum(len(rows) for rows, _ in corners)
         if not total:
@@ -66,6 +68,9 @@ class IndexBuilder:
         arrays = IndexArrays(
             atlas=np.concatenate([plane.ravel() for plane in planes]),
             windows=np.concatenate(windows).astype(np.int32),
+            scales=np.repeat(
+                [scale for _, scale, _ in self._planes], list(map(len, windows))
+            ).astype(np.uint8),
             sketches=np.concatenate(sketches),
             patch_counts=self._counts.astype(np.float32),
             patch_means=(255 * means).round().astype(np.uint8),
@@ -74,19 +79,20 @@ class IndexBuilder:
 
     def _add_planes(self, shape: NDArray[np.bool_]) -> None:
         image = Image.fromarray(_around(shape) * np.uint8(255))
-        image.thumbnail((_MAX_SIDE, _MAX_SIDE), Image.Resampling.BOX)
+        first = max(0, math.ceil(math.log(max(image.size) / _MAX_SIDE, SCALE_STEP)))
+        last = max(0, math.floor(math.log(max(image.size) / GRID, SCALE_STEP)))
+        image = _reduced(image, first)
         self._add_patches(np.asarray(image) > 127)
-        scale = 1.0
-        while scale == 1 or max(image.size) / scale >= GRID:
-            size = max(1, round(image.width / scale)), max(1, round(image.height / scale))
-            scale *= _SCALE_STEP
+        for scale in range(first, last + 1):
             if (priority := self._random.random()) < self._cutoff:
                 continue
-            plane = np.pad(np.asarray(image.resize(size, Image.Resampling.BILINEAR)), _PAD, "edge")
-            heapq.heappush(self._planes, (priority, plane))
+            plane = np.pad(np.asarray(_reduced(image, scale - first)), _PAD, "edge")
+            heapq.heappush(
+                self._planes, (priority, scale if self._true_sizes else ANY_SCALE, plane)
+            )
             self._bytes += plane.size
             while self._bytes > _MAX_ATLAS_BYTES:
-                self._cutoff, dropped = heapq.heappop(self._planes)
+                self._cutoff, _, dropped = heapq.heappop(self._planes)
                 self._bytes -= dropped.size
 
     def _add_patches(self, shape: NDArray[np.bool_]) -> None:
@@ -102,6 +108,11 @@ class IndexBuilder:
             total = around[np.divmod(some, shape.shape[1])].sum(0, np.uint8)
             self._sums[code] += counts[code] / len(some) * total
         self._counts += counts
+
+
+def _reduced(image: Image.Image, steps: int) -> Image.Image:
+    width, height = (max(1, round(side / SCALE_STEP**steps)) for side in image.size)
+    return image.resize((width, height), Image.Resampling.BILINEAR)
 
 
 def _around(shape: NDArray[np.bool_]) -> NDArray[np.bool_]:

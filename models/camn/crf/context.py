@@ -5,7 +5,7 @@ that Gaussian, given the cells around the hole. So where the matches miss the ri
 follows the ways in which they differ among themselves, and fades smoothly where they do not.
 """
 
-import hashlib
+import math
 from functools import cache, partial
 
 import numpy as np
@@ -14,13 +14,13 @@ from PIL import Image
 from scipy import linalg, ndimage
 
 from camn.crf.cache import Lookups
-from camn.crf.index import GRID, ShapeIndex
-from camn.crf.matching import MATCH, best_matches, cells_of
+from camn.crf.index import GRID, SCALE_STEP, ShapeIndex
+from camn.crf.matching import MATCH, Query, best_matches, cells_of
 from camn.crf.window import Window
 
 _FADE = 2.5
 """Cells from the hole over which a cell's say in the matching falls by 1/e."""
-_OBSERVED = 4.0
+_OBSERVED = 5.0
 """Cells from the hole within which the Gaussian is conditioned."""
 _MAX_OBSERVED = 448
 _THIN, _THIN_RATIO = 8, 9
@@ -32,8 +32,8 @@ _SEAM = 1.5
 """Pixels over which what the grid cannot resolve is carried from the rim into the hole."""
 
 
-def rim_density(window: Window, lookups: Lookups) -> NDArray[np.float32]:
-    """Return (candidates, free pixels) probabilities."""
+def rim_density(window: Window, lookups: Lookups, ground: int | None) -> NDArray[np.float32]:
+    """Return (candidates, free pixels) probabilities. `ground` is a shape's background label."""
     known, side = window.known, len(window.labels)
     coverage = _resize(known, GRID)
     distance = _resize(window.distance, GRID) * (GRID / side)
@@ -45,12 +45,17 @@ def rim_density(window: Window, lookups: Lookups) -> NDArray[np.float32]:
     observed = observed[np.argsort(distance.flat[observed], kind="stable")[:_MAX_OBSERVED]]
     noise = _NOISE / coverage.flat[observed] ** 4
     depth = ndimage.distance_transform_cdt(~known)[window.free].max()
-    thin = depth <= _THIN and side >= _THIN_RATIO * depth
+    thin = bool(depth <= _THIN and side >= _THIN_RATIO * depth)
+    scale = round(math.log(window.zoom * side / GRID, SCALE_STEP))
 
-    two = len(window.candidates) == 2  # then one density gives the other
-    shapes = [window.labels == label for label in window.candidates[two:]]
+    labels = window.candidates.tolist()
+    if len(labels) == 2:  # one density gives the other
+        labels.remove(ground if ground in labels else labels[0])
+    shapes = [window.labels == label for label in labels]
     queries = [_resize(shape, GRID) / np.maximum(coverage, 1e-6) for shape in shapes]
-    all_matches = _look_up([_bytes(query) for query in queries], weights, thin, lookups)
+    all_matches = _look_up(
+        [Query(_bytes(each), weights, scale, ground is not None, thin) for each in queries], lookups
+    )
     nearness = ndimage.gaussian_filter(known, _SEAM, output=np.float32) + 0.1
     densities = []
     for shape, query, matches in zip(shapes, queries, all_matches, strict=True):
@@ -58,22 +63,19 @@ def rim_density(window: Window, lookups: Lookups) -> NDArray[np.float32]:
         field = _resize(cells, side, Image.Resampling.BICUBIC)
         missed = ndimage.gaussian_filter((shape - field.clip(0, 1)) * known, _SEAM)
         densities.append((field + missed / nearness)[window.free])
-    found = np.stack([1 - densities[0], densities[0]] if two else densities).clip(1e-3, 1)
+    if len(labels) == 1:
+        densities.insert(int(labels[0] == window.candidates[0]), 1 - densities[0])
+    found = np.stack(densities).clip(1e-3, 1)
     return np.asarray(found / found.sum(0), np.float32)
 
 
-def _look_up(
-    queries: list[NDArray[np.uint8]], weights: NDArray[np.uint8], quick: bool, lookups: Lookups
-) -> list[NDArray[np.void]]:
-    def search(query: NDArray[np.uint8]) -> bytes:
-        return best_matches(lookups.index, query, weights, quick).tobytes()
+def _look_up(queries: list[Query], lookups: Lookups) -> list[NDArray[np.void]]:
+    def search(query: Query) -> bytes:
+        return best_matches(lookups.index, query).tobytes()
 
-    names = [
-        hashlib.sha256(each.tobytes() + weights.tobytes()).hexdigest()[:32] for each in queries
-    ]
-    jobs = {name: partial(search, query) for name, query in zip(names, queries, strict=True)}
-    found = lookups.fetch("thin1" if quick else "rim1", jobs)
-    return [np.frombuffer(found[name], MATCH) for name in names]
+    jobs = [(query.digest(), partial(search, query)) for query in queries]
+    found = lookups.fetch("rim1", dict(jobs))
+    return [np.frombuffer(found[name], MATCH) for name, _ in jobs]
 
 
 def _condition(

@@ -26,7 +26,7 @@ MAX_CROSSINGS = 2000
 _PIECE = 48
 """The longest side of what one CRF labels. It bounds the exact kernel, which is quadratic."""
 _TILE, _THIN_TILE = 32, 16
-_WINDOW_RATIO = 1.45
+_WINDOW_RATIO = 1.55
 _WIDE, _SETTLED = 7, 5
 """The sides, in blocks, of the unknown squares that make a hole wide and a block settled."""
 
@@ -59,8 +59,8 @@ def fill(
 
 
 class _Filler:
-    def __init__(self, canvas: Canvas, model: Model) -> None:
-        self._canvas, self._model = canvas, model
+    def __init__(self, canvas: Canvas, model: Model, zoom: int = 1) -> None:
+        self._canvas, self._model, self._zoom = canvas, model, zoom
 
     def fill(self) -> None:
         parts, boxes = self._parts()
@@ -93,7 +93,7 @@ class _Filler:
             return False
         wanted = np.isin(parts, wide)
         coarse = self._canvas.halved(wanted)
-        _Filler(coarse, self._model).fill()
+        _Filler(coarse, self._model, 2 * self._zoom).fill()
         self._canvas.adopt(coarse, wanted & ndimage.minimum_filter(unknown, _SETTLED))
         return True
 
@@ -140,7 +140,7 @@ class _Filler:
         labels, free = np.full((side, side), UNKNOWN, np.int32), np.zeros((side, side), bool)
         labels[max(-top, 0) :, max(-left, 0) :][: seen.shape[0], : seen.shape[1]] = seen
         free[rows - top, cols - left] = True
-        window = Window.of(labels, free)
+        window = Window.of(labels, free, self._zoom)
         if len(window.candidates) == 1:
             return window.candidates.repeat(len(rows)), sure
         marginals = self._model(window)

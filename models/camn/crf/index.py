@@ -22,6 +22,10 @@ FORMAT_VERSION = 1
 
 GRID = 32
 """A window is compared with the training shapes on a square grid of this many cells a side."""
+SCALE_STEP = 2 ** (1 / 3)
+"""Between the scales at which a training shape is kept."""
+ANY_SCALE = 255
+"""The scale of a window from a generated shape, which has no true size."""
 REACH = 40
 """The patch tables hold offsets of up to this many pixels."""
 PATCH_BITS = 1 << np.arange(9).reshape(3, 3)
@@ -36,6 +40,8 @@ class IndexArrays(NamedTuple):
     """The training shapes at several scales, row after row: each cell's coverage, 0 to 255."""
     windows: NDArray[np.int32]
     """(windows, 2): where a window's first cell lies in `atlas`, and the length of a row there."""
+    scales: NDArray[np.uint8]
+    """(windows,): the side of a cell in the training picture's pixels, as a power of SCALE_STEP."""
     sketches: NDArray[np.uint64]
     """(windows, 4): each window reduced to 16x16 bits."""
     patch_counts: NDArray[np.float32]
@@ -44,7 +50,7 @@ class IndexArrays(NamedTuple):
     """(512, 2 * REACH + 1, 2 * REACH + 1): the mean shape around each patch, 0 to 255."""
 
 
-_TYPES = IndexArrays("u1", "<i4", "<u8", "<f4", "u1")  # type: ignore[arg-type]
+_TYPES = IndexArrays("u1", "<i4", "u1", "<u8", "<f4", "u1")  # type: ignore[arg-type]
 
 
 class IndexHeader(BaseModel, frozen=True):

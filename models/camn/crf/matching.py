@@ -1,15 +1,18 @@
 """Find the training windows whose cells agree with those around a hole.
 
 A scan of 16x16 bits by Hamming distance makes a shortlist, which is then aligned and ranked on the
-full grid. Every window also stands for its mirror image and for its negative, so it does not
-matter which way a shape faces, or which tone is the ground.
+full grid. Every window also stands for its mirror image and for its negative. A negative, or a
+window of another scale, costs more than its mismatch alone, but is never ruled out.
 """
+
+import hashlib
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from camn.crf.compiling import compiled, popcount
-from camn.crf.index import GRID, ShapeIndex
+from camn.crf.index import ANY_SCALE, GRID, ShapeIndex
 
 MAX_SHIFT = 1
 """Cells that a shortlisted window may move. The atlas is padded for it."""
@@ -17,12 +20,16 @@ MAX_SHIFT = 1
 MATCH = np.dtype(
     [("start", "<i4"), ("row", "<i4"), ("mirrored", "?"), ("negative", "?"), ("cost", "<f4")]
 )
-"""`cost` is the weighted mean difference from the query, 0 to 1."""
+"""`cost` is the weighted mean difference from the query, 0 to 1, and then raised."""
 
 _THOROUGH = None, 2048, 384
 _QUICK = 100_000, 256, 128
 """Windows scanned, shortlisted and returned."""
 _WEIGHT_BITS = 3
+_NEGATIVE, _A_STEP_OFF, _MAX_STEPS_OFF = 1.0, 0.25, 4
+"""The shares by which a cost rises for a negative, and for each step of scale beyond the first."""
+_SLACK = 0.007
+"""Added to a cost while it is raised, so that a perfect match can lose too."""
 
 
 def sketch(bits: NDArray[np.bool_]) -> NDArray[np.uint64]:
@@ -30,32 +37,52 @@ def sketch(bits: NDArray[np.bool_]) -> NDArray[np.uint64]:
     return np.packbits(bits.reshape(*bits.shape[:-2], 256), -1).view("<u8")
 
 
-def best_matches(
-    index: ShapeIndex, query: NDArray[np.uint8], weights: NDArray[np.uint8], quick: bool
-) -> NDArray[np.void]:
-    """Return the best `MATCH`es in order. `query` and `weights` are (GRID, GRID), 0 to 255.
+class Query(NamedTuple):
+    cells: NDArray[np.uint8]
+    """(GRID, GRID) coverage, 0 to 255."""
+    weights: NDArray[np.uint8]
+    """(GRID, GRID), 0 to 255."""
+    scale: int
+    """As in the index's `scales`."""
+    is_figure: bool
+    """Whether the cells are known to be a shape, and not its ground."""
+    quick: bool
+    """Whether to search only the first windows, which are a random sample."""
 
-    A `quick` search sees only the first windows, which are a random sample.
-    """
-    scanned, shortlist, count = _QUICK if quick else _THOROUGH
+    def digest(self) -> str:
+        data = self.cells.tobytes() + self.weights.tobytes() + repr(self[2:]).encode()
+        return hashlib.sha256(data).hexdigest()[:32]
+
+
+def best_matches(index: ShapeIndex, query: Query) -> NDArray[np.void]:
+    """Return the best `MATCH`es in order."""
+    cells, weights, arrays = query.cells, query.weights, index.arrays
+    scanned, shortlist, count = _QUICK if query.quick else _THOROUGH
+    steps_off = np.clip(np.abs(np.arange(256) - query.scale) - 1, 0, _MAX_STEPS_OFF)
+    steps_off[ANY_SCALE] = 0
+    factors = 1 + _A_STEP_OFF * steps_off[:, None] + [0, _NEGATIVE * query.is_figure]
     mass = _halve(weights)
-    bits = _halve(weights * query.astype(np.float32)) > 127.5 * mass
+    bits = _halve(weights * cells.astype(np.float32)) > 127.5 * mass
     levels = np.rint(mass / mass.max() * (2**_WEIGHT_BITS - 1)).astype(np.uint8)
     layers = np.stack([bits, *((levels >> bit) & 1 > 0 for bit in range(_WEIGHT_BITS))])
     sketches = sketch(np.stack([layers, layers[..., ::-1]]))
-    found = _scan(index.arrays.sketches[:scanned], sketches, int(levels.sum()), shortlist)
+    total = int(levels.sum())
+    found = _scan(arrays.sketches[:scanned], arrays.scales, factors, sketches, total, shortlist)
 
-    windows, mirrored, negative = index.arrays.windows[found >> 2], found >> 1 & 1, found & 1
-    queries = np.stack([query, ~query, query[:, ::-1], ~query[:, ::-1]])
-    both_weights = np.stack([weights, weights[:, ::-1]])
-    starts, costs = _align(index.arrays.atlas, windows, found & 3, queries, both_weights)
+    windows, mirrored, negative = arrays.windows[found >> 2], found >> 1 & 1, found & 1
+    posed = np.stack([cells, ~cells, cells[:, ::-1], ~cells[:, ::-1]])
+    starts, sums = _align(
+        arrays.atlas, windows, found & 3, posed, np.stack([weights, weights[:, ::-1]])
+    )
+    costs = sums / (255 * weights.sum(dtype=np.int64)) + _SLACK
+    costs = costs * factors[arrays.scales[found >> 2], negative] - _SLACK
 
     _, distinct = np.unique(starts * 4 + (found & 3), return_index=True)
     best = distinct[np.argsort(costs[distinct], kind="stable")[:count]]
     matches = np.empty(len(best), MATCH)
     matches["start"], matches["row"] = starts[best], windows[best, 1]
     matches["mirrored"], matches["negative"] = mirrored[best], negative[best]
-    matches["cost"] = costs[best] / (255 * weights.sum(dtype=np.int64))
+    matches["cost"] = costs[best]
     return matches
 
 
@@ -75,14 +102,20 @@ def _halve(cells: NDArray[np.uint8 | np.float32]) -> NDArray[np.float32]:
 
 @compiled
 def _scan(
-    sketches: NDArray[np.uint64], queries: NDArray[np.uint64], total: int, count: int
+    sketches: NDArray[np.uint64],
+    scales: NDArray[np.uint8],
+    factors: NDArray[np.float64],
+    queries: NDArray[np.uint64],
+    total: int,
+    count: int,
 ) -> NDArray[np.int64]:
     """Return the `count` nearest as 4 * window + 2 * mirrored + negative.
 
     `queries` is (mirrored, 4, words): the bits, then each cell's weight in binary, lowest first.
+    `factors` raise a distance, by (scale, negative).
     """
     found, distances = np.empty(4 * count, np.int64), np.empty(4 * count, np.int64)
-    size, bound, heavy = 0, total + 1, 0
+    size, bound, heavy, slack = 0, total + 1, 0, _SLACK * total
     for word in range(4):
         heavy += popcount(queries[0, 3, word]) << 2
     for window in range(len(sketches)):
@@ -97,10 +130,11 @@ def _scan(
                 differing = sketches[window, word] ^ queries[mirrored, 0, word]
                 distance += popcount(differing & queries[mirrored, 1, word])
                 distance += popcount(differing & queries[mirrored, 2, word]) << 1
-            nearer = min(distance, total - distance)
-            if nearer < bound:
-                found[size] = 4 * window + 2 * mirrored + (nearer < distance)
-                distances[size] = nearer
+            negative = int(2 * distance > total)
+            raised = (min(distance, total - distance) + slack) * factors[scales[window], negative]
+            distance = min(int(raised - slack + 0.5), total)
+            if distance < bound:
+                found[size], distances[size] = 4 * window + 2 * mirrored + negative, distance
                 size += 1
                 if size == len(found):
                     size, bound = count, _keep_nearest(found, distances, size, total, count)

@@ -33,7 +33,7 @@ class Crf:
         if p.method == "paper":
             unary = np.zeros((len(window.candidates), window.free.sum()), np.float32)
         else:
-            density = rim_density(window, self.lookups)
+            density = rim_density(window, self.lookups, self.ground)
             if not p.weight:
                 return density
             unary = -np.log(density)

@@ -110,7 +110,7 @@ class IndexStore:
 
 
 def _generate() -> ShapeIndex:
-    builder = IndexBuilder()
+    builder = IndexBuilder(true_sizes=False)
     for shape in generated.generated_shapes():
         builder.add_image([shape])
     return builder.finish(DEFAULT)

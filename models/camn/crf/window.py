@@ -26,9 +26,11 @@ class Window:
     """From the nearest free pixel, less the gap to the nearest known one."""
     candidates: NDArray[np.int32]
     """The labels that touch the piece, in ascending order."""
+    zoom: int
+    """The side of one of these pixels, in the picture's."""
 
     @classmethod
-    def of(cls, labels: NDArray[np.int32], free: NDArray[np.bool_]) -> Self:
+    def of(cls, labels: NDArray[np.int32], free: NDArray[np.bool_], zoom: int = 1) -> Self:
         """`labels` must have a known pixel."""
         known = labels != UNKNOWN
         distance = ndimage.distance_transform_edt(~free).astype(np.float32)
@@ -38,7 +40,7 @@ class Window:
         touching = labels[known & (beside_unknown | (distance <= _TOUCHING))]
         found, counts = np.unique(touching, return_counts=True)
         commonest = np.argsort(-counts, kind="stable")[:MAX_LABELS]
-        return cls(labels, free, distance, np.sort(found[commonest]))
+        return cls(labels, free, distance, np.sort(found[commonest]), zoom)
 
     @property
     def known(self) -> NDArray[np.bool_]:
