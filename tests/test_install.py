@@ -6,12 +6,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from benchmarks.server import running_server
+from tests.shapes import box, disc, png
 from tests.tiny import decode, scene
 
 ROOT = Path(__file__).parents[1]
+HOLE = box((128, 128), 90, 50, 30, 24)
 
 
 @pytest.fixture(scope="module")
@@ -27,11 +30,15 @@ def python(tmp_path_factory):
 @pytest.fixture
 def folder(tmp_path):
     scene(0, 400, 300)[0].save(tmp_path / "photo.jpg")
+    (tmp_path / "masks").mkdir()
+    (tmp_path / "masks/disc.png").write_bytes(png(disc()))
+    (tmp_path / "shape.png").write_bytes(png(disc() & ~HOLE))
+    (tmp_path / "hole.png").write_bytes(png(HOLE))
     return tmp_path
 
 
 def examples(language):
-    pages = (ROOT / "README.md", ROOT / "docs/api.md")
+    pages = (ROOT / "README.md", ROOT / "docs/api.md", ROOT / "docs/inpainting.md")
     text = "".join(page.read_text() for page in pages)
     return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
@@ -49,8 +56,21 @@ def test_the_documented_requests_work(python, real_home, folder):
         script = script.replace("localhost:8000", server.client.base_url.netloc.decode())
         script = script.replace("curl ", "curl --fail ")
         subprocess.run(["bash", "-euo", "pipefail", "-c", script], cwd=folder, check=True)
-    for name in ("overlay.png", "labels.png", "attention.png"):
+    for name in ("overlay.png", "labels.png", "attention.png", "behind.png"):
         assert decode((folder / name).read_bytes()).size == (400, 300)
+    assert_filled(folder)
+
+
+def assert_filled(folder):
+    assert np.count_nonzero(disc() != decode((folder / "filled.png").read_bytes())) < 30
+
+
+def test_the_documented_commands_work(python, real_home, folder):
+    script = "".join(block for block in examples("sh") if block.startswith("camn "))
+    path = f"{Path(python).parent}{os.pathsep}{os.environ['PATH']}"
+    env = os.environ | {"CAMN_HOME": str(real_home), "PATH": path}
+    subprocess.run(["bash", "-euc", script], cwd=folder, env=env, check=True)
+    assert_filled(folder)
 
 
 def test_the_documented_python_works(python, real_home, folder):

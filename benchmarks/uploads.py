@@ -1,0 +1,36 @@
+"""Post a folder of ordinary picture files to /segment, and count the right answers."""
+
+import csv
+import io
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import typer
+from PIL import Image
+
+from benchmarks.server import running_server
+
+
+def main(folder: Path) -> None:
+    """FOLDER has expected.csv, with each file's displayed size and the trap that it sets."""
+    files, right, maps = Counter[str](), Counter[str](), {}
+    with running_server() as server, (folder / "expected.csv").open(newline="") as table:
+        for row in csv.DictReader(table):
+            data, trap = (folder / row["image"]).read_bytes(), row["trap"] or "none"
+            answer = server.client.post("/segment?format=png", content=data)
+            files[trap] += 1
+            if answer.is_success:
+                maps[row["image"]] = labels = np.asarray(Image.open(io.BytesIO(answer.content)))
+                right[trap] += labels.shape == (int(row["height"]), int(row["width"]))
+    for trap, count in files.most_common():
+        print(f"{trap:14} {right[trap]:3} of {count:3} got a map of the displayed size")
+    upright, *turned = (maps[name] for name in sorted(maps) if name.startswith("exif/"))
+    print(
+        "Turned photos agree with the upright one on",
+        *(f"{(each == upright).mean():.2%}" for each in turned),
+    )
+
+
+if __name__ == "__main__":
+    typer.run(main)
