@@ -7,6 +7,7 @@ import typer
 
 from camn import InputError
 from camn.runtime.store import ModelStore
+from camn_service.memory import release_free_memory
 from camn_service.settings import load_settings
 
 
@@ -29,6 +30,7 @@ def serve(
     typer.echo("Preparing /inpaint. The first start compiles it and makes its index.", err=True)
     inpainting.warm_up()
     IndexStore(settings.home).open(DEFAULT)
+    release_free_memory()
     failures: list[Exception] = []
 
     def stop(error: Exception) -> None:
