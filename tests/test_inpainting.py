@@ -162,6 +162,13 @@ def test_an_empty_mask_returns_the_input(fill):
     np.testing.assert_array_equal(result, regions())
 
 
+def test_the_hole_is_either_a_mask_or_a_box(fill):
+    assert fill(regions(), box=np.array([1, 2, 3, 4])).hole_pixels == 12
+    for hole in ({}, {"hole": disc(), "box": (1, 2, 3, 4)}):
+        with pytest.raises(camn.InputError, match="either a mask or a box"):
+            fill(regions(), **hole)
+
+
 def test_the_inputs_are_not_written_to(fill):
     labels, hole = regions(), box((128, 128), 50, 30, 30, 30)
     labels[hole] = 9

@@ -96,12 +96,12 @@ def inpaint(
         iterations=iterations,
         seed=seed,
     )
-    if (hole is None) == (box is None):
+    where = hole if box is None else Box.parse(box)
+    if where is None or (hole is not None and box is not None):
         raise InputError("Say where the hole is with either a mask or a box.", "invalid_hole")
     if isinstance(index, str):
         index = _store_in(resolve_home(home)).open(index)
-    limits = max_megapixels, max_hole_megapixels
-    raster, mask = _read(labels, Box.parse(box or "") if hole is None else hole, invert, *limits)
+    raster, mask = _read(labels, where, invert, max_megapixels, max_hole_megapixels)
     seen, count = ~mask, int(np.count_nonzero(mask))
     regions = find_regions(raster, seen, kind)
     ignored, lookups = regions.ignored(ignore), Lookups(index, cache or _CACHE)

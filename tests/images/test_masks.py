@@ -37,6 +37,12 @@ LAYOUTS = {
     "a palette, white first": lambda hole, turn: saved(
         grey(~hole, 1), turn, palette=[255] * 3 + [0] * 3
     ),
+    "0/1 in class colours": lambda hole, turn: saved(
+        grey(hole, 1), turn, palette=[128, 192, 255, 99, 0, 0]
+    ),
+    "a palette, red before black": lambda hole, turn: saved(
+        grey(~hole, 1), turn, palette=[255, 0, 0, 0, 0, 0]
+    ),
     "a palette of one colour": lambda hole, turn: saved(grey(hole, 1), turn, palette=[0] * 768),
     "black on a clear layer": lambda hole, turn: saved(with_alpha(grey(~hole), soft(hole)), turn),
     "faint on a clear layer": lambda hole, turn: saved(

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from camn.errors import InputError
 from camn.images.decoding import MAX_MEGAPIXELS
@@ -69,11 +70,20 @@ def read_mask(source: PictureSource, max_megapixels: float = MAX_MEGAPIXELS) -> 
         brightness = colors[..., 0].astype(np.uint16) + colors[..., 1] + colors[..., 2]
     else:
         brightness = colors[..., 0]
-    if raster.palette is not None and not np.ptp(brightness) and np.ptp(raster.pixels):
-        return _upper_part(raster.pixels)  # the palette does not tell its ids apart
+    if raster.palette is not None and _goes_by_ids(raster.pixels, raster.palette):
+        return _upper_part(raster.pixels)
     if raster.lossy and brightness.max() < _JPEG_NOISE * colors.shape[2]:
         return np.zeros(brightness.shape, bool)
     return _upper_part(brightness)
+
+
+def _goes_by_ids(ids: NDArray[np.uint8], palette: NDArray[np.uint8]) -> bool:
+    """Whether a palette's colours say nothing: they are equal, or are class colours for 0 and 1."""
+    used = np.flatnonzero(Image.fromarray(ids).histogram())
+    colors = palette[used, :3]
+    if len(used) > 1 and (colors == colors[0]).all():
+        return True
+    return bool(used.tolist() == [0, 1] and colors.any(1).all() and np.ptp(colors, axis=1).any())
 
 
 def _upper_part(values: NDArray[Any]) -> NDArray[np.bool_]:
