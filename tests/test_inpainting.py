@@ -22,7 +22,7 @@ HOLES = {
     "several": ndimage.binary_dilation((ROWS % 50 == 40) & (COLS % 45 == 30), iterations=9),
     "on the border": box((256, 256), 236, 100, 20, 50) | box((256, 256), 0, 0, 9, 90),
     "a scratch": (ROWS == COLS) | (ROWS == 180),
-    "far wider than the window": box((256, 256), 130, 50, 110, 150),
+    "far wider than the window": box((256, 256), 140, 50, 100, 150),
     "a ring": abs(np.hypot(ROWS - 128, COLS - 128) - 70) < 5,
     "one pixel": box((256, 256), 0, 77, 1, 1),
 }
