@@ -21,6 +21,11 @@ def resolve_home(home: str | os.PathLike[str] | None = None) -> Path:
     return Path(chosen).expanduser().absolute()
 
 
+def built_in_folder(home: Path) -> Path:
+    """Where built-in models and indexes are assembled. An image keeps them out of its volume."""
+    return Path(os.environ.get("CAMN_BUILT_IN") or home / "built-in")
+
+
 def is_name(name: str) -> bool:
     """Whether `name` can name a model: it is one plain path component on every system."""
     return _NAME.fullmatch(name) is not None and not name.endswith(".")

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from camn.cancellation import stop_if_cancelled
 from camn.crf.canvas import BLOCK, Box, Canvas, bounds, reduce_blocks
 from camn.crf.index import GRID
 from camn.crf.window import MAX_LABELS, RIM, UNKNOWN, Window
@@ -109,6 +110,7 @@ class _Filler:
 
     def _fill_piece(self, box: Box, core: Box, parts: NDArray[np.int32], number: int) -> None:
         """Solve for the part's free pixels in `box`, and keep those in `core`, its top left."""
+        stop_if_cancelled()
         canvas = self._canvas
         free = canvas.free[box]
         own = (parts[_in_blocks(box)] == number).repeat(BLOCK, 0).repeat(BLOCK, 1)

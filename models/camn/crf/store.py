@@ -15,7 +15,7 @@ from camn.crf import generated
 from camn.crf.building import IndexBuilder
 from camn.crf.index import IndexHeader, ShapeIndex
 from camn.errors import InputError, NotFoundError, UnavailableError
-from camn.files import check_name, is_name
+from camn.files import built_in_folder, check_name, is_name
 
 DEFAULT = "default"
 
@@ -33,7 +33,7 @@ class IndexStore:
 
     def __init__(self, home: Path) -> None:
         self._root = home / "indexes"
-        self._default_path = home / "built-in" / f"{DEFAULT}-{generated.VERSION}.index"
+        self._default_path = built_in_folder(home) / f"{DEFAULT}-{generated.VERSION}.index"
         self._default: ShapeIndex | None = None
         self._opened: dict[str, tuple[tuple[int, int, int], ShapeIndex]] = {}
         self._lock, self._default_lock = threading.Lock(), threading.Lock()

@@ -1,13 +1,16 @@
 """A model's three ONNX graphs: encoder, episode and decoder."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from camn.manifest import Manifest
+from camn.cancellation import stop_if_cancelled
+from camn.manifest import BACKBONE_WEIGHTS, Graph, Manifest
 from camn.runtime.sessions import Device, Session
+from camn.runtime.upsampling import HostScores, Scores
 
 _CHUNK = 64
 """Reference patches a run. It keeps equation 4's pairs within the processor's cache."""
@@ -28,25 +31,31 @@ class Features(NamedTuple):
 
 
 class Graphs:
-    def __init__(self, folder: Path, manifest: Manifest, device: Device) -> None:
-        self._encoder = Session(folder / "encoder.onnx", device)
+    def __init__(
+        self, folder: Path, manifest: Manifest, device: Device, threads: int | None = None
+    ) -> None:
+        self.on_batch: Callable[[int], None] = lambda size: None
+        """It is told how many pictures each pass of the backbone took."""
+        self._threads, self._patch_size = threads, manifest.preprocessing.patch_size
+        self._encoder = self._open(folder, "encoder", device)
         self.device, self.provider = self._encoder.device, self._encoder.provider
-        self._decoder = Session(folder / "decoder.onnx", self.device)
+        self._decoder = self._open(folder, "decoder", self.device)
         if manifest.episodes:
-            self._episode = Session(folder / "episode.onnx", self.device)
-        self._patch_size = manifest.preprocessing.patch_size
+            self._episode = self._open(folder, "episode", self.device)
 
     def encode(self, pixels: NDArray[np.float32]) -> Features:
         """Run the backbone on (1, 3, height, width) normalised pixels."""
-        patches, skip, guide = (
-            output[0].astype(np.float16) for output in self._encoder.run(pixels=pixels)
-        )
+        stop_if_cancelled()
+        patches, skip, guide = (each[0].astype(np.float16) for each in self._run_encoder(pixels))
         rows, cols = (side // self._patch_size for side in pixels.shape[2:])
         return Features(patches.reshape(rows, cols, -1), skip, guide)
 
+    def scores(self, features: Features, episodes: int) -> Scores:
+        return HostScores(self.logits(features, episodes))
+
     def logits(self, features: Features, episodes: int) -> NDArray[np.float32]:
         """Return (classes, 4 * rows, 4 * cols) class scores after `episodes` episodes."""
-        memory = patches = _flat_patches(features)
+        memory = patches = flat_patches(features)
         if episodes:
             chunks = [
                 self._recall(patches[:, start : start + _CHUNK], patches, episodes)[0]
@@ -62,17 +71,28 @@ class Graphs:
     ) -> NDArray[np.float32]:
         """Return one patch's alpha in an episode, as (rows, cols). No other patch's is computed."""
         rows, cols, _ = features.patches.shape
-        patches = _flat_patches(features)
+        patches = flat_patches(features)
         return self._recall(patches[:, [row * cols + col]], patches, episode)[1].reshape(rows, cols)
+
+    def _open(self, folder: Path, name: Graph, device: Device) -> Session:
+        files = [BACKBONE_WEIGHTS] if name == "encoder" else []
+        external = {each: (folder / each).read_bytes() for each in files}
+        return Session((folder / f"{name}.onnx").read_bytes(), device, self._threads, external)
+
+    def _run_encoder(self, pixels: NDArray[np.float32]) -> list[NDArray[Any]]:
+        outputs = self._encoder.run(pixels=pixels)
+        self.on_batch(1)
+        return outputs
 
     def _recall(
         self, reference: NDArray[np.float32], context: NDArray[np.float32], episodes: int
     ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        stop_if_cancelled()
         memory = reference
         for _ in range(episodes):
             memory, alpha = self._episode.run(reference=reference, context=context, memory=memory)
         return memory, alpha
 
 
-def _flat_patches(features: Features) -> NDArray[np.float32]:
+def flat_patches(features: Features) -> NDArray[np.float32]:
     return features.patches.reshape(1, -1, features.patches.shape[2]).astype(np.float32)

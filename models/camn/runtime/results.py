@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +15,7 @@ from camn.images.label_maps import palette_image
 from camn.images.pictures import PictureSource, read_picture
 from camn.manifest import ClassInfo
 from camn.runtime.record import Record
-from camn.runtime.upsampling import upsample_confidence, upsample_labels
+from camn.runtime.upsampling import HostScores, Scores
 
 OVERLAY_SIDE = 4096
 """An overlay has at most the area of a square of this side: 16.8 megapixels."""
@@ -31,44 +30,67 @@ class ClassShare(ClassInfo):
     )
 
 
-@dataclass(frozen=True, eq=False)
 class Segmentation:
     """A labelled picture. Full-size maps are computed when they are first asked for."""
 
-    record: Record = field(repr=False)
-    episodes: int
-    logits: NDArray[np.float32] = field(repr=False)
-    """(classes, rows, cols) scores on the decoder's grid, which spans the whole picture."""
-    model_classes: tuple[ClassInfo, ...] = field(repr=False)
+    # Not cached_property: before Python 3.12 it has one lock for all instances.
+    _labels: NDArray[np.uint8] | None = None
+    _confidence: NDArray[np.uint8] | None = None
+    _classes: list[ClassShare] | None = None
 
-    @cached_property
+    def __init__(
+        self,
+        record: Record,
+        episodes: int,
+        logits: NDArray[np.float32] | Scores,
+        model_classes: tuple[ClassInfo, ...],
+    ) -> None:
+        self.record, self.episodes, self.model_classes = record, episodes, model_classes
+        self._scores = HostScores(logits) if isinstance(logits, np.ndarray) else logits
+
+    def __repr__(self) -> str:
+        return f"Segmentation(episodes={self.episodes})"
+
+    @property
+    def logits(self) -> NDArray[np.float32]:
+        """(classes, rows, cols) scores on a grid that spans the picture. Only this copies them
+        from a GPU."""
+        return self._scores.logits()
+
+    @property
     def labels(self) -> NDArray[np.uint8]:
         """(height, width) class ids."""
-        return upsample_labels(self.logits, self.record.width, self.record.height)
+        if self._labels is None:
+            self._labels = self._scores.labels(self.record.width, self.record.height)
+        return self._labels
 
-    @cached_property
+    @property
     def confidence(self) -> NDArray[np.uint8]:
         """(height, width): the chosen class's probability, from 0 to 255."""
-        return upsample_confidence(self.logits, self.record.width, self.record.height)
+        if self._confidence is None:
+            self._confidence = self._scores.confidence(self.record.width, self.record.height)
+        return self._confidence
 
-    @cached_property
+    @property
     def classes(self) -> list[ClassShare]:
         """The classes present, largest first."""
-        labels, confidence = self.labels.ravel(), self.confidence.ravel()
-        pixels, sums = np.zeros((2, len(self.model_classes)))
-        for start in range(0, labels.size, _COUNTED_AT_ONCE):  # bincount copies to 64 bits
-            part = slice(start, start + _COUNTED_AT_ONCE)
-            pixels += np.bincount(labels[part], minlength=len(pixels))
-            sums += np.bincount(labels[part], confidence[part], len(pixels))
-        return [
-            ClassShare(
-                **self.model_classes[index].model_dump(),
-                fraction=pixels[index] / labels.size,
-                confidence=round(sums[index] / pixels[index] / 255, 4),
-            )
-            for index in np.argsort(-pixels, kind="stable")
-            if pixels[index]
-        ]
+        if self._classes is None:
+            confidence = _sums(self.labels, self.confidence)
+            self._classes = [
+                ClassShare(
+                    **each.model_dump(),
+                    fraction=pixels / self.labels.size,
+                    confidence=round(confidence[each.id] / pixels / 255, 4),
+                )
+                for each, pixels in self.areas()
+            ]
+        return self._classes
+
+    def areas(self) -> list[tuple[ClassInfo, int]]:
+        """The classes present with their numbers of pixels, largest first."""
+        pixels = Image.fromarray(self.labels).histogram()
+        present = [(each, pixels[each.id]) for each in self.model_classes if pixels[each.id]]
+        return sorted(present, key=lambda pair: -pair[1])
 
     def label_image(self) -> Image.Image:
         """The labels as a palette image in the classes' colours."""
@@ -98,8 +120,11 @@ class Segmentation:
         else:
             image = read_picture(picture, side=OVERLAY_SIDE, max_megapixels=max_megapixels).image
         full_size = image.size == (self.record.width, self.record.height)
-        labels = self.labels if full_size else upsample_labels(self.logits, *image.size)
-        legend = [(f"{each.name} {_per_cent(each.fraction)}", each.color) for each in self.classes]
+        labels = self.labels if full_size else self._scores.labels(*image.size)
+        legend = [
+            (f"{each.name} {_per_cent(pixels / self.labels.size)}", each.color)
+            for each, pixels in self.areas()
+        ]
         return overlays.label_overlay(image, labels, self._colors, legend)
 
     @property
@@ -123,6 +148,14 @@ class Attention:
 
     def overlay(self) -> Image.Image:
         return overlays.attention_overlay(self.record.preview(), self.weights, self.row, self.col)
+
+
+def _sums(labels: NDArray[np.uint8], values: NDArray[np.uint8]) -> NDArray[np.float64]:
+    sums = np.zeros(256)
+    for start in range(0, labels.size, _COUNTED_AT_ONCE):  # bincount copies to 64 bits
+        part = slice(start, start + _COUNTED_AT_ONCE)
+        sums += np.bincount(labels.ravel()[part], values.ravel()[part], len(sums))
+    return sums
 
 
 def _per_cent(fraction: float) -> str:

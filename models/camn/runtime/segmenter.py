@@ -1,9 +1,14 @@
 """The library's front door for labelling pictures."""
 
 import os
+from collections.abc import Callable
+from pathlib import Path
 from typing import Self
 
-from camn.errors import InputError, NotFoundError
+from PIL import Image
+
+from camn.cancellation import CancelledError
+from camn.errors import CamnError, InputError, NotFoundError, UnavailableError
 from camn.files import resolve_home
 from camn.images.decoding import MAX_MEGAPIXELS
 from camn.images.pictures import PictureSource, read_picture
@@ -11,7 +16,7 @@ from camn.manifest import Manifest
 from camn.runtime.graphs import Graphs
 from camn.runtime.record import Record
 from camn.runtime.results import Attention, Segmentation
-from camn.runtime.sessions import Device, resolve_device
+from camn.runtime.sessions import Device, fault_of, give_up_cuda, resolve_device, usable_device
 from camn.runtime.store import ModelStore
 
 
@@ -29,14 +34,34 @@ class Segmenter:
         *,
         home: str | os.PathLike[str] | None = None,
         device: Device | None = None,
+        threads: int | None = None,
+        on_batch: Callable[[int], None] | None = None,
     ) -> Self:
         """Load a model by name. A built-in one fetches its backbone on first use.
 
         `home` and `device` default to CAMN_HOME and CAMN_DEVICE. `cuda` never falls back.
+        `threads` defaults to the cores that the process may use. `on_batch` is told how many
+        pictures each pass of the backbone took: a GPU joins those of concurrent calls.
         """
-        device = resolve_device(device)
-        manifest, folder = ModelStore(resolve_home(home)).open(name)
-        return cls(name, manifest, Graphs(folder, manifest, device))
+        device, store = resolve_device(device), ModelStore(resolve_home(home))
+        on_cuda = usable_device(device) == "cuda"
+        while True:
+            manifest, folder = store.open(name)
+            try:
+                graphs = _on_cuda(folder, manifest, device, threads) if on_cuda else None
+                graphs = graphs or Graphs(folder, manifest, "cpu", threads)
+                break
+            except Exception as error:  # onnxruntime's errors share no base but Exception
+                if store.manifest(name) != manifest:  # replaced while it was being read
+                    continue
+                if isinstance(error, CamnError | CancelledError):
+                    raise
+                raise UnavailableError(
+                    f"onnxruntime cannot load the model {name!r}: {error}. Export it again.",
+                    "model_damaged",
+                ) from error
+        graphs.on_batch = on_batch or graphs.on_batch
+        return cls(name, manifest, graphs)
 
     def segment(
         self,
@@ -56,8 +81,8 @@ class Segmenter:
         """Label a result's record again, with no backbone pass."""
         self._check_version(record)
         episodes = self._episode(episodes, "episodes")
-        logits = self._graphs.logits(record.features, episodes)
-        return Segmentation(record, episodes, logits, self.manifest.classes)
+        scores = self._graphs.scores(record.features, episodes)
+        return Segmentation(record, episodes, scores, self.manifest.classes)
 
     def attention(
         self,
@@ -111,3 +136,20 @@ class Segmenter:
                 f"by {self.manifest.model_version}. Post the picture again.",
                 "stale_result",
             )
+
+
+def _on_cuda(folder: Path, manifest: Manifest, device: Device, threads: int | None) -> Graphs | None:
+    """Return graphs that have run once on the GPU, or None where `auto` must take the CPU."""
+    try:
+        from camn.runtime.cuda.graphs import DeviceGraphs  # it needs the `gpu` extra
+
+        graphs = DeviceGraphs(folder, manifest, "cuda", threads)
+        features = graphs.encode(manifest.preprocessing(Image.new("RGB", (64, 64))))
+        graphs.scores(features, manifest.episodes).labels(64, 64)
+    except (CancelledError, FileNotFoundError):
+        raise
+    except Exception as error:
+        cause = error.__cause__ if isinstance(error, UnavailableError) else None
+        give_up_cuda(device, fault_of(cause or error))
+        return None
+    return graphs

@@ -10,13 +10,15 @@ and come out of the export; `install` makes a model of one.
 """
 
 import logging
+import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
 
 from camn.errors import InputError, NotFoundError, UnavailableError
-from camn.files import atomic_path, check_name, is_name, sha256_of, write_atomically
+from camn.files import atomic_path, built_in_folder, check_name, is_name, sha256_of, write_atomically
 from camn.manifest import BACKBONE_WEIGHTS, MANIFEST, Manifest
 
 PRETRAINED = Path(__file__).parent.parent / "pretrained"
@@ -60,12 +62,21 @@ class ModelStore:
                 _log.warning("%s", error)
         return found
 
+    def stamp(self, name: str) -> object:
+        """A cheap value that changes when a user's model is replaced, damaged or mended."""
+        found = set()
+        for folder, _, files in os.walk(self._root / name) if is_name(name) else ():
+            for file in files:
+                with suppress(OSError):  # it went in the meantime
+                    status = Path(folder, file).stat()
+                    found.add((file, status.st_ino, status.st_ctime_ns, status.st_size))
+        return found
+
     def open(self, name: str) -> tuple[Manifest, Path]:
         """Return the manifest and the folder of verified files. A built-in model mends itself."""
         manifest, built_in = self.manifest(name), self.is_built_in(name)
-        folder = (
-            (self.home / "built-in" if built_in else self._root) / name / manifest.model_version
-        )
+        root = built_in_folder(self.home) if built_in else self._root
+        folder = root / name / manifest.model_version
         damaged = _first_damaged(folder, manifest)
         if damaged is None:
             return manifest, folder

@@ -1,13 +1,42 @@
 """Coarse logits to a full-size label map, without ever holding full-size logits."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from camn.cancellation import stop_if_cancelled
+
+EXACT_CONFIDENCE_SIDE = 512
+
 _BAND_VALUES = 2**21
 """The most interpolated scores held at once."""
+
+
+class Scores(Protocol):
+    """Class scores on a coarse grid that spans the picture, wherever they are kept."""
+
+    def logits(self) -> NDArray[np.float32]: ...
+
+    def labels(self, width: int, height: int) -> NDArray[np.uint8]: ...
+
+    def confidence(self, width: int, height: int) -> NDArray[np.uint8]: ...
+
+
+@dataclass(frozen=True)
+class HostScores:
+    array: NDArray[np.float32]
+
+    def logits(self) -> NDArray[np.float32]:
+        return self.array
+
+    def labels(self, width: int, height: int) -> NDArray[np.uint8]:
+        return upsample_labels(self.array, width, height)
+
+    def confidence(self, width: int, height: int) -> NDArray[np.uint8]:
+        return upsample_confidence(self.array, width, height)
 
 
 class _Axis(NamedTuple):
@@ -32,6 +61,7 @@ def upsample_labels(logits: NDArray[np.float32], width: int, height: int) -> NDA
     labels: NDArray[np.uint8] = coarse[:, xs.before][ys.before]
     starts = np.searchsorted(ys.before, np.arange(len(coarse) + 1))
     for row in np.flatnonzero(mixed.any(1) & (starts[1:] > starts[:-1])):
+        stop_if_cancelled()
         pair = scores[[row, ys.after[starts[row]]]]
         rows = slice(starts[row], starts[row + 1])
         down = ys.weight[rows, None, None]
@@ -46,7 +76,7 @@ def upsample_labels(logits: NDArray[np.float32], width: int, height: int) -> NDA
 
 
 def upsample_confidence(
-    logits: NDArray[np.float32], width: int, height: int, longest: int = 512
+    logits: NDArray[np.float32], width: int, height: int, longest: int = EXACT_CONFIDENCE_SIDE
 ) -> NDArray[np.uint8]:
     """Return the chosen class's probability as (height, width) values from 0 to 255.
 
@@ -59,7 +89,19 @@ def upsample_confidence(
     for y, (before, after, weight) in enumerate(zip(*ys, strict=True)):
         line = wide[:, before] * (1 - weight) + wide[:, after] * weight
         confidence[y] = (255 / np.exp(line - line.max(0)).sum(0)).round()
-    return np.array(Image.fromarray(confidence).resize((width, height), Image.Resampling.BILINEAR))
+    return enlarged(confidence, width, height)
+
+
+def enlarged(grey: NDArray[np.uint8], width: int, height: int) -> NDArray[np.uint8]:
+    return np.array(Image.fromarray(grey).resize((width, height), Image.Resampling.BILINEAR))
+
+
+def interpolation_matrix(source: int, target: int) -> NDArray[np.float32]:
+    """The (target, source) weights that scale one axis as `upsample_labels` does."""
+    axis, matrix = _axis(source, target), np.zeros((target, source), np.float32)
+    matrix[np.arange(target), axis.before] = 1 - axis.weight
+    matrix[np.arange(target), axis.after] += axis.weight
+    return matrix
 
 
 def _axis(source: int, target: int) -> _Axis:
