@@ -21,6 +21,12 @@ class Server(NamedTuple):
     client: httpx2.Client
     pid: int
     log: Path
+    process: subprocess.Popen[bytes]
+
+    def memory_mb(self, field: str = "VmHWM") -> float:
+        """The peak resident size so far, or with VmRSS the present one. Linux only."""
+        (size,) = re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text())
+        return int(size) * 1024 / 1e6
 
 
 @contextmanager
@@ -39,9 +45,11 @@ def running_server(
                 stderr=output,
             )
         try:
-            with httpx2.Client(timeout=300, trust_env=False) as client:
+            # A connection for each request, so that none meets the keep-alive time-out.
+            limits = httpx2.Limits(max_keepalive_connections=0)
+            with httpx2.Client(timeout=300, trust_env=False, limits=limits) as client:
                 _wait_until_ready(client, process, log)
-                yield Server(client, process.pid, log)
+                yield Server(client, process.pid, log, process)
         finally:
             process.terminate()
             process.wait()

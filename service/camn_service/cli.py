@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import camn
-from camn_service.commands import evaluate, inpainting, serve, training
+from camn_service.commands import doctor, evaluate, inpainting, serve, training
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
@@ -15,6 +15,7 @@ for command in (
     training.train,
     training.export,
     evaluate.evaluate,
+    doctor.doctor,
 ):
     app.command()(command)
 app.add_typer(inpainting.index_app, name="index")

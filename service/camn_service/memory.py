@@ -4,9 +4,15 @@ import ctypes
 import gc
 import sys
 
+_trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
+
 
 def release_free_memory() -> None:
-    """Hand freed memory back to the system. glibc would keep 200 MB from a first start's work."""
     gc.collect()
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
+    trim_heap()
+
+
+def trim_heap() -> None:
+    """Hand freed memory back to the system. glibc keeps each thread's peak for that thread."""
+    if _trim:
+        _trim(0)

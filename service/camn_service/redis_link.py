@@ -20,6 +20,16 @@ _SEAL_BYTES = 16
 _log = logging.getLogger(__name__)
 
 
+def client_for(url: str) -> redis.Redis:
+    """A client that gives up at once. The default retries ten times, and waits 5 s each."""
+    return redis.Redis.from_url(
+        url,
+        socket_timeout=_TIMEOUT_S,
+        socket_connect_timeout=_TIMEOUT_S,
+        retry=Retry(NoBackoff(), 0),
+    )
+
+
 class RedisLink:
     """No method raises, or takes longer than the time-out.
 
@@ -27,12 +37,7 @@ class RedisLink:
     """
 
     def __init__(self, url: str) -> None:
-        self._client = redis.Redis.from_url(
-            url,
-            socket_timeout=_TIMEOUT_S,
-            socket_connect_timeout=_TIMEOUT_S,
-            retry=Retry(NoBackoff(), 0),
-        )
+        self._client = client_for(url)
         # Socket time-outs cover neither the name's resolution nor an answer that trickles in.
         self._calls = ThreadPoolExecutor(16, "redis")
         self._closed, self._down = threading.Event(), threading.Lock()

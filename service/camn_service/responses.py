@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from camn import Segmentation
 from camn.images.label_maps import encode_png
 from camn_service.schemas import SegmentBody
+from camn_service.tracing import record_stage
 
 
 class Stopwatch:
@@ -20,6 +21,7 @@ class Stopwatch:
     def lap(self, stage: str) -> None:
         now = time.perf_counter()
         self._laps[stage], self._last = now - self._last, now
+        record_stage(stage, self._laps[stage])
 
     def milliseconds(self) -> dict[str, float]:
         laps = self._laps | {"total": self._last - self._start}

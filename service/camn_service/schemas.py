@@ -70,8 +70,15 @@ class ModelBody(BaseModel):
     )
 
 
+class DamagedModel(BaseModel):
+    name: str = Field(examples=["mine"])
+    error: str = Field(examples=["The model 'mine' is damaged: decoder.onnx is missing."])
+    code: str = Field(examples=["model_damaged"])
+
+
 class ModelsBody(BaseModel):
     models: list[ModelBody]
+    damaged: list[DamagedModel] = []
 
 
 class CacheUse(BaseModel):

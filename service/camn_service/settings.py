@@ -1,17 +1,27 @@
 """Settings, read from CAMN_* environment variables when a command starts."""
 
+import difflib
+import os
+import re
 from pathlib import Path
+from typing import Annotated, Literal
 
 from PIL import Image
 from pydantic import Field, ValidationError, field_validator
 from pydantic_core import ErrorDetails, PydanticCustomError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from camn.cores import usable_cores
 from camn.errors import InputError
 from camn.files import resolve_home
 from camn.images.decoding import MAX_MEGAPIXELS
 from camn.images.masks import MAX_HOLE_MEGAPIXELS
 from camn.runtime.sessions import Device
+
+MOST_WORKERS = 64
+
+_SECRET = ("api_keys", "redis_url")
+_WEEK_S = 7 * 24 * 3600
 
 
 class Settings(BaseSettings):
@@ -28,6 +38,33 @@ class Settings(BaseSettings):
     redis_url: str | None = Field(default=None, repr=False)
     result_ttl_s: float = Field(default=3600, gt=0)
     result_store_mb: float = Field(default=128, gt=0)
+    api_keys: Annotated[tuple[str, ...], NoDecode] = Field(default=(), repr=False)
+    threads: int = Field(default_factory=usable_cores, ge=1, le=1024)
+    workers: int | None = Field(default=None, ge=1, le=MOST_WORKERS)
+    max_queue: int = Field(default=32, ge=0)
+    work_memory_mb: float = Field(default=640, gt=0)
+    upload_spool_mb: float = Field(default=1024, gt=0)
+    request_timeout_s: float = Field(default=120, gt=0, le=_WEEK_S)
+    upload_timeout_s: float = Field(default=20, gt=0, le=_WEEK_S)
+    drain_s: int = Field(default=0, ge=0)
+    log_format: Literal["auto", "json", "text"] = "auto"
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    def workers_on(self, device: Device) -> int:
+        """On a CPU, one overlaps its decoding with another's pass. A GPU needs two batches."""
+        return self.workers or (16 if device == "cuda" else min(max(2, self.threads), 8))
+
+    def apply_thread_limit(self) -> None:
+        """These pools, too, are sized by the host's cores."""
+        import pi_heif
+        import scipy.linalg  # noqa: F401  (it has a BLAS of its own)
+        from PIL import AvifImagePlugin
+        from threadpoolctl import ThreadpoolController
+
+        for pool in ThreadpoolController().lib_controllers:
+            pool.set_num_threads(min(pool.num_threads, self.threads))
+        AvifImagePlugin.DEFAULT_MAX_THREADS = self.threads
+        pi_heif.options.DECODE_THREADS = self.threads
 
     def apply_pixel_limit(self) -> None:
         """Pillow has a limit of its own for the whole process, below ours by default."""
@@ -36,7 +73,28 @@ class Settings(BaseSettings):
     @field_validator("home")
     @classmethod
     def _absolute(cls, home: Path) -> Path:
-        return resolve_home(home)
+        home = resolve_home(home)
+        if any(os.path.isfile(each) for each in (home, *home.parents)):  # noqa: PTH113
+            raise PydanticCustomError("home", "Expected a folder, but a file is in the way")
+        return home
+
+    @field_validator("api_keys", mode="before")
+    @classmethod
+    def _split(cls, given: object) -> object:
+        """A value with no key in it must not leave the server open."""
+        if not isinstance(given, str):
+            return given
+        keys = [key.strip() for key in given.split(",") if key.strip()]
+        if not keys or not all(re.fullmatch(r"[!-~]+", key) for key in keys):
+            raise PydanticCustomError(
+                "api_keys", "Expected keys of ASCII letters, digits and signs, separated by commas"
+            )
+        return keys
+
+    @field_validator("log_level", "log_format", mode="before")
+    @classmethod
+    def _any_case(cls, given: object) -> object:
+        return given.lower() if isinstance(given, str) else given
 
     @field_validator("redis_url")
     @classmethod
@@ -61,7 +119,19 @@ def load_settings() -> Settings:
         raise InputError(faults, "invalid_setting") from None
 
 
+def misspelt_variables() -> list[str]:
+    """Warnings, not errors: Kubernetes and compose set CAMN_* variables of their own."""
+    known = [*map(str.upper, Settings.model_fields), "BUILT_IN"]
+    given = (name[5:] for name in map(str.upper, os.environ) if name.startswith("CAMN_"))
+    return [
+        f"CAMN_{name} is not a setting, and has no effect. Did you mean CAMN_{close}?"
+        for name in given
+        if name not in known
+        for close in difflib.get_close_matches(name, known, 1, 0.7)
+    ]
+
+
 def _describe(fault: ErrorDetails) -> str:
     name = str(fault["loc"][0])
-    value = "not valid" if name == "redis_url" else repr(fault["input"])  # it may hold a password
+    value = "not valid" if name in _SECRET else repr(fault["input"])
     return f"CAMN_{name.upper()} is {value}: {fault['msg']}."

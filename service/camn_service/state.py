@@ -5,20 +5,29 @@ from typing import Annotated
 from anyio import CapacityLimiter
 from fastapi import Depends, Request
 
-from camn import inpainting
+from camn import NotFoundError, inpainting
 from camn.crf.cache import MemoryCache
 from camn.crf.store import DEFAULT, IndexStore
+from camn.runtime.sessions import usable_device
+from camn_service.metrics import Metrics
 from camn_service.model_pool import ModelPool
 from camn_service.redis_link import RedisLink
 from camn_service.result_store import ResultStore
 from camn_service.settings import Settings
 from camn_service.shared_results import SharedResultStore
+from camn_service.work_queue import WorkQueue
 
 
 class ServiceState:
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.models = ModelPool(settings)
+        self.settings, self.stopping = settings, False
+        self.queue = WorkQueue(
+            settings.workers_on("cpu"), settings.max_queue, settings.work_memory_mb * 2**20
+        )
+        self.estimating = CapacityLimiter(2)
+        """Some formats' readers take in the whole file to find its header."""
+        self.metrics = Metrics(self.queue)
+        self.models = ModelPool(settings, self.metrics.batch_size.observe)
         self.indexes = IndexStore(settings.home)
         self.redis = RedisLink(settings.redis_url) if settings.redis_url else None
         self.lookups = MemoryCache()
@@ -26,15 +35,27 @@ class ServiceState:
         self.results = (
             SharedResultStore(self.redis, *bounds) if self.redis else ResultStore(*bounds)
         )
-        self.labelling = CapacityLimiter(2)
-        """Full-size work. One pass uses every core; a second overlaps its decoding and encoding."""
+        self.metrics.redis_up.set_function(lambda: bool(self.redis and self.redis.up))
+        self.metrics.damaged_models.set_function(self.models.known_faults)
 
-    def warm_up(self) -> None:
-        """The model comes last: once it is warm, the server says that it is ready."""
-        if self.redis:
-            self.redis.check()
+    def prepare(self) -> None:
+        """Do what is slow on a first start, with the checks that fail soonest first."""
+        usable_device(self.settings.device)
+        try:
+            self.models.get(None)
+        except NotFoundError as error:
+            raise NotFoundError(f"CAMN_DEFAULT_MODEL is wrong. {error}", error.code) from None
         inpainting.warm_up()
         self.indexes.open(DEFAULT)
+
+    def warm_up(self) -> None:
+        """The model's first pass comes last: after it, the server says that it is ready."""
+        if self.redis:
+            self.redis.check()
+        self.prepare()
+        default = self.models.get(None)
+        self.queue.workers = self.settings.workers_on(default.device)
+        self.metrics.provider.labels(default.device, default.provider).set(1)
         self.models.warm_up()
 
     def close(self) -> None:

@@ -51,6 +51,8 @@ class _WholeFormParser(MultiPartParser):
     It also decodes a part that has no file name as text. Here every part is a file.
     """
 
+    spool_max_size = 256 * 1024
+
     def __init__(self, boundary: bytes, chunks: AsyncIterator[bytes]) -> None:
         content_type = b'multipart/form-data; boundary="%b"' % boundary
         super().__init__(Headers(raw=[(b"content-type", content_type)]), self._to_the_end(chunks))
@@ -87,7 +89,7 @@ async def receive_files(
 ) -> AsyncIterator[dict[str, BinaryIO]]:
     """Yield the files that came, by field: `image`, which a raw body also is, and `others`.
 
-    Over 1 MiB a file waits on disk, and goes with the block. `how` ends every error's message.
+    Over 256 KiB a file waits on disk, and goes with the block. `how` ends every error's message.
     """
     start, chunks = await _peek(_within_limit(request, max_mb))
     if boundary := _FIRST_BOUNDARY.match(start):
@@ -102,7 +104,7 @@ async def receive_files(
         finally:
             await form.close()
     else:
-        with SpooledTemporaryFile(MultiPartParser.spool_max_size) as file:
+        with SpooledTemporaryFile(_WholeFormParser.spool_max_size) as file:
             upload = UploadFile(cast(BinaryIO, file), size=0)
             async for chunk in chunks:
                 await upload.write(chunk)

@@ -51,6 +51,10 @@ class Record:
         return buffer.getvalue()
 
     @property
+    def pixels(self) -> int:
+        return self.width * self.height
+
+    @property
     def nbytes(self) -> int:
         return len(self.preview_jpeg) + sum(array.nbytes for array in self.features)
 

@@ -138,7 +138,9 @@ class Segmenter:
             )
 
 
-def _on_cuda(folder: Path, manifest: Manifest, device: Device, threads: int | None) -> Graphs | None:
+def _on_cuda(
+    folder: Path, manifest: Manifest, device: Device, threads: int | None
+) -> Graphs | None:
     """Return graphs that have run once on the GPU, or None where `auto` must take the CPU."""
     try:
         from camn.runtime.cuda.graphs import DeviceGraphs  # it needs the `gpu` extra

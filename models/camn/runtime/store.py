@@ -18,7 +18,14 @@ from pathlib import Path
 from filelock import FileLock
 
 from camn.errors import InputError, NotFoundError, UnavailableError
-from camn.files import atomic_path, built_in_folder, check_name, is_name, sha256_of, write_atomically
+from camn.files import (
+    atomic_path,
+    built_in_folder,
+    check_name,
+    is_name,
+    sha256_of,
+    write_atomically,
+)
 from camn.manifest import BACKBONE_WEIGHTS, MANIFEST, Manifest
 
 PRETRAINED = Path(__file__).parent.parent / "pretrained"

@@ -28,7 +28,10 @@ def evaluate(
     """Score a model on a split, through the code that serves it."""
     settings, data = load_settings(), Dataset(dataset)
     segmenter = Segmenter.load(
-        model or settings.default_model, home=settings.home, device=settings.device
+        model or settings.default_model,
+        home=settings.home,
+        device=settings.device,
+        threads=settings.threads,
     )
     scores = evaluation.evaluate(
         segmenter, data, split, episodes=episodes, reporter=ConsoleReporter()

@@ -1,14 +1,15 @@
 """camn serve."""
 
+import logging
 import socket
 from typing import Annotated
 
 import typer
 
-from camn import InputError
-from camn.runtime.store import ModelStore
 from camn_service.memory import release_free_memory
-from camn_service.settings import load_settings
+from camn_service.settings import load_settings, misspelt_variables
+
+_log = logging.getLogger(__name__)
 
 
 def serve(
@@ -16,46 +17,33 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
 ) -> None:
     """Serve the REST API. The first start fetches a backbone and generates the default index."""
-    import uvicorn  # the other commands start faster without the web stack
+    from camn_service.app import create_app  # the other commands start faster without the web stack
+    from camn_service.logs import configure_logging
+    from camn_service.server import Server, exit_on_sigterm, listen
 
-    from camn import inpainting
-    from camn.crf.store import DEFAULT, IndexStore
-    from camn_service.app import create_app
-
+    exit_on_sigterm()
     settings = load_settings()
+    configure_logging(settings)
+    for warning in misspelt_variables():
+        _log.warning("%s", warning)
     settings.apply_pixel_limit()
-    # In the foreground, so that the progress bar has the terminal and Ctrl-C stops the download.
-    ModelStore(settings.home).open(settings.default_model)
-    # Before the port opens, so that no request waits for either.
-    typer.echo("Preparing /inpaint. The first start compiles it and makes its index.", err=True)
-    inpainting.warm_up()
-    IndexStore(settings.home).open(DEFAULT)
-    release_free_memory()
+    settings.apply_thread_limit()
     failures: list[Exception] = []
 
     def stop(error: Exception) -> None:
         failures.append(error)
         server.should_exit = True
 
-    server = uvicorn.Server(uvicorn.Config(create_app(settings, on_failure=stop)))
-    with _listen(host, port) as listener:
+    app = create_app(settings, on_failure=stop)
+    # Before the port opens, so that no request waits for it, and Ctrl-C stops a download.
+    _log.info("Preparing. The first start fetches the backbone, and makes the default index.")
+    app.state.service.prepare()
+    release_free_memory()
+    server = Server(app)
+    with listen(host, port, settings.request_timeout_s) as listener:
         address = f"[{host}]" if listener.family == socket.AF_INET6 else host
         url = f"http://{address}:{listener.getsockname()[1]}"
-        typer.echo(f"camn listens on {url} (API reference: {url}/docs)", err=True)
+        _log.info("camn listens on %s (API reference: %s/docs)", url, url)
         server.run([listener])
     if failures:
         raise failures[0]
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        listener = socket.create_server((host, port), family=family)
-    except OSError as error:
-        raise InputError(
-            f"Cannot listen on {host}, port {port}: {error.strerror}. "
-            "Choose another --host or --port."
-        ) from error
-    # Connections inherit this. Without it, small answers wait 40 ms for an acknowledgement.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener

@@ -1,5 +1,6 @@
 """camn train and camn export. They import torch only when they run."""
 
+import os
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
@@ -43,6 +44,8 @@ def train(
         fault = error.errors()[0]
         raise InputError(f"--{fault['loc'][0]} is {fault['input']}. {fault['msg']}.") from error
     _require_extras()
+    if settings.threads < (os.cpu_count() or 1):  # torch reads it at import, and knows no quota
+        os.environ.setdefault("OMP_NUM_THREADS", str(settings.threads))
     from camn.training import export as exporting
     from camn.training import run
 

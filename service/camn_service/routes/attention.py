@@ -1,19 +1,21 @@
 """GET /attention."""
 
+from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query, Request, Response
 
+from camn_service import estimates
+from camn_service.admission import run_queued
 from camn_service.errors import error_responses
 from camn_service.options import AttentionOptions
 from camn_service.responses import json_response, png_response
 from camn_service.schemas import PNG_CONTENT, AttentionBody
-from camn_service.state import State
+from camn_service.state import ServiceState, State
 
 router = APIRouter(tags=["attention"])
 
 
-# Not async: FastAPI gives it a thread, apart from the ones that /segment waits for.
 @router.get(
     "/attention",
     responses={
@@ -22,11 +24,18 @@ router = APIRouter(tags=["attention"])
             "model": AttentionBody,
             "content": PNG_CONTENT,
         },
-        **error_responses(404, 422, 503),
+        **error_responses(401, 404, 422, 503),
     },
 )
-def attention(options: Annotated[AttentionOptions, Query()], state: State) -> Response:
+async def attention(
+    request: Request, options: Annotated[AttentionOptions, Query()], state: State
+) -> Response:
     """Show which patches the model attended to when it labelled the patch under a pixel."""
+    work = partial(_answer, options, state)
+    return await run_queued(request, state, work, estimates.QUICK, quick=True)
+
+
+def _answer(options: AttentionOptions, state: ServiceState) -> Response:
     record = state.results.get(options.id).record
     segmenter = state.models.get(record.model)
     found = segmenter.attention(record, options.x, options.y, episode=options.episode)

@@ -4,7 +4,6 @@ import base64
 from collections.abc import Mapping
 from typing import Annotated, BinaryIO
 
-from anyio import to_thread
 from fastapi import APIRouter, Depends, Query, Request, Response
 from PIL import Image
 
@@ -13,6 +12,8 @@ from camn.crf.store import DEFAULT
 from camn.images.label_maps import encode_png
 from camn.images.pictures import PictureSource
 from camn.inpainting import inpaint as fill
+from camn_service import estimates
+from camn_service.admission import run_queued
 from camn_service.errors import error_responses
 from camn_service.lookup_cache import LookupCache
 from camn_service.options import InpaintOptions, choose_format, refuse_options
@@ -40,7 +41,7 @@ _HOW = (
                 "X-Hole-Pixels": {"description": "The hole's area.", "schema": {"type": "integer"}}
             },
         },
-        **error_responses(404, 413, 415, 422, 503),
+        **error_responses(401, 404, 408, 413, 415, 422, 503),
     },
     openapi_extra={"requestBody": INPAINT_BODY},
 )
@@ -66,6 +67,7 @@ async def inpaint(
             **options.model_dump(exclude={"id", "classes", "index", "kind", "format"}),
         )
         stopwatch.lap("fill")
+        state.metrics.count_lookups(cache.backend, result.cache_hits, result.cache_misses)
         if chosen == "json":
             image = base64.b64encode(encode_png(result.image())).decode()
             stopwatch.lap("encode")
@@ -90,12 +92,17 @@ async def inpaint(
         response.headers.update({"X-Hole-Pixels": str(result.hole_pixels), "Vary": "Accept"})
         return response
 
+    def memory() -> int:
+        pixels = 0 if options.id is None else state.results.get(options.id).record.pixels
+        return estimates.for_inpaint(files.values(), pixels, settings.max_megapixels)
+
+    state.queue.check_room()
     async with receive_files(request, settings.max_upload_mb, _HOW, others=["mask"]) as files:
         _check_one_of_each(files, options)
-        return await to_thread.run_sync(work, limiter=state.labelling)
+        return await run_queued(request, state, work, memory)
 
 
-@router.get("/indexes", responses=error_responses(422), dependencies=[Depends(refuse_options)])
+@router.get("/indexes", responses=error_responses(401, 422), dependencies=[Depends(refuse_options)])
 def list_indexes(state: State) -> IndexesBody:
     """List the shape indexes."""
     return IndexesBody(

@@ -1,6 +1,7 @@
 """POST /segment, and its results again at /results/{id}."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any
 
 from anyio import to_thread
@@ -8,6 +9,8 @@ from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from PIL import Image
 
 from camn import Segmentation
+from camn_service import estimates
+from camn_service.admission import run_queued
 from camn_service.errors import error_responses
 from camn_service.options import (
     ResultFormat,
@@ -39,7 +42,7 @@ _LABELLED: dict[int | str, dict[str, Any]] = {
 
 @router.post(
     "/segment",
-    responses=_LABELLED | error_responses(404, 413, 415, 422, 503),
+    responses=_LABELLED | error_responses(401, 404, 408, 413, 415, 422, 503),
     openapi_extra={"requestBody": REQUEST_BODY},
 )
 async def segment(
@@ -57,11 +60,13 @@ async def segment(
             result, result_id, chosen, stopwatch, lambda: result.overlay(data, max_megapixels=limit)
         )
 
+    state.queue.check_room()
     async with receive_picture(request, state.settings.max_upload_mb) as upload:
-        return await to_thread.run_sync(work, limiter=state.labelling)
+        memory = partial(estimates.for_segment, upload, chosen == "overlay", limit)
+        return await run_queued(request, state, work, memory)
 
 
-@router.get("/results/{id}", responses=_LABELLED | error_responses(404, 422, 503))
+@router.get("/results/{id}", responses=_LABELLED | error_responses(401, 404, 422, 503))
 async def get_result(
     request: Request, id: ResultId, options: Annotated[ResultOptions, Query()], state: State
 ) -> Response:
@@ -70,6 +75,7 @@ async def get_result(
     An overlay is drawn on the stored preview, so it is at most 1024 px on its longer side.
     """
     chosen = choose_format(options.format, request)
+    state.queue.check_room()
     stored = await to_thread.run_sync(state.results.get, id)
 
     def work() -> Response:
@@ -78,13 +84,13 @@ async def get_result(
         result = segmenter.relabel(stored.record, episodes=options.episodes or stored.episodes)
         return _respond(result, id, chosen, stopwatch, result.overlay)
 
-    return await to_thread.run_sync(work, limiter=state.labelling)
+    return await run_queued(request, state, work, estimates.for_result(stored.record.pixels))
 
 
 @router.delete(
     "/results/{id}",
     status_code=204,
-    responses=error_responses(404, 422, 503),
+    responses=error_responses(401, 404, 422, 503),
     dependencies=[Depends(refuse_options)],
 )
 def delete_result(id: ResultId, state: State) -> None:
@@ -100,14 +106,15 @@ def _respond(
     overlay: Callable[[], Image.Image],
 ) -> Response:
     stopwatch.lap("model")
-    match chosen:
-        case "json":
-            response = json_response(segment_body(result, result_id, stopwatch))
-        case "png":
-            response = png_response(result.label_image())
-        case "overlay":
-            response = png_response(overlay())
-        case "confidence":
-            response = png_response(Image.fromarray(result.confidence))
+    if chosen == "json":
+        response = json_response(segment_body(result, result_id, stopwatch))
+    else:
+        if chosen == "confidence":
+            image = Image.fromarray(result.confidence)
+        else:
+            image = overlay() if chosen == "overlay" else result.label_image()
+        stopwatch.lap("upsample")
+        response = png_response(image)
+        stopwatch.lap("encode")
     response.headers.update({"X-Result-Id": result_id, "Vary": "Accept"})
     return response

@@ -1,0 +1,102 @@
+"""Where the real GPU wheel places each operator of the GPU's graphs. It needs no GPU.
+
+Run it with the `gpu` extra installed, on Linux with a C compiler. A stand-in for the driver lets
+the CUDA provider load and claim its nodes. The session then fails, so nothing is computed.
+"""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import onnx
+import onnx.parser
+import typer
+
+from camn.files import resolve_home
+from camn.runtime.cuda.finishing import finishing_graphs
+from camn.runtime.cuda.half import to_half
+from camn.runtime.store import ModelStore
+
+_SUCCEED = (
+    "cuCtxGetCurrent cuCtxPopCurrent_v2 cuCtxPushCurrent_v2 cuCtxSetCurrent cuDeviceGet cuInit "
+    "cuDevicePrimaryCtxRelease_v2 cuDevicePrimaryCtxRetain cuDeviceTotalMem_v2 cuGetErrorName "
+    "cuGetErrorString cuMemGetInfo_v2 cuTensorMapEncodeTiled cudaSetDevice cudaGetDevice "
+    "cudaDeviceSynchronize cudaGetDeviceProperties cudaMemGetInfo cudaDeviceGetAttribute"
+)
+_ANSWER = {"cudaGetDeviceCount": 1, "cuDriverGetVersion": 13000}
+_OPEN = """
+import sys, onnxruntime
+onnxruntime.preload_dlls()
+options = onnxruntime.SessionOptions()
+options.log_severity_level = 0
+onnxruntime.InferenceSession(sys.argv[1], options, ["CUDAExecutionProvider"], enable_fallback=0)
+"""
+_CONTROL = """
+<ir_version: 10, opset_import: ["" : 20]>
+control (float[3, 3] x) => (float y) { [relu] z = Relu(x) [det] y = Det(z) }
+"""
+"""Det has no CUDA kernel, so the check must find it."""
+
+
+def main(model: str = "siftflow") -> None:
+    """The status is 1 if an operator has no CUDA kernel."""
+    manifest, folder = ModelStore(resolve_home()).open(model)
+    graphs = {str(name): to_half(folder / f"{name}.onnx") for name in manifest.graphs}
+    with tempfile.TemporaryDirectory() as scratch:
+        driver = stand_in_driver(Path(scratch))
+        if _without_kernel("control", onnx.parser.parse_model(_CONTROL), driver) != ["Det"]:
+            raise RuntimeError("The control was not found: onnxruntime's log may have changed.")
+        missing = [
+            _without_kernel(name, graph, driver)
+            for name, graph in (graphs | finishing_graphs()).items()
+        ]
+    raise typer.Exit(any(missing))
+
+
+def stand_in_driver(folder: Path) -> Path:
+    source = [f"int {name}(void) {{ return 0; }}" for name in _SUCCEED.split()]
+    source += [f"int {name}(int *n) {{ *n = {n}; return 0; }}" for name, n in _ANSWER.items()]
+    library = folder / "libcuda.so.1"
+    command = [
+        "cc",
+        "-shared",
+        "-fPIC",
+        f"-Wl,-soname,{library.name}",
+        "-xc",
+        "-",
+        "-o",
+        str(library),
+    ]
+    subprocess.run(command, input="\n".join(source), text=True, check=True)
+    return library
+
+
+def _without_kernel(name: str, graph: onnx.ModelProto, driver: Path) -> list[str]:
+    """The provider leaves arithmetic on shapes to the CPU by choice, and logs that it does."""
+    onnx.save(graph, path := driver.with_name("graph.onnx"))
+    env = os.environ | {"LD_PRELOAD": str(driver), "ORT_DISABLE_TELEMETRY": "1"}
+    log = subprocess.run(
+        [sys.executable, "-c", _OPEN, path], env=env, capture_output=True, text=True
+    ).stderr
+    placed = {"CPU": list[tuple[str, str]](), "CUDA": []}
+    parts = re.split(r"placed on \[(\w+)ExecutionProvider\]\. Number of nodes: (\d+)", log)
+    counts = dict(zip(parts[1::3], map(int, parts[2::3]), strict=True))
+    if not counts.get("CUDA"):
+        raise RuntimeError(f"The CUDA provider took no node. Is it installed?\n{log[-2000:]}")
+    for provider, lines in zip(parts[1::3], parts[3::3], strict=True):
+        placed[provider] = re.findall(r"AssignedToAnEp\] +(\w+) \((.*)\)", lines)
+    by_choice = set(re.findall(r"Force fallback to CPU execution for node: (\S+)", log))
+    missing = [operator for operator, node in placed["CPU"] if node not in by_choice]
+    copies = sum(operator.startswith("Memcpy") for operator, _ in placed["CUDA"])
+    print(
+        f"{name:11} {counts['CUDA']:4} nodes on CUDA, {len(placed['CPU']) - len(missing):4} on the "
+        f"CPU by choice, {copies} copies between them; with no kernel: {missing or 'none'}"
+    )
+    return missing
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,1 @@
+"""A server under load and under faults, on loopback. Linux only."""

@@ -1,0 +1,82 @@
+"""PHOTOS is a folder of at least 40 pictures. A command's status is 1 if it misses its target."""
+
+from pathlib import Path
+
+import numpy as np
+import typer
+
+from benchmarks.load.bursts import Burst, burst
+from benchmarks.load.faults import under_faults
+from benchmarks.load.mixed import mixed, varied_uploads
+from benchmarks.photos import TWELVE_MEGAPIXELS, camera_file, spread_over
+from benchmarks.redis_server import RedisServer
+from benchmarks.server import processor, running_server
+
+app = typer.Typer(help=__doc__, add_completion=False, callback=lambda: print(processor()))
+
+
+@app.command()
+def overload(photos: Path, kind: str = "JPEG", answer: str = "png") -> None:
+    """40 different 12-megapixel uploads at once."""
+    uploads = [camera_file(each, TWELVE_MEGAPIXELS, kind) for each in spread_over(photos, 40)]
+    with running_server() as server:
+        idle_mb, found = server.memory_mb("VmRSS"), burst(server, uploads, answer)
+    _print(found)
+    print(f"peak {found.peak_mb:.0f} MB, {found.peak_mb / idle_mb:.1f} times the idle server's")
+    _judge(not found.wrong, found.served >= 8, found.peak_mb < 1500, found.health_95_s < 0.5)
+
+
+@app.command()
+def together(photos: Path) -> None:
+    """16 different pictures at once, against each alone."""
+    with running_server() as server:
+        found = burst(server, [each.read_bytes() for each in spread_over(photos, 16)])
+    _print(found)
+    _judge(found.served == 16)
+
+
+@app.command()
+def soak(photos: Path, requests: int = 2000) -> None:
+    """Mixed requests of varied sizes. The first half is the warm-up, in which the stores fill."""
+    with running_server() as server:
+        found = mixed(server, varied_uploads(spread_over(photos, 40)), requests)
+        print(f"peak {server.memory_mb():.0f} MB")
+    for (kind, status), count in sorted(found.statuses.items()):
+        print(f"{kind:10} {status} {count:5}")
+    eighths = [float(np.median(part)) for part in np.array_split(found.resident_mb, 8)]
+    print("median resident MB in each eighth:", *map(round, eighths))
+    print(f"the last against the fifth: {eighths[7] / eighths[4]:.3f}")
+    as_expected = all(
+        400 <= status < 500 if kind == "bad" else status == 200 for kind, status in found.statuses
+    )
+    _judge(as_expected, eighths[7] < 1.05 * eighths[4])
+
+
+@app.command()
+def faults(photos: Path, rounds: int = 20) -> None:
+    """Redis killed and restarted, and then one of two replicas stopped."""
+    uploads = [each.read_bytes() for each in spread_over(photos, 8)]
+    with RedisServer() as redis:
+        variables = {"CAMN_REDIS_URL": redis.url}
+        with running_server(variables) as one, running_server(variables) as other:
+            phases = under_faults([one, other], redis, uploads, rounds)
+    for phase, outcomes in phases.items():
+        print(f"{phase:13}", dict(outcomes))
+    _judge(not any(outcomes["wrong"] or outcomes["lost"] for outcomes in phases.values()))
+
+
+def _print(found: Burst) -> None:
+    print(
+        f"{found.served} served, {found.refused} refused, {found.wrong} wrong, in "
+        f"{found.seconds:.0f} s; least agreement {found.least_agreement:.3%}; 95% of /healthz "
+        f"within {1000 * found.health_95_s:.0f} ms"
+    )
+
+
+def _judge(*targets: bool) -> None:
+    print("on target" if all(targets) else "OFF TARGET")
+    raise typer.Exit(not all(targets))
+
+
+if __name__ == "__main__":
+    app()

@@ -1,0 +1,21 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: camn
+spec:
+  selector:
+    matchLabels: {app.kubernetes.io/name: camn}
+  strategy:
+    rollingUpdate: {maxUnavailable: 1, maxSurge: 0}  # there may be no GPU to spare
+  template:
+    spec:
+      tolerations:
+        - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+      containers:
+        - name: camn
+          env:
+            - {name: CAMN_DEVICE, value: cuda}
+            - {name: CAMN_WORK_MEMORY_MB, value: "2048"}
+          resources:
+            requests: {cpu: "4", memory: 4Gi}
+            limits: {cpu: "4", memory: 8Gi, nvidia.com/gpu: "1"}

@@ -1,0 +1,1 @@
+"""Plain ASGI middleware. It acts before the body is read, and hides no disconnection."""
