@@ -14,6 +14,11 @@ from camn.training.run import train
 from tests import tiny
 
 
+def missing(reason):
+    """Skip a test for want of data or a program. CI has them all, so there it fails."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _own_settings(tmp_path_factory):
     """No test sees the developer's settings or writes to their CAMN_HOME."""
@@ -28,7 +33,7 @@ def _own_settings(tmp_path_factory):
 def shared_data():
     folder = Path(__file__).parents[2] / "shared" / "data"
     if not folder.is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs the data sets in {folder}")
+        missing(f"needs the data sets in {folder}")
     return folder
 
 
@@ -55,7 +60,7 @@ def default_index(with_default_index, tmp_path_factory):
 @pytest.fixture
 def redis():
     if not shutil.which("redis-server"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs redis-server")
+        missing("needs redis-server")
     with RedisServer() as server:
         yield server
 

@@ -48,7 +48,7 @@ def test_a_record_belongs_to_the_version_that_made_it(segmenter, tiny_home):
 @pytest.mark.skipif(onnxruntime.get_device() != "CPU", reason="needs the CPU build of onnxruntime")
 def test_cuda_never_falls_back(tiny_home, monkeypatch):
     monkeypatch.setenv("CAMN_DEVICE", "cuda")
-    with pytest.raises(UnavailableError, match=r"no CUDA provider.*`gpu`"):
+    with pytest.raises(UnavailableError, match=r"for the CPU alone.*`gpu`"):
         Segmenter.load("tiny", home=tiny_home)
 
 

@@ -94,7 +94,7 @@ def test_evaluate_prints_class_names_as_text(dataset, tiny_home):
         ("inpaint {data}/images/1.png --box 1,1,2,2 --out a.png", {}, "/segment"),
         ("inpaint {data}/labels/1.png --box 1,1,2,2 --out a.jpg", {}, "name a .png"),
         ("index build {data}/images --name a", {}, "images/0.png: The picture looks like a photo"),
-        ("serve --port 0", {"CAMN_DEFAULT_MODEL": "absent"}, "no model 'absent'"),
+        ("serve --port 0", {"CAMN_DEFAULT_MODEL": "absent"}, "CAMN_DEFAULT_MODEL is wrong"),
         pytest.param(
             "serve --port 0",
             {"CAMN_DEVICE": "cuda"},

@@ -11,15 +11,13 @@ from camn_service.lookup_cache import LookupCache
 from camn_service.settings import load_settings
 from tests.service.test_inpaint import FILES
 from tests.tiny import encode, scene
+from tests.waiting import wait_until
 
 PHOTO = encode(scene(0)[0])
 
 
 def wait_for(client, cache):
-    deadline = time.monotonic() + 120
-    while client.get("/readyz").json().get("cache") != cache:
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
+    wait_until(lambda: client.get("/readyz").json().get("cache") == cache)
     return client
 
 

@@ -42,7 +42,7 @@ def test_openapi_types_every_answer_and_gives_examples(client):
     schema = client.get("/openapi.json").json()
     for operation in (each for path in schema["paths"].values() for each in path.values()):
         for status, response in operation["responses"].items():
-            if status != "204":
+            if status != "204" and "text/plain" not in response["content"]:
                 model = response["content"]["application/json"]["schema"]["$ref"]
                 assert model.endswith("ErrorBody") == (status != "200")
     for model in schema["components"]["schemas"].values():
