@@ -9,13 +9,15 @@ from fastapi import Depends, FastAPI
 
 import camn
 from camn_service.errors import add_error_handlers
-from camn_service.middleware.auth import OPEN_PATHS, SECURITY_SCHEMES, RequireKey
+from camn_service.middleware.auth import SECURITY_SCHEMES, RequireKey
 from camn_service.middleware.observing import Observing
 from camn_service.middleware.upload_guard import UploadGuard
 from camn_service.options import refuse_repeats
-from camn_service.routes import attention, inpaint, segment, status
+from camn_service.routes import attention, huggingface, inpaint, page, segment, status
 from camn_service.settings import Settings, load_settings
 from camn_service.state import ServiceState
+
+_OPEN_PATHS = {"/healthz", "/readyz", *page.PATHS}
 
 _log = logging.getLogger(__name__)
 
@@ -56,12 +58,12 @@ def create_app(
         redoc_url=None,
     )
     app.state.service = state
-    for routes in (segment, attention, inpaint, status):
+    for routes in (segment, attention, inpaint, huggingface, status, page):
         app.include_router(routes.router)
     add_error_handlers(app)
     app.add_middleware(UploadGuard, settings=state.settings)
     if state.settings.api_keys:
-        app.add_middleware(RequireKey, keys=state.settings.api_keys)
+        app.add_middleware(RequireKey, keys=state.settings.api_keys, open_paths=_OPEN_PATHS)
         _describe_keys(app)
     app.add_middleware(Observing, metrics=state.metrics)  # the last added is the outermost
     return app
@@ -70,6 +72,6 @@ def create_app(
 def _describe_keys(app: FastAPI) -> None:
     schema = app.openapi()  # FastAPI keeps this object, and serves it
     schema["components"]["securitySchemes"] = SECURITY_SCHEMES
-    for path in schema["paths"].keys() - OPEN_PATHS:
+    for path in schema["paths"].keys() - _OPEN_PATHS:
         for operation in schema["paths"][path].values():
             operation["security"] = [{name: []} for name in SECURITY_SCHEMES]

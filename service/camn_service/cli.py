@@ -6,11 +6,12 @@ from typing import Annotated
 import typer
 
 import camn
-from camn_service.commands import doctor, evaluate, inpainting, serve, training
+from camn_service.commands import doctor, evaluate, inpainting, segment, serve, training
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
     serve.serve,
+    segment.segment,
     inpainting.inpaint,
     training.train,
     training.export,

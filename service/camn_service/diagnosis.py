@@ -97,7 +97,7 @@ class Diagnosis:
 
     def _model(self, name: str, device: sessions.Device) -> Verdict:
         segmenter = self._load(name, device)
-        found = len(segmenter.segment(self._picture).classes)
+        found = len(segmenter.segment(self._picture, refine="crf").classes)
         if self.provider is None or name == self._settings.default_model:
             self.provider = segmenter.provider
         return "ok", (

@@ -10,7 +10,9 @@ from typing import BinaryIO, NamedTuple
 from PIL import Image
 
 from camn.images.decoding import FORMATS
+from camn.runtime.record import PREVIEW_SIDE
 from camn.runtime.results import OVERLAY_SIDE
+from camn_service.result_store import StoredResult
 
 QUICK = 32 * 2**20
 """For work on a stored preview."""
@@ -18,7 +20,7 @@ QUICK = 32 * 2**20
 _PASS = 64 * 2**20
 """The network's activations, and the picture at its working size."""
 _JPEG, _PROGRESSIVE_JPEG, _EIGHT_BITS, _DEEP = 2, 8, 18, 32
-_MAPS, _OVERLAY, _FILL = 8, 16, 30
+_MAPS, _OVERLAY, _FILL, _CRF = 8, 16, 30, 300
 
 
 class _Header(NamedTuple):
@@ -28,24 +30,35 @@ class _Header(NamedTuple):
     """Bytes a pixel."""
 
 
-def for_result(pixels: int) -> int:
-    return _PASS + _MAPS * pixels
+def for_result(pixels: int, *, refine: bool = False) -> int:
+    return _PASS + _MAPS * pixels + refine * _refining(pixels)
 
 
-def for_segment(upload: BinaryIO, overlay: bool, max_megapixels: float) -> int:
+def for_segment(
+    upload: BinaryIO, max_megapixels: float, *, overlay: bool = False, refine: bool = False
+) -> int:
     """Decoding is over before the maps are made, except that an overlay decodes again."""
     header = _header(upload, max_megapixels)
     peak = max(header.decoding, _MAPS) * header.pixels
     if overlay:
         drawing = _OVERLAY * min(header.pixels, OVERLAY_SIDE**2)
         peak = max(peak + header.pixels, drawing + 2 * header.pixels)
-    return _PASS + header.file_bytes + peak
+    return _PASS + header.file_bytes + peak + refine * _refining(header.pixels)
 
 
-def for_inpaint(files: Iterable[BinaryIO], result_pixels: int, max_megapixels: float) -> int:
+def for_inpaint(
+    files: Iterable[BinaryIO], result: StoredResult | None, max_megapixels: float
+) -> int:
     headers = [_header(file, max_megapixels) for file in files]
     peaks = [max(each.decoding, _FILL) * each.pixels for each in headers]
-    return _PASS + sum(each.file_bytes for each in headers) + max(_FILL * result_pixels, 0, *peaks)
+    if result:
+        pixels = result.record.pixels
+        peaks += [_FILL * pixels, (result.refine != "none") * _refining(pixels)]
+    return _PASS + sum(each.file_bytes for each in headers) + max(peaks, default=0)
+
+
+def _refining(pixels: int) -> int:
+    return _CRF * min(pixels, PREVIEW_SIDE**2)
 
 
 def _header(file: BinaryIO, max_megapixels: float) -> _Header:

@@ -1,7 +1,7 @@
 """The query parameters of each route. An unknown or repeated one is refused."""
 
 from collections import Counter
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import Request
 from pydantic import BaseModel, ConfigDict, Field
@@ -9,9 +9,15 @@ from pydantic import BaseModel, ConfigDict, Field
 from camn import InputError
 from camn.crf import parameters
 from camn.images.regions import Kind
+from camn.runtime.segmenter import Refine
 from camn_service.schemas import EXAMPLE_ID
 
-ResultFormat = Literal["json", "png", "overlay", "confidence"]
+ResultFormat = Literal["json", "png", "overlay", "confidence", "coco"]
+ModelName = Annotated[
+    str | None,
+    Field(description="A name from /models. Default: CAMN_DEFAULT_MODEL.", examples=["siftflow"]),
+]
+_REFINE = "`crf` snaps the labels to the photo's edges."
 
 
 class Options(BaseModel):
@@ -28,16 +34,22 @@ class ResultOptions(Options):
     format: ResultFormat | None = Field(
         default=None,
         description="`json`; `png`, a palette PNG of class ids; `overlay`, the tinted picture with "
-        "a legend; `confidence`, a grey PNG. Default: `json`, or `png` with `Accept: image/png`.",
+        "a legend; `confidence`, a grey PNG; `coco`, COCO JSON. Default: `json`, or `png` with "
+        "`Accept: image/png`.",
+    )
+    refine: Refine | None = Field(
+        default=None,
+        description=f"{_REFINE} Default: `none`, and for a stored result as it was made.",
     )
 
 
 class SegmentOptions(ResultOptions):
-    model: str | None = Field(
-        default=None,
-        description="A name from /models. Default: CAMN_DEFAULT_MODEL.",
-        examples=["siftflow"],
-    )
+    model: ModelName = None
+
+
+class ModelOptions(Options):
+    model: ModelName = None
+    refine: Refine = Field(default="none", description=_REFINE)
 
 
 class AttentionOptions(Options):

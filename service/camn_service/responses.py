@@ -32,6 +32,10 @@ def png_response(image: Image.Image) -> Response:
     return Response(encode_png(image), media_type="image/png")
 
 
+def base64_png(image: Image.Image) -> str:
+    return base64.b64encode(encode_png(image)).decode()
+
+
 def json_response(body: BaseModel) -> Response:
     return Response(body.model_dump_json(), media_type="application/json")
 
@@ -39,7 +43,7 @@ def json_response(body: BaseModel) -> Response:
 def segment_body(result: Segmentation, result_id: str, stopwatch: Stopwatch) -> SegmentBody:
     classes = result.classes
     stopwatch.lap("upsample")
-    label_map = base64.b64encode(encode_png(result.label_image())).decode()
+    label_map = base64_png(result.label_image())
     stopwatch.lap("encode")
     return SegmentBody(
         id=result_id,

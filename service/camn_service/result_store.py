@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from camn import NotFoundError, Record
+from camn.runtime.segmenter import Refine
 
 
 class StoredResult(NamedTuple):
@@ -15,6 +16,7 @@ class StoredResult(NamedTuple):
     episodes: int | None
     """As the request gave it, so that the result can be given again unchanged."""
     expires: float
+    refine: Refine = "none"
 
 
 def unknown_result() -> NotFoundError:
@@ -34,11 +36,12 @@ class ResultStore:
         self._bytes = 0
         self._lock = threading.Lock()
 
-    def add(self, record: Record, episodes: int | None) -> str:
+    def add(self, record: Record, episodes: int | None, refine: Refine = "none") -> str:
         """Return the new id. The oldest results make room; the newest is always kept."""
         result_id = secrets.token_hex(16)
         with self._lock:
-            self._results[result_id] = StoredResult(record, episodes, self._clock() + self._ttl_s)
+            expires = self._clock() + self._ttl_s
+            self._results[result_id] = StoredResult(record, episodes, expires, refine)
             self._bytes += record.nbytes
             self._evict()
         return result_id

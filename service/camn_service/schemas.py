@@ -44,6 +44,36 @@ class SegmentBody(BaseModel):
     )
 
 
+class CocoBody(BaseModel):
+    """format=coco. A category's id is the class's, and each class present has one annotation."""
+
+    images: list[dict[str, Any]] = Field(
+        examples=[[{"id": 1, "file_name": "photo.jpg", "width": 3, "height": 2}]]
+    )
+    categories: list[dict[str, Any]] = Field(examples=[[{"id": 27, "name": "sky"}]])
+    annotations: list[dict[str, Any]] = Field(
+        description="With `area`, `bbox`, and `segmentation` in compressed run-length encoding.",
+        examples=[
+            [
+                {
+                    "id": 1,
+                    "image_id": 1,
+                    "category_id": 27,
+                    "segmentation": {"size": [2, 3], "counts": "06"},
+                }
+            ]
+        ],
+    )
+
+
+class HubSegment(BaseModel):
+    label: str = Field(examples=["sky"])
+    mask: str = Field(description="A grey PNG of 0 and 255, in base64.", examples=["iVBORw0KGgo="])
+    score: float = Field(
+        description="The class's mean probability over its pixels.", examples=[0.97]
+    )
+
+
 class AttentionBody(BaseModel):
     episode: int = Field(examples=[3])
     episodes: int = Field(description="How many the model has.", examples=[3])

@@ -6,6 +6,7 @@ from collections import deque
 from contextlib import suppress
 
 from camn import NotFoundError, Record, UnavailableError
+from camn.runtime.segmenter import Refine
 from camn_service.redis_link import RedisLink
 from camn_service.result_store import ResultStore, StoredResult, unknown_result
 
@@ -26,10 +27,10 @@ class SharedResultStore(ResultStore):
         """Deleted here, but not yet in Redis."""
         link.on_recovery = self._tell_deletions
 
-    def add(self, record: Record, episodes: int | None) -> str:
-        result_id = super().add(record, episodes)
+    def add(self, record: Record, episodes: int | None, refine: Refine = "none") -> str:
+        result_id = super().add(record, episodes, refine)
         if self._link.up:
-            value = (episodes or 0).to_bytes(4) + record.to_bytes()
+            value = bytes([refine == "crf"]) + (episodes or 0).to_bytes(3) + record.to_bytes()
             self._link.put_many({_key("result1", result_id): value}, self._ttl_s)
         return result_id
 
@@ -45,8 +46,9 @@ class SharedResultStore(ResultStore):
         elif own is not None:
             return own
         elif shared and (value := shared[0]):
-            episodes = int.from_bytes(value[:4]) or None
-            return StoredResult(Record.from_bytes(value[4:]), episodes, math.inf)
+            episodes = int.from_bytes(value[1:4]) or None
+            refine: Refine = "crf" if value[0] else "none"
+            return StoredResult(Record.from_bytes(value[4:]), episodes, math.inf, refine)
         raise unknown_result()
 
     def delete(self, result_id: str) -> None:

@@ -8,6 +8,7 @@ from fastapi import Depends, Request
 from camn import NotFoundError, inpainting
 from camn.crf.cache import MemoryCache
 from camn.crf.store import DEFAULT, IndexStore
+from camn.runtime import refining
 from camn.runtime.sessions import usable_device
 from camn_service.metrics import Metrics
 from camn_service.model_pool import ModelPool
@@ -46,6 +47,7 @@ class ServiceState:
         except NotFoundError as error:
             raise NotFoundError(f"CAMN_DEFAULT_MODEL is wrong. {error}", error.code) from None
         inpainting.warm_up()
+        refining.warm_up()
         self.indexes.open(DEFAULT)
 
     def warm_up(self) -> None:

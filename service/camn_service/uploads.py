@@ -100,7 +100,9 @@ async def receive_files(
                 f"The multipart body cannot be read: {error.message} {how}", "invalid_multipart"
             ) from error
         try:
-            yield _by_field(form, others, how)
+            files = _by_field(form, others, how)
+            request.state.file_name = files["image"].filename if "image" in files else None
+            yield {field: upload.file for field, upload in files.items()}
         finally:
             await form.close()
     else:
@@ -110,6 +112,11 @@ async def receive_files(
                 await upload.write(chunk)
             await upload.seek(0)
             yield {"image": upload.file} if upload.size else {}
+
+
+def file_name(request: Request) -> str:
+    """What the sender called the picture. It is only ever text in an answer."""
+    return getattr(request.state, "file_name", None) or "image"
 
 
 async def _peek(chunks: AsyncIterator[bytes]) -> tuple[bytes, AsyncIterator[bytes]]:
@@ -145,8 +152,8 @@ async def _within_limit(request: Request, max_mb: float) -> AsyncGenerator[bytes
         yield chunk
 
 
-def _by_field(form: FormData, others: Sequence[str], how: str) -> dict[str, BinaryIO]:
-    files: dict[str, BinaryIO] = {}
+def _by_field(form: FormData, others: Sequence[str], how: str) -> dict[str, UploadFile]:
+    files: dict[str, UploadFile] = {}
     for name, value in form.multi_items():
         field = "image" if name in _FIELDS else name
         if field != "image" and field not in others:
@@ -158,7 +165,7 @@ def _by_field(form: FormData, others: Sequence[str], how: str) -> dict[str, Bina
             raise InputError(f"The field {name!r} is text, not a file. {how}", "missing_picture")
         if field in files:
             raise InputError(f"The form has 2 files as `{field}`. {how}", "unexpected_field")
-        files[field] = value.file
+        files[field] = value
     return files
 
 

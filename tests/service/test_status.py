@@ -42,9 +42,11 @@ def test_openapi_types_every_answer_and_gives_examples(client):
     schema = client.get("/openapi.json").json()
     for operation in (each for path in schema["paths"].values() for each in path.values()):
         for status, response in operation["responses"].items():
-            if status != "204" and "text/plain" not in response["content"]:
-                model = response["content"]["application/json"]["schema"]["$ref"]
-                assert model.endswith("ErrorBody") == (status != "200")
+            types = response.get("content", {})
+            if status != "204" and not {"text/plain", "image/jpeg"} & types.keys():
+                model = str(types["application/json"]["schema"])
+                assert "$ref" in model
+                assert ("ErrorBody" in model) == (status != "200")
     for model in schema["components"]["schemas"].values():
         for name, field in model["properties"].items():
             assert "examples" in field or "$ref" in field.get("items", field), name

@@ -79,7 +79,7 @@ def test_the_library_stops_when_it_is_cancelled(segmenter, default_index):
 def test_estimates_follow_the_header_not_the_file_s_size():
     def estimate(data, overlay=False, limit=128):
         file = io.BytesIO(data)
-        found = estimates.for_segment(file, overlay, limit)
+        found = estimates.for_segment(file, limit, overlay=overlay)
         assert file.read() == data
         return found
 

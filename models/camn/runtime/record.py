@@ -28,7 +28,7 @@ class Record:
     def of(cls, picture: Picture, features: Features, model: str, model_version: str) -> Self:
         preview, buffer = picture.image.copy(), io.BytesIO()
         preview.thumbnail((PREVIEW_SIDE, PREVIEW_SIDE), Image.Resampling.BILINEAR)
-        preview.save(buffer, "JPEG", quality=90)
+        preview.save(buffer, "JPEG", quality=90, subsampling=0)  # the CRF follows its colours
         return cls(model, model_version, picture.width, picture.height, features, buffer.getvalue())
 
     @classmethod

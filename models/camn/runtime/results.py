@@ -1,7 +1,10 @@
 """What a Segmenter returns."""
 
+import io
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +13,7 @@ from pydantic import Field
 
 from camn.errors import InputError
 from camn.images import overlays
+from camn.images.coco import write_coco
 from camn.images.decoding import MAX_MEGAPIXELS
 from camn.images.label_maps import palette_image
 from camn.images.pictures import PictureSource, read_picture
@@ -95,6 +99,12 @@ class Segmentation:
     def label_image(self) -> Image.Image:
         """The labels as a palette image in the classes' colours."""
         return palette_image(self.labels, self._colors)
+
+    def coco(self, file_name: str = "image") -> dict[str, Any]:
+        """A COCO data set of this one picture, with one annotation for each class present."""
+        text = io.StringIO()
+        write_coco(text, self.model_classes, [(file_name, self.labels)])
+        return dict(json.loads(text.getvalue()))
 
     def mask_of(self, classes: Iterable[str]) -> NDArray[np.bool_]:
         """(height, width): where the label is one of these classes, each a name or an id."""

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self, get_args
 
 from PIL import Image
 
@@ -18,6 +18,8 @@ from camn.runtime.record import Record
 from camn.runtime.results import Attention, Segmentation
 from camn.runtime.sessions import Device, fault_of, give_up_cuda, resolve_device, usable_device
 from camn.runtime.store import ModelStore
+
+Refine = Literal["none", "crf"]
 
 
 class Segmenter:
@@ -68,20 +70,32 @@ class Segmenter:
         picture: PictureSource,
         *,
         episodes: int | None = None,
+        refine: Refine = "none",
         max_megapixels: float = MAX_MEGAPIXELS,
     ) -> Segmentation:
-        """Label a path, a file's bytes, a Pillow image or a (height, width, 3) RGB array."""
-        self._episode(episodes, "episodes")  # refuse before the costly part
+        """Label a path, a file's bytes, a Pillow image or a (height, width, 3) RGB array.
+
+        `episodes` stops the network early. `refine="crf"` snaps the labels to the photo's edges.
+        """
+        self.episodes_to_run(episodes)  # refuse before the costly part
+        _check_refine(refine)
         read = read_picture(picture, max_megapixels=max_megapixels)
         features = self._graphs.encode(self.manifest.preprocessing(read.image))
         record = Record.of(read, features, self.name, self.manifest.model_version)
-        return self.relabel(record, episodes=episodes)
+        return self.relabel(record, episodes=episodes, refine=refine)
 
-    def relabel(self, record: Record, *, episodes: int | None = None) -> Segmentation:
+    def relabel(
+        self, record: Record, *, episodes: int | None = None, refine: Refine = "none"
+    ) -> Segmentation:
         """Label a result's record again, with no backbone pass."""
         self._check_version(record)
-        episodes = self._episode(episodes, "episodes")
+        _check_refine(refine)
+        episodes = self.episodes_to_run(episodes)
         scores = self._graphs.scores(record.features, episodes)
+        if refine == "crf":
+            from camn.runtime import refining  # numba takes a second to import
+
+            scores = refining.refine(scores.logits(), record.preview())
         return Segmentation(record, episodes, scores, self.manifest.classes)
 
     def attention(
@@ -117,6 +131,10 @@ class Segmenter:
         weights = self._graphs.attention(record.features, row, col, episode)
         return Attention(record, episode, row, col, weights)
 
+    def episodes_to_run(self, asked: int | None) -> int:
+        """Return the number that `episodes=asked` means for this model, or refuse it."""
+        return self._episode(asked, "episodes")
+
     def _episode(self, number: int | None, option: str) -> int:
         last = self.manifest.episodes
         if number is None:
@@ -136,6 +154,11 @@ class Segmenter:
                 f"by {self.manifest.model_version}. Post the picture again.",
                 "stale_result",
             )
+
+
+def _check_refine(refine: str) -> None:
+    if refine not in get_args(Refine):
+        raise InputError(f"refine is {refine!r}. Expected none or crf.", "invalid_option")
 
 
 def _on_cuda(

@@ -2,13 +2,11 @@
 
 import hashlib
 import hmac
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from camn_service.errors import error_response
-
-OPEN_PATHS = {"/healthz", "/readyz"}
 
 SECURITY_SCHEMES = {
     "bearer": {"type": "http", "scheme": "bearer"},
@@ -20,13 +18,13 @@ _HOW = "Send one of CAMN_API_KEYS as `Authorization: Bearer KEY` or `X-API-Key: 
 
 
 class RequireKey:
-    def __init__(self, app: ASGIApp, keys: Sequence[str]) -> None:
-        self._app = app
+    def __init__(self, app: ASGIApp, keys: Sequence[str], open_paths: Container[str]) -> None:
+        self._app, self._open_paths = app, open_paths
         self._digests = [hashlib.sha256(key.encode()).digest() for key in keys]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app
-        if scope["type"] == "http" and _route_path(scope) not in OPEN_PATHS:
+        if scope["type"] == "http" and _route_path(scope) not in self._open_paths:
             offered = _offered_keys(scope)
             if not any(self._is_key(each) for each in offered):
                 fault = "The API key is wrong." if offered else "The request has no API key."

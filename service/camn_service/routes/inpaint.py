@@ -1,15 +1,15 @@
 """POST /inpaint, and the indexes that it looks in."""
 
-import base64
 from collections.abc import Mapping
+from functools import partial
 from typing import Annotated, BinaryIO
 
+from anyio import to_thread
 from fastapi import APIRouter, Depends, Query, Request, Response
 from PIL import Image
 
 from camn import InputError
 from camn.crf.store import DEFAULT
-from camn.images.label_maps import encode_png
 from camn.images.pictures import PictureSource
 from camn.inpainting import inpaint as fill
 from camn_service import estimates
@@ -17,7 +17,8 @@ from camn_service.admission import run_queued
 from camn_service.errors import error_responses
 from camn_service.lookup_cache import LookupCache
 from camn_service.options import InpaintOptions, choose_format, refuse_options
-from camn_service.responses import Stopwatch, json_response, png_response
+from camn_service.responses import Stopwatch, base64_png, json_response, png_response
+from camn_service.result_store import StoredResult
 from camn_service.schemas import PNG_CONTENT, CacheUse, IndexBody, IndexesBody, InpaintBody
 from camn_service.state import ServiceState, State
 from camn_service.uploads import INPAINT_BODY, receive_files
@@ -54,7 +55,7 @@ async def inpaint(
     def work() -> Response:
         index, cache = state.indexes.open(options.index), LookupCache(state.redis, state.lookups)
         stopwatch = Stopwatch()
-        picture, hole = _inputs(files, options, state)
+        picture, hole = _inputs(files, stored, options, state)
         stopwatch.lap("read")
         result = fill(
             picture,
@@ -69,7 +70,7 @@ async def inpaint(
         stopwatch.lap("fill")
         state.metrics.count_lookups(cache.backend, result.cache_hits, result.cache_misses)
         if chosen == "json":
-            image = base64.b64encode(encode_png(result.image())).decode()
+            image = base64_png(result.image())
             stopwatch.lap("encode")
             body = InpaintBody(
                 width=result.raster.size[0],
@@ -92,13 +93,13 @@ async def inpaint(
         response.headers.update({"X-Hole-Pixels": str(result.hole_pixels), "Vary": "Accept"})
         return response
 
-    def memory() -> int:
-        pixels = 0 if options.id is None else state.results.get(options.id).record.pixels
-        return estimates.for_inpaint(files.values(), pixels, settings.max_megapixels)
-
     state.queue.check_room()
     async with receive_files(request, settings.max_upload_mb, _HOW, others=["mask"]) as files:
         _check_one_of_each(files, options)
+        stored = (
+            None if options.id is None else await to_thread.run_sync(state.results.get, options.id)
+        )
+        memory = partial(estimates.for_inpaint, files.values(), stored, settings.max_megapixels)
         return await run_queued(request, state, work, memory)
 
 
@@ -148,15 +149,17 @@ def _check_one_of_each(files: Mapping[str, BinaryIO], options: InpaintOptions) -
 
 
 def _inputs(
-    files: Mapping[str, BinaryIO], options: InpaintOptions, state: ServiceState
+    files: Mapping[str, BinaryIO],
+    stored: StoredResult | None,
+    options: InpaintOptions,
+    state: ServiceState,
 ) -> tuple[PictureSource, PictureSource | None]:
     """Return what to fill, and the mask unless the hole is a box."""
     mask = files["mask"].read() if "mask" in files else None
-    if options.id is None:
+    if stored is None:
         return files["image"].read(), mask
-    stored = state.results.get(options.id)
     segmenter = state.models.get(stored.record.model)
-    result = segmenter.relabel(stored.record, episodes=stored.episodes)
+    result = segmenter.relabel(stored.record, episodes=stored.episodes, refine=stored.refine)
     if options.classes is None:
         return result.label_image(), mask
     return result.label_image(), result.mask_of(options.classes.split(","))

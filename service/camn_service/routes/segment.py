@@ -1,5 +1,6 @@
 """POST /segment, and its results again at /results/{id}."""
 
+import json
 from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any
@@ -20,9 +21,9 @@ from camn_service.options import (
     refuse_options,
 )
 from camn_service.responses import Stopwatch, json_response, png_response, segment_body
-from camn_service.schemas import EXAMPLE_ID, PNG_CONTENT, SegmentBody
+from camn_service.schemas import EXAMPLE_ID, PNG_CONTENT, CocoBody, SegmentBody
 from camn_service.state import State
-from camn_service.uploads import REQUEST_BODY, receive_picture
+from camn_service.uploads import REQUEST_BODY, file_name, receive_picture
 
 router = APIRouter(tags=["labels"])
 
@@ -31,7 +32,7 @@ ResultId = Annotated[str, Path(description="From /segment.", examples=[EXAMPLE_I
 _LABELLED: dict[int | str, dict[str, Any]] = {
     200: {
         "description": "JSON or a PNG, as `format` chooses.",
-        "model": SegmentBody,
+        "model": SegmentBody | CocoBody,
         "content": PNG_CONTENT,
         "headers": {
             "X-Result-Id": {"description": "The result's id.", "schema": {"type": "string"}}
@@ -50,19 +51,25 @@ async def segment(
 ) -> Response:
     """Label every pixel of a picture."""
     chosen, limit = choose_format(options.format, request), state.settings.max_megapixels
+    refine = options.refine or "none"
 
     def work() -> Response:
         segmenter, data = state.models.get(options.model), upload.read()
         stopwatch = Stopwatch()
-        result = segmenter.segment(data, episodes=options.episodes, max_megapixels=limit)
-        result_id = state.results.add(result.record, options.episodes)
-        return _respond(
-            result, result_id, chosen, stopwatch, lambda: result.overlay(data, max_megapixels=limit)
+        result = segmenter.segment(
+            data, episodes=options.episodes, refine=refine, max_megapixels=limit
+        )
+        result_id = state.results.add(result.record, options.episodes, refine)
+        overlay = partial(result.overlay, data, max_megapixels=limit)
+        return _respond(result, result_id, chosen, stopwatch, overlay, file_name(request))
+
+    def memory() -> int:
+        return estimates.for_segment(
+            upload, limit, overlay=chosen == "overlay", refine=refine != "none"
         )
 
     state.queue.check_room()
     async with receive_picture(request, state.settings.max_upload_mb) as upload:
-        memory = partial(estimates.for_segment, upload, chosen == "overlay", limit)
         return await run_queued(request, state, work, memory)
 
 
@@ -77,14 +84,27 @@ async def get_result(
     chosen = choose_format(options.format, request)
     state.queue.check_room()
     stored = await to_thread.run_sync(state.results.get, id)
+    episodes, refine = options.episodes or stored.episodes, options.refine or stored.refine
 
     def work() -> Response:
         segmenter = state.models.get(stored.record.model)
         stopwatch = Stopwatch()
-        result = segmenter.relabel(stored.record, episodes=options.episodes or stored.episodes)
-        return _respond(result, id, chosen, stopwatch, result.overlay)
+        result = segmenter.relabel(stored.record, episodes=episodes, refine=refine)
+        return _respond(result, id, chosen, stopwatch, result.overlay, file_name(request))
 
-    return await run_queued(request, state, work, estimates.for_result(stored.record.pixels))
+    memory = estimates.for_result(stored.record.pixels, refine=refine != "none")
+    return await run_queued(request, state, work, memory)
+
+
+@router.get(
+    "/results/{id}/preview",
+    response_class=Response,
+    responses={200: {"content": {"image/jpeg": {}}}, **error_responses(401, 404, 422)},
+    dependencies=[Depends(refuse_options)],
+)
+def get_preview(id: ResultId, state: State) -> Response:
+    """Give the stored JPEG: the picture as it was read, upright and at most 1024 px a side."""
+    return Response(state.results.get(id).record.preview_jpeg, media_type="image/jpeg")
 
 
 @router.delete(
@@ -104,10 +124,14 @@ def _respond(
     chosen: ResultFormat,
     stopwatch: Stopwatch,
     overlay: Callable[[], Image.Image],
+    name: str,
 ) -> Response:
     stopwatch.lap("model")
     if chosen == "json":
         response = json_response(segment_body(result, result_id, stopwatch))
+    elif chosen == "coco":
+        response = Response(json.dumps(result.coco(name)), media_type="application/json")
+        stopwatch.lap("encode")
     else:
         if chosen == "confidence":
             image = Image.fromarray(result.confidence)

@@ -1,0 +1,1 @@
+"""Label files and folders: what `camn segment` does."""

@@ -1,0 +1,37 @@
+"""The fully-connected CRF of Krähenbühl and Koltun: Potts, with colour and position kernels."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from camn.crf.lattice import Lattice
+from camn.crf.mean_field import mean_field
+from camn.crf.threads import one_blas_thread
+
+
+class DenseCrf(NamedTuple):
+    """Distances are in pixels, and colours in levels from 0 to 255."""
+
+    appearance_distance: float
+    appearance_color: float
+    appearance_weight: float
+    smoothness_distance: float
+    smoothness_weight: float
+    iterations: int
+
+    def __call__(self, unary: NDArray[np.float32], rgb: NDArray[np.uint8]) -> NDArray[np.float32]:
+        """From (labels, height, width) costs and the (height, width, 3) photo to marginals."""
+        places = np.indices(rgb.shape[:2], np.float32)[::-1].reshape(2, -1)
+        colors = rgb.reshape(-1, 3).T / np.float32(self.appearance_color)
+        with one_blas_thread():
+            appearance = Lattice(np.concatenate([places / self.appearance_distance, colors]))
+            smoothness = Lattice(places / self.smoothness_distance)
+
+        def messages(marginals: NDArray[np.float32]) -> NDArray[np.float32]:
+            total = self.appearance_weight * appearance(marginals)
+            total += self.smoothness_weight * smoothness(marginals)
+            return total
+
+        found = mean_field(unary.reshape(len(unary), -1), messages, 1, self.iterations)
+        return found.reshape(unary.shape)
