@@ -3,6 +3,8 @@ import pytest
 from camn import InputError
 from camn_service.settings import Settings, load_settings, misspelt_variables
 
+PAGE = ("/", "/static/main.js")
+
 
 @pytest.fixture
 def guarded(make_client):
@@ -12,11 +14,11 @@ def guarded(make_client):
 def test_every_route_but_the_open_ones_needs_a_key(guarded):
     schema = guarded.get("/openapi.json", headers={"X-API-Key": "first"}).json()
     routes = [(method, path) for path, each in schema["paths"].items() for method in each]
-    others = [("get", path) for path in ("/docs", "/openapi.json", "/absent", "/healthz/x")]
+    others = [("get", path) for path in ("/docs", "/openapi.json", "/absent", "/static/x", *PAGE)]
     refused = {
         path for method, path in routes + others if guarded.request(method, path).status_code == 401
     }
-    assert {path for _, path in routes + others} - refused == {"/healthz", "/readyz"}
+    assert {path for _, path in routes + others} - refused == {"/healthz", "/readyz", *PAGE}
     for method, path in routes:
         assert ("security" in schema["paths"][path][method]) == (path in refused)
 

@@ -36,7 +36,7 @@ export class Exports {
 
   #save() {
     const { name, blob, call, stored = call } = this.#items[this.select.value];
-    run(`download ${name}`, "Preparing the download…", async (task) => {
+    run(`download-${this.select.value}`, "Preparing the download…", async (task) => {
       const href = URL.createObjectURL(blob ?? (await send(stored, task)));
       element("a", { href, download: name }).click();
       setTimeout(() => URL.revokeObjectURL(href), 60_000);

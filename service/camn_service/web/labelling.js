@@ -163,6 +163,7 @@ function setOpacity() {
 }
 
 onFilePicked(byId("pick-photo"), byId("photo-file"), openPhoto);
+byId("label-empty").addEventListener("click", ({ target }) => target.closest("button") ?? byId("photo-file").click());
 byId("model").addEventListener("change", () => {
   describeModel();
   if (photo) openPhoto(photo);

@@ -47,6 +47,7 @@ function showProgress() {
   const [entry] = running.values();
   const bar = byId("working").firstElementChild;
   const uploading = entry?.uploaded < 1;
+  document.body.dataset.tasks = [...running.keys()].join(" ");
   byId("working").hidden = !entry;
   byId("status").textContent = uploading ? "Uploading…" : entry?.message ?? "";
   if (uploading) bar.value = entry.uploaded;

@@ -1,0 +1,59 @@
+"""What refine=crf does to the scores, and its result and time against pydensecrf2's."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+import typer
+from numpy.typing import NDArray
+from pydensecrf.densecrf import DenseCRF2D
+
+from benchmarks.server import processor
+from camn import Segmenter
+from camn.crf.dense import DenseCrf
+from camn.datasets import Dataset
+from camn.metrics import ConfusionMatrix
+from camn.runtime import refining
+
+
+class PeerCrf(DenseCrf):
+    """The same model in the authors' code."""
+
+    def __call__(self, unary: NDArray[np.float32], rgb: NDArray[np.uint8]) -> NDArray[np.float32]:
+        labels, height, width = unary.shape
+        crf = DenseCRF2D(width, height, labels)
+        crf.setUnaryEnergy(np.array(unary.reshape(labels, -1)))
+        crf.addPairwiseGaussian(self.smoothness_distance, self.smoothness_weight)
+        crf.addPairwiseBilateral(
+            self.appearance_distance, self.appearance_color, rgb.copy(), self.appearance_weight
+        )
+        return np.array(crf.inference(self.iterations)).reshape(unary.shape).clip(1e-30)
+
+
+def main(dataset: Path, split: str = "val", model: str = "siftflow") -> None:
+    """Both get the same classes, unaries, picture and parameters."""
+    data, segmenter = Dataset(dataset), Segmenter.load(model)
+    crfs = {"camn": refining.CRF, "pydensecrf2": PeerCrf(*refining.CRF)}
+    confusions = {name: ConfusionMatrix(data.classes) for name in ("none", *crfs)}
+    seconds, equal = dict.fromkeys(crfs, 0.0), []
+    refining.warm_up()
+    for sample in data.split(split):
+        result, truth = segmenter.segment(sample.picture_path), data.read(sample)[1]
+        picture, maps = result.record.preview(), {"none": result.labels}
+        for name, crf in crfs.items():
+            start = time.perf_counter()
+            refined = refining.refine(result.logits, picture, crf)
+            seconds[name] += time.perf_counter() - start
+            maps[name] = refined.labels(*truth.shape[::-1])
+        for name, labels in maps.items():
+            confusions[name].add(truth, labels)
+        equal.append((maps["camn"] == maps["pydensecrf2"]).mean())
+    print(f"{processor()}; {len(equal)} pictures")
+    for name, confusion in confusions.items():
+        print(f"{name:12} {confusion.scores()}; {1000 * seconds.get(name, 0) / len(equal):.0f} ms")
+    print(f"pydensecrf2 takes {seconds['pydensecrf2'] / seconds['camn']:.2f} times as long")
+    print(f"equal labels: {np.mean(equal):.3%} in all, and at least {min(equal):.3%} of a picture")
+
+
+if __name__ == "__main__":
+    typer.run(main)
