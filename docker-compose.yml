@@ -6,7 +6,8 @@ x-confined: &confined
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   logging:
-    driver: local
+    driver: json-file
+    options: {max-size: 20m, max-file: "5"}
 
 services:
   camn:

@@ -16,6 +16,6 @@ ensure_environment() {
     done
     echo "Installing camn[$extras] in $folder" >&2
     "$python" -m venv "$folder"
-    "$folder/bin/python" -m pip install --quiet --editable "$root[$extras]" >&2
+    "$folder/bin/python" -m pip install --quiet --no-compile --editable "$root[$extras]" >&2
     echo "$wanted" > "$folder/.installed"
 }

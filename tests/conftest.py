@@ -14,6 +14,12 @@ from camn.training.run import train
 from tests import tiny
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files first, so that no worker is left alone with one at the end."""
+    longest = ("test_siftflow.py", "test_install.py", "test_cli.py")
+    items.sort(key=lambda item: item.path.name not in longest)
+
+
 def missing(reason):
     """Skip a test for want of data or a program. CI has them all, so there it fails."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)

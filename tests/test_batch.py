@@ -91,8 +91,9 @@ def test_no_output_takes_a_picture_s_place_or_is_labelled_in_its_turn(segmenter,
     Batch(segmenter, photos, overwrite=True).run([photos / "a.png"])
     assert set(widths(photos)) == {"a.png", "a.png.png", "out/a.overlay.png"}
     assert decode((photos / "a.png").read_bytes()).mode == "RGB"
-    with pytest.raises(InputError, match="holds the pictures"):
-        Batch(segmenter, photos).run([photos])
+    for out, paths in [(photos, [photos]), (tmp_path, [photos, make(tmp_path / "b", "b.png")])]:
+        with pytest.raises(InputError, match="among the pictures"):
+            Batch(segmenter, out).run(paths)
 
 
 def test_two_are_at_work_at_once_and_no_result_is_kept(batch, tmp_path, monkeypatch):

@@ -31,6 +31,8 @@ def python(tmp_path_factory):
 def folder(tmp_path):
     scene(0, 400, 300)[0].save(tmp_path / "photo.jpg")
     (tmp_path / "masks").mkdir()
+    (tmp_path / "photos").mkdir()
+    scene(1)[0].save(tmp_path / "photos/a.jpg")
     (tmp_path / "masks/disc.png").write_bytes(png(disc()))
     (tmp_path / "shape.png").write_bytes(png(disc() & ~HOLE))
     (tmp_path / "hole.png").write_bytes(png(HOLE))
@@ -38,8 +40,8 @@ def folder(tmp_path):
 
 
 def examples(language):
-    pages = (ROOT / "README.md", ROOT / "docs/api.md", ROOT / "docs/inpainting.md")
-    text = "".join(page.read_text() for page in pages)
+    pages = ("README", "docs/api", "docs/inpainting", "docs/batch", "docs/library")
+    text = "".join((ROOT / f"{page}.md").read_text() for page in pages)
     return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 
@@ -50,12 +52,22 @@ def test_the_serving_install_has_no_torch_and_says_how_to_train(python, dataset)
     assert re.search(r"need torch, transformers.*\[cpu,train\]", failed.stderr)
 
 
-def test_the_documented_requests_work(python, real_home, folder):
+@pytest.fixture(scope="module")
+def address(python, real_home):
     with running_server({"CAMN_HOME": str(real_home)}, python) as server:
-        script = "".join(block for block in examples("sh") if "curl" in block)
-        script = script.replace("localhost:8000", server.client.base_url.netloc.decode())
-        script = script.replace("curl ", "curl --fail ")
-        subprocess.run(["bash", "-euo", "pipefail", "-c", script], cwd=folder, check=True)
+        for path in ("/", "/static/main.js"):  # the wheel has the page too
+            server.client.get(path).raise_for_status()
+        yield server.client.base_url.netloc.decode()
+
+
+def test_the_package_is_marked_as_typed(python):
+    assert list(Path(python).parents[1].glob("lib/*/site-packages/camn/py.typed"))
+
+
+def test_the_documented_requests_work(address, folder):
+    script = "".join(block for block in examples("sh") if "curl" in block)
+    script = script.replace("localhost:8000", address).replace("curl ", "curl --fail ")
+    subprocess.run(["bash", "-euo", "pipefail", "-c", script], cwd=folder, check=True)
     for name in ("overlay.png", "labels.png", "attention.png", "behind.png"):
         assert decode((folder / name).read_bytes()).size == (400, 300)
     assert_filled(folder)
@@ -71,9 +83,11 @@ def test_the_documented_commands_work(python, real_home, folder):
     env = os.environ | {"CAMN_HOME": str(real_home), "PATH": path}
     subprocess.run(["bash", "-euc", script], cwd=folder, env=env, check=True)
     assert_filled(folder)
+    assert {"a.png", "annotations.json", "cvat.zip"} <= {each.name for each in folder.rglob("*")}
 
 
-def test_the_documented_python_works(python, real_home, folder):
+def test_the_documented_python_works(python, address, real_home, folder):
     env = os.environ | {"CAMN_HOME": str(real_home)}
-    subprocess.run([python, "-c", "".join(examples("python"))], cwd=folder, env=env, check=True)
+    script = "".join(examples("python")).replace("localhost:8000", address)
+    subprocess.run([python, "-c", script], cwd=folder, env=env, check=True)
     assert decode((folder / "attention.png").read_bytes()).size == (400, 300)

@@ -10,6 +10,7 @@ from fastapi import Depends, FastAPI
 import camn
 from camn_service.errors import add_error_handlers
 from camn_service.middleware.auth import SECURITY_SCHEMES, RequireKey
+from camn_service.middleware.lingering import Lingering
 from camn_service.middleware.observing import Observing
 from camn_service.middleware.upload_guard import UploadGuard
 from camn_service.options import refuse_repeats
@@ -61,11 +62,12 @@ def create_app(
     for routes in (segment, attention, inpaint, huggingface, status, page):
         app.include_router(routes.router)
     add_error_handlers(app)
-    app.add_middleware(UploadGuard, settings=state.settings)
+    app.add_middleware(UploadGuard, settings=state.settings)  # the first added is the innermost
     if state.settings.api_keys:
         app.add_middleware(RequireKey, keys=state.settings.api_keys, open_paths=_OPEN_PATHS)
         _describe_keys(app)
-    app.add_middleware(Observing, metrics=state.metrics)  # the last added is the outermost
+    app.add_middleware(Observing, metrics=state.metrics)
+    app.add_middleware(Lingering, timeout_s=state.settings.upload_timeout_s)
     return app
 
 

@@ -20,7 +20,7 @@ QUICK = 32 * 2**20
 _PASS = 64 * 2**20
 """The network's activations, and the picture at its working size."""
 _JPEG, _PROGRESSIVE_JPEG, _EIGHT_BITS, _DEEP = 2, 8, 18, 32
-_MAPS, _OVERLAY, _FILL, _CRF = 8, 16, 30, 300
+_MAPS, _OVERLAY, _FILL, _CRF = 8, 16, 30, 450
 
 
 class _Header(NamedTuple):
@@ -58,7 +58,8 @@ def for_inpaint(
 
 
 def _refining(pixels: int) -> int:
-    return _CRF * min(pixels, PREVIEW_SIDE**2)
+    """A small picture may have many classes. The CRF shrinks a large one that has."""
+    return _CRF * min(4 * pixels, PREVIEW_SIDE**2)
 
 
 def _header(file: BinaryIO, max_megapixels: float) -> _Header:

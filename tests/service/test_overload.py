@@ -4,7 +4,8 @@ import json
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 from types import SimpleNamespace
 
 import httpx2
@@ -124,6 +125,14 @@ def test_stalled_uploads_take_no_place_in_the_queue_but_their_room_is_bounded(se
 
 def test_a_key_is_checked_before_the_body(serve):
     assert b" 401 " in serve(api_keys="secret").begin(length=10**7).recv(100)
+
+
+@pytest.mark.parametrize("connection", ["close", "keep-alive"])
+def test_an_early_refusal_reaches_a_client_that_sends_all_first(connection, serve):
+    address = serve(api_keys="secret").address
+    with closing(HTTPConnection(*address)) as client:
+        client.request("POST", "/segment", bytes(30 * 2**20), {"Connection": connection})
+        assert json.load(client.getresponse())["code"] == "missing_api_key"
 
 
 def test_a_stop_finishes_what_was_accepted(serve):

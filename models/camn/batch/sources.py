@@ -28,17 +28,18 @@ class Sources:
                 raise InputError(f"{path} does not exist.", "unreadable_file")
         self._out = out.resolve()
         folders = {path for path in given if path.is_dir()}
-        if any(folder.resolve() == self._out for folder in folders):
-            raise InputError(
-                f"--out is {out}, which holds the pictures. Choose another folder, so that no "
-                "output takes a picture's place or is labelled in its turn."
-            )
         self._folders = sorted(each for each in folders if folders.isdisjoint(each.parents))
         self._files: dict[Path, list[str]] = {}
         for path in sorted(given.keys() - folders):
             if not any(_is_found_in(path, folder) for folder in self._folders):
                 self._files.setdefault(path.parent, []).append(path.name)
         self._root = Path(os.path.commonpath([*self._folders, *self._files]))
+        for folder in self._folders:
+            if (self._out / folder.relative_to(self._root)).resolve() == folder.resolve():
+                raise InputError(
+                    f"--out is {out}, which puts the outputs among the pictures in {given[folder]}. "
+                    "Choose another folder, so that none is labelled in its turn."
+                )
         self.unlisted: dict[Path, str] = {}
         """The folders that could not be read, and why."""
 

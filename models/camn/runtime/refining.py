@@ -12,14 +12,15 @@ from camn.crf.dense import DenseCrf
 from camn.runtime.upsampling import upsample_confidence, upsample_labels
 
 CRF = DenseCrf(
-    appearance_distance=20,
+    appearance_distance=40,
     appearance_color=8,
     appearance_weight=4,
     smoothness_distance=1,
     smoothness_weight=1,
     iterations=5,
 )
-"""For a picture of 256x256. The distances grow with the picture, as the network's cells do."""
+"""Chosen on SIFT Flow's `val`, at 256x256. The distances grow with the picture, as the network's
+cells do. A colour of 4 scores the same, and doubles the memory on a noisy photo."""
 
 _MOST_VALUES = 2**23
 """Classes times pixels. With more classes present, the CRF runs on a smaller picture."""

@@ -114,7 +114,7 @@ function moveTo(to) {
   point = to;
   place(byId("marker"), point);
   describePoint();
-  if (!episode) return;
+  if (!episode) return cancel("attention");
   run("attention", "Finding the attention…", async (task) => {
     const others = [...thumbnails().keys()].filter((index) => index !== episode - 1);
     for (const index of [episode - 1, ...others]) {
