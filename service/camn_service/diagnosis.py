@@ -89,11 +89,18 @@ class Diagnosis:
         return "ok", f"redis takes writes, up to {memory['maxmemory'] / 2**20:.0f} MiB."
 
     def _device(self) -> Verdict:
-        device = self._settings.device
-        if device == "auto" and sessions.has_cuda_build() and (fault := sessions.cuda_fault()):
-            return "warning", f"cpu, because CUDA is not usable: {fault}."
-        used, version = sessions.usable_device(device), sessions.onnxruntime().__version__
-        return "ok", f"{used}, with onnxruntime {version}; threads: {self._settings.threads}."
+        settings, used = self._settings, "cpu"
+        if settings.device == "cuda" or (settings.device == "auto" and sessions.has_cuda_build()):
+            try:
+                used = self._load(settings.default_model, "cuda").device
+            except camn.CamnError as error:
+                if error.code != "cuda_unavailable":
+                    return "warning", "CUDA was not tried, because the default model does not load."
+                if settings.device == "cuda":
+                    raise
+                return "warning", f"cpu, since {str(error).removeprefix(sessions.CUDA_ASKED)}"
+        version = sessions.onnxruntime().__version__
+        return "ok", f"{used}, with onnxruntime {version}; threads: {settings.threads}."
 
     def _model(self, name: str, device: sessions.Device) -> Verdict:
         segmenter = self._load(name, device)

@@ -3,6 +3,7 @@
 import logging
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -126,3 +127,16 @@ def test_the_doctor_s_comparison_can_fail(segmenter, tiny_home, monkeypatch):
     assert compare(half, segmenter, scene(0)[0])[0] == "ok"
     monkeypatch.setattr(DeviceScores, "labels", lambda _, *size: np.zeros(size, np.uint8))
     assert compare(half, segmenter, scene(0)[0])[0] == "failed"
+
+
+@pytest.mark.parametrize(
+    ("status", "version", "message"), [(100, 13000, "finds no GPU"), (0, 12080, "is for CUDA 12")]
+)
+def test_the_driver_s_faults_are_named(status, version, message, monkeypatch):
+    def get_version(reference):
+        reference._obj.value = version
+
+    driver = SimpleNamespace(cuInit=lambda _: status, cuDriverGetVersion=get_version)
+    monkeypatch.setattr(sessions, "has_cuda_build", lambda: True)
+    monkeypatch.setattr(sessions.ctypes, "CDLL", lambda _: driver)
+    assert message in sessions.cuda_fault.__wrapped__()

@@ -4,6 +4,7 @@ import shutil
 import pytest
 from typer.testing import CliRunner
 
+from camn.runtime import sessions
 from camn_service.cli import app
 
 
@@ -45,3 +46,14 @@ def test_each_fault_is_named_and_hides_no_other(doctor, home, redis):
     assert (report["ok"], report["cache"]) == (False, "memory")
     assert set(faults) == {"cache", "model absent", "model plain", "index mine"}
     assert "Export the model again" in faults["model plain"]["detail"]
+
+
+@pytest.mark.parametrize(("device", "status"), [("auto", "warning"), ("cuda", "failed")])
+@pytest.mark.filterwarnings("ignore:Specified provider")
+@pytest.mark.skipif(sessions.has_cuda_build(), reason="has a GPU build")
+def test_a_driver_alone_does_not_pass_for_a_working_gpu(device, status, doctor, monkeypatch):
+    monkeypatch.setattr(sessions, "has_cuda_build", lambda: True)
+    monkeypatch.setattr(sessions, "cuda_fault", lambda: None)
+    report, faults = doctor(CAMN_DEVICE=device)
+    assert (report["provider"], faults["device"]["status"]) == ("CPUExecutionProvider", status)
+    assert "CUDA is not usable" in faults["device"]["detail"]

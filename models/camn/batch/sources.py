@@ -37,7 +37,7 @@ class Sources:
         for folder in self._folders:
             if (self._out / folder.relative_to(self._root)).resolve() == folder.resolve():
                 raise InputError(
-                    f"--out is {out}, which puts the outputs among the pictures in {given[folder]}. "
+                    f"--out is {out}, which puts outputs among the pictures in {given[folder]}. "
                     "Choose another folder, so that none is labelled in its turn."
                 )
         self.unlisted: dict[Path, str] = {}

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
 
+from camn.crf.canvas import bounds
 from camn.crf.index import ANY_SCALE, GRID, PATCH_BITS, REACH, SCALE_STEP, IndexArrays, ShapeIndex
 from camn.crf.matching import MAX_SHIFT, sketch
 from camn.errors import InputError
@@ -117,10 +118,10 @@ def _reduced(image: Image.Image, steps: int) -> Image.Image:
 
 def _around(shape: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """Cut away the empty ground that lies far from the shape."""
-    rows, cols = np.flatnonzero(shape.any(1)), np.flatnonzero(shape.any(0))
-    margin = GRID + max(np.ptp(rows), np.ptp(cols)) // 8
-    top, left = max(0, rows[0] - margin), max(0, cols[0] - margin)
-    return shape[top : rows[-1] + margin + 1, left : cols[-1] + margin + 1]
+    box = bounds(shape)
+    margin = GRID + max(side.stop - 1 - side.start for side in box) // 8
+    rows, cols = (slice(max(0, side.start - margin), side.stop + margin) for side in box)
+    return shape[rows, cols]
 
 
 def _window_corners(plane: NDArray[np.uint8]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

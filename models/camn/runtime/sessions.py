@@ -4,6 +4,7 @@ import ctypes
 import functools
 import logging
 import os
+import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,6 +19,7 @@ Device = Literal["auto", "cpu", "cuda"]
 
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
+CUDA_ASKED = "CAMN_DEVICE is cuda, but "
 
 _CUDA_OPTIONS = {
     "cudnn_conv_algo_search": "HEURISTIC",  # the default times every algorithm on each new shape
@@ -55,15 +57,17 @@ def give_up_cuda(device: Device, fault: str, cause: Exception | None = None) -> 
     """Raise for `cuda`. For `auto`, warn once for each cause."""
     if device == "cuda":
         raise UnavailableError(
-            f"CAMN_DEVICE is cuda, but CUDA is not usable: {fault}, or set CAMN_DEVICE=cpu.",
+            f"{CUDA_ASKED}CUDA is not usable: {fault}, or set CAMN_DEVICE=cpu.",
             "cuda_unavailable",
         ) from cause
     _warn_once(f"CUDA is not usable, so the CPU is used: {fault}, or set CAMN_DEVICE=cpu.")
 
 
 def fault_of(error: BaseException) -> str:
-    """The cause and the fix for an error of the CUDA provider."""
-    return f"{str(error).strip().rstrip('.')}. Check the GPU's free memory. {_REINSTALL}"
+    """The cause and the fix for an error of the CUDA provider, less its C++ signatures."""
+    failure = re.search(r"CU[A-Z]+ failure \d+: [^;]*", str(error))
+    cause = failure[0] if failure else str(error)
+    return f"{cause.strip().rstrip('.')}. Check the GPU's free memory. {_REINSTALL}"
 
 
 def has_cuda_build() -> bool:
