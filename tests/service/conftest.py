@@ -5,6 +5,7 @@ from fastapi.testclient import TestClient
 
 from camn_service.app import create_app
 from camn_service.settings import Settings
+from tests.waiting import wait_until
 
 
 @pytest.fixture
@@ -20,4 +21,7 @@ def make_client(tiny_home):
 
 @pytest.fixture
 def client(make_client):
-    return make_client()
+    """It is warm, so a test that patches the model does not race with the warm-up."""
+    client = make_client()
+    wait_until(lambda: client.get("/readyz").is_success)
+    return client

@@ -3,7 +3,6 @@ from prometheus_client.parser import text_string_to_metric_families
 from camn.runtime.graphs import Graphs
 from tests.service.test_inpaint import FILES
 from tests.tiny import encode, scene
-from tests.waiting import wait_until
 
 PHOTO = encode(scene(0)[0])
 
@@ -15,7 +14,6 @@ def total(client, name, **labels):
 
 
 def test_metrics_count_what_happened(client):
-    wait_until(lambda: client.get("/readyz").is_success)
     passes = total(client, "camn_batch_size_count")
     result_id = client.post("/segment?format=png", content=PHOTO).headers["x-result-id"]
     client.get(f"/results/{result_id}")
@@ -45,7 +43,6 @@ def test_a_request_id_is_kept_only_if_it_is_plain(client):
 
 
 def test_a_fault_is_json_with_the_request_s_id(client, monkeypatch, caplog):
-    wait_until(lambda: client.get("/readyz").is_success)
     monkeypatch.setattr(Graphs, "encode", lambda *_: 1 / 0)
     answer = client.post("/segment", content=PHOTO)
     assert (answer.status_code, answer.json()["code"]) == (500, "internal_error")
