@@ -80,7 +80,7 @@ class Graphs:
         return Session((folder / f"{name}.onnx").read_bytes(), device, self._threads, external)
 
     def _run_encoder(self, pixels: NDArray[np.float32]) -> list[NDArray[Any]]:
-        outputs = self._encoder.run(pixels=pixels)
+        outputs = self._encoder.run_and_release(pixels=pixels)
         self.on_batch(1)
         return outputs
 

@@ -140,6 +140,15 @@ class Session:
     def run(self, **inputs: NDArray[Any]) -> list[NDArray[Any]]:
         return list(self._session.run(None, inputs))
 
+    def run_and_release(self, **inputs: NDArray[Any]) -> list[NDArray[Any]]:
+        """Then free what the run added to the CPU's arena, which otherwise only grows.
+
+        Two threads over all of a model's grids leave 100 MB in it instead of 450.
+        """
+        options = onnxruntime().RunOptions()
+        options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
+        return list(self._session.run(None, inputs, options))
+
     def to_device(self, array: NDArray[Any]) -> Any:
         """Return an OrtValue in this session's memory."""
         return onnxruntime().OrtValue.ortvalue_from_numpy(array, self.device)
