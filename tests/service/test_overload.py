@@ -116,8 +116,13 @@ def test_stalled_uploads_take_no_place_in_the_queue_but_their_room_is_bounded(se
     s.gate.set()
     stalled = [s.begin(PHOTO[:500]) for _ in range(3)]
     assert s.post().result().status_code == 200
-    stalled += [s.begin(PHOTO[:500]) for _ in range(3)]
-    wait_until(lambda: "CAMN_UPLOAD_SPOOL_MB" in s.post().result().text)
+
+    def one_more_fills_it():
+        """A stalled upload that races with the post may be the one refused, so keep adding."""
+        stalled.append(s.begin(PHOTO[:500]))
+        return "CAMN_UPLOAD_SPOOL_MB" in s.post().result().text
+
+    wait_until(one_more_fills_it)
     for each in stalled:
         each.close()
     wait_until(lambda: s.post().result().status_code == 200)
