@@ -84,6 +84,21 @@ def test_a_rerun_does_only_what_changed_and_keeps_the_user_s_corrections(
     assert Batch(other, batch.out, overwrite=True).run([photos]).counts == {"labelled": 4}
 
 
+@pytest.mark.parametrize(("kind", "name"), [("coco", "annotations.json"), ("cvat", "cvat.zip")])
+def test_a_collected_file_is_replaced_only_if_camn_wrote_it(kind, name, segmenter, tmp_path):
+    batch, path = Batch(segmenter, tmp_path / "out", kind), tmp_path / "out" / name
+    batch.run([make(tmp_path / "in", "a.png")])
+    first = path.read_bytes()
+    batch.run([make(tmp_path / "in", "a.png", "b.png")])
+    assert len(path.read_bytes()) > len(first)
+    path.write_text("corrected")
+    with pytest.raises(InputError, match="--overwrite"):
+        batch.run([tmp_path / "in"])
+    assert path.read_text() == "corrected"
+    Batch(segmenter, tmp_path / "out", kind, overwrite=True).run([tmp_path / "in"])
+    assert len(path.read_bytes()) > len(first)
+
+
 def test_no_output_takes_a_picture_s_place_or_is_labelled_in_its_turn(segmenter, tmp_path):
     photos = make(tmp_path / "in", "a.png")
     for _ in range(2):

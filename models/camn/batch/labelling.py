@@ -13,10 +13,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from camn.batch.outputs import standing, write_marked
+from camn.batch.outputs import lacks_receipt, receipted_path, standing, write_marked
 from camn.batch.sources import Source, Sources
 from camn.errors import InputError
-from camn.files import atomic_path
 from camn.images import cvat
 from camn.images.coco import write_coco
 from camn.images.decoding import MAX_MEGAPIXELS, Encoded, open_image
@@ -57,6 +56,8 @@ class Batch:
         total = sum(1 for _ in sources)
         if not total:
             raise InputError(f"There is no picture in {', '.join(map(str, paths))}.", "no_pictures")
+        if self.format in COLLECTED:
+            self._spare_own_collection()
         self.out.mkdir(parents=True, exist_ok=True)
         tasks = self._started(sources, recipe, workers)
         for _, (source, task) in zip(
@@ -114,9 +115,19 @@ class Batch:
             return self.out / ".camn" / f"{source.relative}.labels"
         return self.out / f"{source.name}{'.overlay' * (self.format == 'overlay')}.png"
 
+    def _spare_own_collection(self) -> None:
+        path = self.out / COLLECTED[self.format]
+        if not self.overwrite and lacks_receipt(path):
+            raise InputError(
+                f"{path} is there already, and camn did not write it as it is. Move it, choose "
+                "another --out, or replace it with --overwrite.",
+                "output_exists",
+            )
+
     def _collect(self, sources: Iterator[Source]) -> None:
         classes = self.segmenter.manifest.classes
-        with atomic_path(self.out / COLLECTED[self.format]) as partial:
+        self._spare_own_collection()
+        with receipted_path(self.out / COLLECTED[self.format]) as partial:
             if self.format == "cvat":
                 cvat.write_cvat(
                     partial, classes, ((each.name, self._read(each)) for each in sources)
