@@ -9,22 +9,26 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from camn.errors import InputError
-from camn.images.rasters import read_raster
+from camn.images.rasters import Raster, read_raster
 
 UNLABELLED = 255
 
 
 def read_label_map(path: str | os.PathLike[str]) -> NDArray[np.uint8]:
     """Return (height, width) class ids from a palette file, or a grey one in any layout."""
-    raster = read_raster(path)
+    return ids_of(read_raster(path), path)
+
+
+def ids_of(raster: Raster, path: str | os.PathLike[str]) -> NDArray[np.uint8]:
+    """As `read_label_map`, for a file that is already read."""
+    if raster.lossy:
+        raise _not_ids(path, "is a JPEG, which blurs ids")
     ids = raster.pixels
     if ids.ndim == 3:
         colors, _ = raster.channels()
         ids = colors[..., 0]
         if (colors != colors[..., :1]).any():
             raise _not_ids(path, "has colours but no palette")
-    if raster.lossy:
-        raise _not_ids(path, "is a JPEG, which blurs ids")
     if ids.dtype == np.uint16:  # white is unlabelled at any depth
         ids = np.where(ids == 65535, UNLABELLED, ids)
     if ids.dtype != np.uint8 and not np.isin(ids, np.arange(256)).all():

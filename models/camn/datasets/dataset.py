@@ -1,0 +1,157 @@
+"""A data set's splits and samples."""
+
+import hashlib
+import shutil
+import tempfile
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from camn.datasets.layout import Layout, unpack
+from camn.datasets.legend import read_legend
+from camn.datasets.lists import invalid, read_lines
+from camn.datasets.masks import Mask, are_black_and_white, read_mask
+from camn.errors import InputError
+from camn.images.pictures import Picture, read_picture
+
+_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.15, 200
+_ALIASES = {"training": "train", "valid": "val", "validation": "val"}
+_POOLS = ("trainval", "default")
+"""Lists of pictures that are not yet divided: PASCAL VOC's and CVAT's."""
+_FAULTS_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Sample:
+    picture_path: Path
+    labels_path: Path
+
+
+class Dataset:
+    """A folder, or a zip of one. With no `train` list, it makes that split itself."""
+
+    def __init__(self, root: Path) -> None:
+        if root.is_file():
+            folder = tempfile.mkdtemp(prefix="camn-")
+            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+            root = unpack(root, Path(folder))
+        self.root, self._layout = root, Layout.find(root)
+        self._legend = read_legend(root, self._layout.is_voc)
+        self.classes = self._legend.names
+        listings = sorted(self._layout.split_folder.glob("[!.]*.txt"))
+        self._listings = {_ALIASES.get(p.stem.lower(), p.stem.lower()): p for p in listings}
+        self._listings |= {path.stem: path for path in listings}
+
+    @property
+    def splits(self) -> list[str]:
+        return sorted({*self._listings, "train", *(["val"] if self.holds_out else [])})
+
+    @property
+    def holds_out(self) -> bool:
+        """Whether `val` is camn's own choice."""
+        return self._listings.keys().isdisjoint({"train", "val"})
+
+    @cached_property
+    def black_and_white(self) -> bool:
+        """Whether the masks mark two classes with 0 and 255."""
+        return are_black_and_white(self._legend, (each[0] for each in self._layout.masks.values()))
+
+    @property
+    def mask_coding(self) -> str:
+        """All but a mask's own bytes that decides its ids."""
+        return "".join(self._legend.colors or []) + "0/255" * self.black_and_white
+
+    def split(self, name: str) -> list[Sample]:
+        if name not in self.splits:
+            raise invalid(
+                f"{self.root} has no split {name!r}; it has {', '.join(self.splits)}. List its "
+                f"pictures in {self._layout.split_folder / name}.txt, one name a line, without "
+                "the suffix."
+            )
+        if name in self._listings:
+            return self._pairs(self._listed(name), self._listings[name])
+        rest = self._undivided()
+        if not self.holds_out:
+            return list(rest.values())
+        if len(rest) < 2:
+            raise invalid(f"{self.root} has one picture. Expected two or more: one is held out.")
+        count = min(_MOST_HELD_OUT, max(1, round(_HELD_OUT_SHARE * len(rest))))
+        held_out = set(sorted(rest, key=_lot)[:count])
+        return [sample for each, sample in rest.items() if (each in held_out) == (name == "val")]
+
+    def read(self, sample: Sample) -> tuple[Picture, NDArray[np.uint8]]:
+        """Return the picture and its (height, width) class ids, checked against each other."""
+        picture, mask = self.read_pair(sample)
+        return picture, mask.ids
+
+    def read_pair(self, sample: Sample) -> tuple[Picture, Mask]:
+        picture = read_picture(sample.picture_path)
+        coding = self._legend, self._layout.is_voc, self.black_and_white
+        mask = read_mask(sample.labels_path, *coding)
+        height, width = mask.ids.shape
+        if (width, height) != (picture.width, picture.height):
+            turned = (height, width) == (picture.width, picture.height)
+            raise invalid(
+                f"{sample.labels_path} is {width}x{height}, but its picture is "
+                f"{picture.width}x{picture.height}. Expected the same size"
+                f"{', as displayed: the EXIF orientation counts' if turned else ''}."
+            )
+        return picture, mask
+
+    def _listed(self, split: str) -> list[str]:
+        names = list(filter(None, read_lines(self._listings[split])))
+        if not names:
+            raise invalid(f"{self._listings[split]} is empty. Expected one picture name a line.")
+        return names
+
+    def _undivided(self) -> dict[str, Sample]:
+        """The pictures that no `val` or `test` list claims."""
+        pool = next((each for each in _POOLS if each in self._listings), None)
+        names = (
+            self._listed(pool) if pool else sorted({*self._layout.pictures, *self._layout.masks})
+        )
+        taken = {n for each in self._listings.keys() & {"val", "test"} for n in self._listed(each)}
+        names = [each for each in names if each not in taken]
+        if not names:
+            raise invalid(f"{self._layout.picture_folder} has no picture left to train on.")
+        samples = self._pairs(names, self._listings[pool] if pool else None)
+        return dict(zip(names, samples, strict=True))
+
+    def _pairs(self, names: Sequence[str], listing: Path | None) -> list[Sample]:
+        layout, samples, faults = self._layout, [], []
+        for name in names:
+            pictures, masks = layout.pictures.get(name, []), layout.masks.get(name, [])
+            if len(pictures) != 1:
+                subject = f"{listing} lists" if listing else f"{(masks or pictures)[0]} is named"
+                faults.append(
+                    f"{subject} {name!r}, and {layout.picture_folder.name}/ has {len(pictures)} "
+                    "pictures of that name. Expected one; a name has no suffix."
+                )
+            elif not masks:
+                faults.append(
+                    f"{pictures[0]} has no label map. Expected {layout.mask_folder / name}.png."
+                )
+            else:
+                samples.append(Sample(pictures[0], masks[0]))
+        if faults:
+            raise all_of(faults)
+        return samples
+
+
+def all_of(faults: Sequence[str]) -> InputError:
+    """One error for many files, so that they can be mended in one go."""
+    if len(faults) == 1:
+        return invalid(faults[0])
+    more = [f"And {len(faults) - _FAULTS_SHOWN} more."] * (len(faults) > _FAULTS_SHOWN)
+    lines = [f"The data set has {len(faults)} faults:", *faults[:_FAULTS_SHOWN], *more]
+    return invalid("\n  ".join(lines))
+
+
+def _lot(name: str) -> bytes:
+    """A seeded draw by name: the same on every machine, and nearly so when pictures are added."""
+    return hashlib.sha256(b"val " + name.encode(errors="surrogateescape")).digest()

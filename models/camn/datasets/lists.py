@@ -1,0 +1,22 @@
+"""A data set's text files, which read the same from any editor."""
+
+from pathlib import Path
+
+from camn.errors import InputError
+
+
+def read_lines(path: Path) -> list[str]:
+    """Return the stripped lines, without blank last ones."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise invalid(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except OSError as error:
+        raise invalid(f"Cannot read {path}: {error.strerror}.") from error
+    if "\0" in text:  # UTF-16 with no byte order mark
+        raise invalid(f"{path} is not UTF-8 text. Save it as UTF-8.")
+    return [line.strip() for line in text.rstrip().split("\n")] if text.strip() else []
+
+
+def invalid(message: str) -> InputError:
+    return InputError(message, "invalid_dataset")
