@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from benchmarks.redis_server import RedisServer
 from camn import Segmenter
@@ -69,6 +70,14 @@ def redis():
         missing("needs redis-server")
     with RedisServer() as server:
         yield server
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("google-chrome") or missing("needs chromium")
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-quic"])
 
 
 @pytest.fixture(scope="session")

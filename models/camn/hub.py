@@ -1,4 +1,4 @@
-"""Backbone weights: fetched once from the Hugging Face hub, and checked by SHA-256."""
+"""Backbone weights, checked by SHA-256: fetched once from the Hugging Face hub, or the user's."""
 
 import shutil
 from pathlib import Path
@@ -22,6 +22,10 @@ class HubFile(BaseModel):
     filename: str = Field(pattern=f"^{_PART}$")
     sha256: str
     license: str
+
+    @property
+    def name(self) -> str:
+        return self.repository
 
     @property
     def url(self) -> str:
@@ -65,6 +69,28 @@ class HubFile(BaseModel):
             raise UnavailableError(
                 f"{subject} has SHA-256 {found}, expected {self.sha256}. {fix}", "backbone_damaged"
             )
+
+
+class OwnFile(BaseModel):
+    """Weights that no hub has: a user's file, or a fine-tuned backbone."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: str
+    sha256: str = Field(pattern="^[0-9a-f]{64}$")
+
+    def path(self, home: Path) -> Path:
+        return home / "downloads" / "own" / f"{self.sha256}.safetensors"
+
+    def fetch(self, home: Path) -> Path:
+        path = self.path(home)
+        if not path.is_file() or sha256_of(path) != self.sha256:
+            raise UnavailableError(
+                f"The {self.name} weights {path} are missing or damaged. Copy them from the "
+                "CAMN_HOME that trained the model, or run the same `camn train --weights` again.",
+                "backbone_unavailable",
+            )
+        return path
 
 
 def _hub_download(repository: str, filename: str, folder: Path) -> Path:

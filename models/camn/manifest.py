@@ -8,14 +8,15 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field
 
 from camn.errors import UnavailableError
-from camn.hub import HubFile
+from camn.hub import HubFile, OwnFile
 from camn.preprocessing import Preprocessing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 2 lets the backbone be an `OwnFile`. Any other model is written as version 1."""
 
 MANIFEST = "manifest.json"
 BACKBONE_WEIGHTS = "backbone.safetensors"
-"""The hub's file, unchanged. The encoder's backbone tensors are external and point into it."""
+"""The encoder's backbone tensors are external, and point into this file."""
 
 Graph = Literal["encoder", "episode", "decoder"]
 
@@ -31,11 +32,11 @@ class ClassInfo(BaseModel):
 class Manifest(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     classes: tuple[ClassInfo, ...] = Field(min_length=1, max_length=255)
     episodes: int = Field(ge=0)
     preprocessing: Preprocessing
-    backbone: HubFile
+    backbone: HubFile | OwnFile
     graphs: dict[Graph, str]
     """The SHA-256 of each NAME.onnx. A model with no episodes has no episode graph."""
     provenance: dict[str, Any]
@@ -53,7 +54,7 @@ class Manifest(BaseModel):
         path = folder / MANIFEST
         try:
             plain = json.loads(path.read_bytes())
-            if plain["format_version"] == FORMAT_VERSION:
+            if plain["format_version"] in (1, FORMAT_VERSION):
                 return cls.model_validate(plain)
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise UnavailableError(
@@ -63,6 +64,6 @@ class Manifest(BaseModel):
             ) from error
         raise UnavailableError(
             f"{path} has format version {plain['format_version']}, and this camn reads "
-            f"{FORMAT_VERSION}. Upgrade camn.",
+            f"up to {FORMAT_VERSION}. Upgrade camn.",
             "model_too_new",
         )

@@ -37,15 +37,16 @@ class Scores(BaseModel):
 class ConfusionMatrix:
     def __init__(self, names: Sequence[str]) -> None:
         self._names = names
-        self._counts = np.zeros((len(names), len(names)), np.int64)
+        self.counts = np.zeros((len(names), len(names)), np.int64)
+        """Pixels by true class, then by chosen class."""
 
     def add(self, truth: NDArray[np.integer[Any]], predicted: NDArray[np.integer[Any]]) -> None:
         labelled = truth != UNLABELLED
         cells = truth[labelled].astype(np.int64) * len(self._names) + predicted[labelled]
-        self._counts += np.bincount(cells, minlength=self._counts.size).reshape(self._counts.shape)
+        self.counts += np.bincount(cells, minlength=self.counts.size).reshape(self.counts.shape)
 
     def scores(self) -> Scores:
-        right, true, chosen = self._counts.diagonal(), self._counts.sum(1), self._counts.sum(0)
+        right, true, chosen = self.counts.diagonal(), self.counts.sum(1), self.counts.sum(0)
         if not true.any():
             raise InputError(
                 f"Every pixel is unlabelled ({UNLABELLED}), so there is nothing to score.",

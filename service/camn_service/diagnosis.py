@@ -92,7 +92,7 @@ class Diagnosis:
         settings, used = self._settings, "cpu"
         if settings.device == "cuda" or (settings.device == "auto" and sessions.has_cuda_build()):
             try:
-                used = self._load(settings.default_model, "cuda").device
+                used = self._settings.load_model(settings.default_model, "cuda").device
             except camn.CamnError as error:
                 if error.code != "cuda_unavailable":
                     return "warning", "CUDA was not tried, because the default model does not load."
@@ -103,7 +103,7 @@ class Diagnosis:
         return "ok", f"{used}, with onnxruntime {version}; threads: {settings.threads}."
 
     def _model(self, name: str, device: sessions.Device) -> Verdict:
-        segmenter = self._load(name, device)
+        segmenter = self._settings.load_model(name, device)
         found = len(segmenter.segment(self._picture, refine="crf").classes)
         if self.provider is None or name == self._settings.default_model:
             self.provider = segmenter.provider
@@ -114,18 +114,16 @@ class Diagnosis:
 
     def _gpu(self) -> Verdict:
         name = self._settings.default_model
-        return compare(self._load(name, "cuda"), self._load(name, "cpu"), self._picture)
+        return compare(
+            self._settings.load_model(name, "cuda"),
+            self._settings.load_model(name, "cpu"),
+            self._picture,
+        )
 
     def _index(self, name: str) -> Verdict:
         index = IndexStore(self._settings.home).open(name)
         filled = camn.inpaint(np.tri(96, dtype=bool), box=(16, 16, 64, 64), index=index)
         return "ok", f"{index.header.shapes:,} shapes; it filled {filled.hole_pixels:,} pixels."
-
-    def _load(self, name: str, device: sessions.Device) -> camn.Segmenter:
-        settings = self._settings
-        return camn.Segmenter.load(
-            name, home=settings.home, device=device, threads=settings.threads
-        )
 
 
 def compare(gpu: camn.Segmenter, cpu: camn.Segmenter, picture: PictureSource) -> Verdict:

@@ -84,13 +84,7 @@ class ModelPool:
     def _load(self, name: str) -> Segmenter:
         settings, stamp = self._settings, self.store.stamp(name)
         try:
-            loaded = Segmenter.load(
-                name,
-                home=settings.home,
-                device=settings.device,
-                threads=settings.threads,
-                on_batch=self._on_batch,
-            )
+            loaded = settings.load_model(name, on_batch=self._on_batch)
         except UnavailableError as error:
             if error.code == "model_damaged":  # whole files that onnxruntime refuses
                 self._blame(name, stamp, error)

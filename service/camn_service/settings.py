@@ -3,6 +3,7 @@
 import difflib
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -16,6 +17,7 @@ from camn.errors import InputError
 from camn.files import resolve_home
 from camn.images.decoding import MAX_MEGAPIXELS
 from camn.images.masks import MAX_HOLE_MEGAPIXELS
+from camn.runtime.segmenter import Segmenter
 from camn.runtime.sessions import Device
 
 MOST_WORKERS = 64
@@ -53,6 +55,20 @@ class Settings(BaseSettings):
     def workers_on(self, device: Device) -> int:
         """On a CPU, one overlaps its decoding with another's pass. A GPU needs two batches."""
         return self.workers or (16 if device == "cuda" else min(max(2, self.threads), 8))
+
+    def load_model(
+        self,
+        name: str | None = None,
+        device: Device | None = None,
+        on_batch: Callable[[int], None] | None = None,
+    ) -> Segmenter:
+        return Segmenter.load(
+            name or self.default_model,
+            home=self.home,
+            device=device or self.device,
+            threads=self.threads,
+            on_batch=on_batch,
+        )
 
     def apply_thread_limit(self) -> None:
         """These pools, too, are sized by the host's cores."""

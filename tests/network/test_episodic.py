@@ -1,11 +1,20 @@
 import numpy as np
 import pytest
 import torch
+from scipy.special import softmax
 
 from camn.network.episodic import EpisodicMemory
+from camn.network.head import Head, HeadShape
+
+SCORES = {
+    "feed-forward": lambda w, q, k: w @ np.tanh(q + k),
+    "concatenation": lambda w, q, k: np.r_[w, w] @ np.r_[q, k],
+    "cosine": lambda w, q, k: abs(w).sum() / 2 * (q @ k) / np.sqrt((q @ q) * (k @ k)),
+    "distance": lambda w, q, k: abs(w) @ (1 - abs(q - k)),
+}
 
 
-def by_the_paper(episode, x, episodes):
+def by_the_paper(episode, x, episodes, score, weighting):
     """Equations 3 and 4, one patch and one pair at a time, in the paper's symbols."""
     p = {name: value.numpy() for name, value in episode.state_dict().items()}
     w_a, b = p["score_reference.weight"], p["score_reference.bias"]
@@ -17,23 +26,42 @@ def by_the_paper(episode, x, episodes):
     h[0] = x
     for t in range(1, episodes + 1):
         for i in range(n):
-            z = [w_b @ np.tanh(w_a @ x[i] + v_a @ x[j] + u_a @ h[t - 1, i] + b) for j in range(n)]
-            alpha[t, i] = np.exp(z) / np.exp(z).sum()
+            query = w_a @ x[i] + u_a @ h[t - 1, i] + b
+            z = [SCORES[score](w_b, query, v_a @ x[j]) for j in range(n)]
+            alpha[t, i] = np.maximum(z, 0) / n if weighting == "relu" else softmax(z)
             c = sum(alpha[t, i, j] * x[j] for j in range(n))
             h[t, i] = np.maximum(0, u_hx @ x[i] + u_hc @ c + u_hh @ h[t - 1, i] + z_h)
     return h, alpha[1:]
 
 
-@pytest.mark.parametrize(("patches", "episodes"), [(1, 1), (7, 5), (100, 3)])
-def test_matches_a_literal_loop_over_the_equations(patches, episodes):
+@pytest.mark.parametrize(
+    ("patches", "episodes", "score", "weighting"),
+    [
+        (1, 1, "feed-forward", "softmax"),
+        (150, 2, "feed-forward", "softmax"),
+        *((7, 5, score, weighting) for score in SCORES for weighting in ("softmax", "relu")),
+    ],
+)
+def test_matches_a_literal_loop_over_the_equations(patches, episodes, score, weighting):
     torch.manual_seed(0)
-    block = EpisodicMemory(6, 4, episodes).double().requires_grad_(False)
+    block = EpisodicMemory(6, 4, episodes, score, weighting).double().requires_grad_(False)
     x = torch.randn(2, patches, 6, dtype=torch.float64)
-    memories, attentions = block(x, x)
+    memories, attentions = (torch.stack(each) for each in block(x, x))
+    np.testing.assert_allclose(attentions.sum(-1), 1)
     for picture in range(2):
-        h, alpha = by_the_paper(block.episode, x[picture].numpy(), episodes)
-        np.testing.assert_allclose(torch.stack(memories)[:, picture], h, atol=1e-10)
-        np.testing.assert_allclose(torch.stack(attentions)[:, picture], alpha, atol=1e-10)
+        h, alpha = by_the_paper(block.episode, x[picture].numpy(), episodes, score, weighting)
+        np.testing.assert_allclose(memories[:, picture], h, atol=1e-10)
+        shown = attentions[:, picture].numpy() * alpha.sum(-1, keepdims=True)
+        np.testing.assert_allclose(shown, alpha, atol=2e-4 if weighting == "relu" else 1e-10)
+
+
+def test_the_classifier_can_take_every_episode_s_state():
+    last, every = (Head(HeadShape(5, 5, 2, 3, 6, 4, classify_from=c)) for c in ("last", "all"))
+    every.memory.load_state_dict(last.memory.state_dict())
+    x = torch.randn(1, 5, 6)
+    (_, one, two, three), grown = last.memory(x, x)[0], every.memory(x, x)[0]
+    torch.testing.assert_close(every.read_out(grown[3]), torch.cat([three, two, one], -1))
+    torch.testing.assert_close(every.read_out(grown[2]), torch.cat([two, two, one], -1))
 
 
 def test_episodes_share_their_weights():

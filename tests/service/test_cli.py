@@ -55,6 +55,8 @@ def test_train_survives_a_kill_then_export_and_evaluate_work(dataset, tmp_path):
     assert "Epoch 1/40" not in err
     version = ModelStore(home).manifest("mine").model_version
     assert version in out
+    assert "red <ball>" in out
+    assert str(home / "reports/mine.html") in out
 
     (checkpoint,) = home.glob("checkpoints/*.pt")
     assert version in run(f"export {checkpoint} --name copy", home, "tests.tiny")[1]
@@ -87,6 +89,7 @@ def test_evaluate_prints_class_names_as_text(dataset, tiny_home):
         ("train absent --name a", {}, "absent does not exist"),
         ("train {data} --name siftflow", {}, "built-in"),
         ("train {data} --name a --episodes -1", {}, "--episodes is -1"),
+        ("train {data} --name a --backbone vgg16-fcn8s", {}, "with --weights"),
         ("export absent.pt --name a", {}, "no such file"),
         ("evaluate {data} --split test", {}, "no split 'test'"),
         ("serve --port 0", {"CAMN_MAX_UPLOAD_MB": "lots"}, "CAMN_MAX_UPLOAD_MB is 'lots'"),

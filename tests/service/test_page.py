@@ -2,15 +2,13 @@
 
 import json
 import os
-import shutil
 import subprocess
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from benchmarks.server import running_server
-from tests.conftest import missing
 from tests.shapes import disc, png
 from tests.tiny import decode, encode, scene
 
@@ -30,14 +28,6 @@ def server(tiny_home):
     with running_server(variables) as server:
         server.client.headers["X-API-Key"] = "key"
         yield server
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("google-chrome") or missing("needs chromium")
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-quic"])
 
 
 @pytest.fixture

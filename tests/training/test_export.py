@@ -9,7 +9,7 @@ from camn import InputError, Segmenter
 from camn.errors import ExportError
 from camn.network.backbones import find_backbone
 from camn.recipe import Recipe
-from camn.runtime.store import ModelStore
+from camn.runtime.store import ModelStore, check_own_name
 from camn.training import export as exporting
 from camn.training.checkpoint import Checkpoint, build_head
 from tests import tiny
@@ -64,3 +64,10 @@ def test_graphs_that_differ_from_torch_are_not_installed(part, checkpoint, home,
 def test_reserved_and_unsafe_names_are_refused(name, checkpoint, home):
     with pytest.raises(InputError, match=r"built-in|not a valid name"):
         exporting.export(checkpoint, name, home)
+
+
+def test_a_name_that_the_user_had_before_it_was_reserved_can_be_retrained(home):
+    with pytest.raises(InputError, match="built-in"):
+        check_own_name("voc", home)
+    (home / "models/tiny").rename(home / "models/voc")
+    check_own_name("voc", home)

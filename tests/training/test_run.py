@@ -1,4 +1,6 @@
+import json
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -27,14 +29,16 @@ def same_weights(one, other):
     return all(torch.equal(one[name], other[name]) for name in one)
 
 
-def test_a_resumed_run_ends_exactly_as_an_unbroken_one(dataset, home):
-    whole = train(dataset, "whole", SHORT, home, "cpu")
+@pytest.mark.parametrize("fine_tune", [0, 2])
+def test_a_resumed_run_ends_exactly_as_an_unbroken_one(fine_tune, dataset, home):
+    recipe = SHORT.model_copy(update={"epochs": 3 - fine_tune, "fine_tune": fine_tune, "window": 4})
+    whole = train(dataset, "whole", recipe, home, "cpu")
     with pytest.raises(KeyboardInterrupt):
-        train(dataset, "broken", SHORT, home, "cpu", StopInLastEpoch())
+        train(dataset, "broken", recipe, home, "cpu", StopInLastEpoch())
     (partial,) = home.glob("checkpoints/broken-*.pt")
     assert Checkpoint.load(partial).epochs_done == 2
     assert not same_weights(whole, partial)
-    assert same_weights(whole, train(dataset, "broken", SHORT, home, "cpu"))
+    assert same_weights(whole, train(dataset, "broken", recipe, home, "cpu"))
 
 
 def test_another_seed_is_another_run_on_the_same_cached_features(dataset, home, monkeypatch):
@@ -71,3 +75,16 @@ def test_foreign_and_newer_checkpoints_are_refused(checkpoint, tmp_path):
     torch.save({"format_version": 99}, path)
     with pytest.raises(InputError, match=r"version 99.*Upgrade"):
         Checkpoint.load(path)
+
+
+def test_a_version_1_checkpoint_opens_whole(tmp_path):
+    """The names, the shapes and the recipe's fields are those that version 1 wrote."""
+    listing = (Path(__file__).parent / "checkpoint-1.json").read_text()
+    stored = json.loads(listing)
+    stored["weights"] = {name: torch.rand(shape) for name, shape in stored["weights"].items()}
+    torch.save(stored, tmp_path / "old.pt")
+    opened = Checkpoint.load(tmp_path / "old.pt")
+    assert opened.recipe.model_dump().items() >= (stored["recipe"] | {"window": None}).items()
+    assert (opened.classes, opened.epochs_done) == (stored["classes"], stored["epochs_done"])
+    for name, parameter in opened.head().named_parameters():
+        assert torch.equal(parameter, stored["weights"][name])

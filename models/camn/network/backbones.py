@@ -1,7 +1,8 @@
-"""Frozen feature extractors. Add one with `BACKBONES[name] = BackboneSpec(...)`."""
+"""Feature extractors. Add one with `BACKBONES[name] = BackboneSpec(...)`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -9,8 +10,14 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from camn.errors import InputError
-from camn.hub import HubFile
+from camn.hub import HubFile, OwnFile
+from camn.network import vgg
+from camn.network.fcn import Fcn
+from camn.network.resnet import ResNet
 from camn.preprocessing import Preprocessing
+
+FCN_STRIDES = {"vgg16-fcn32s": 32, "vgg16-fcn16s": 16, "vgg16-fcn8s": 8}
+"""The paper's own networks. Their weights come from a file that the user names."""
 
 
 @dataclass(frozen=True)
@@ -24,12 +31,13 @@ class BackboneSpec:
     """
 
     build: Callable[[Path], nn.Module]
-    weights: HubFile
+    weights: HubFile | OwnFile
     patch_size: int
     deep_channels: int
     early_channels: int
     mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
     std: tuple[float, float, float] = (0.229, 0.224, 0.225)
+    fcn: Fcn | None = None
 
     def load(self, home: Path) -> nn.Module:
         return self.build(self.weights.fetch(home)).eval().requires_grad_(False)
@@ -60,6 +68,19 @@ class Dinov2Small(nn.Module):
         return torch.cat(deep, 1), early
 
 
+def _resnet(repository: str, depth: int, sha256: str) -> BackboneSpec:
+    channels = 512 if depth == 18 else 2048
+    return BackboneSpec(
+        build=partial(ResNet, depth=depth),
+        weights=HubFile(
+            repository=repository, filename="model.safetensors", sha256=sha256, license="Apache-2.0"
+        ),
+        patch_size=32,
+        deep_channels=channels,
+        early_channels=2 * channels,
+    )
+
+
 BACKBONES: dict[str, BackboneSpec] = {
     "facebook/dinov2-small": BackboneSpec(
         build=Dinov2Small,
@@ -73,14 +94,55 @@ BACKBONES: dict[str, BackboneSpec] = {
         deep_channels=3 * 384,
         early_channels=384,
     ),
+    **{
+        spec.weights.name: spec
+        for spec in (
+            _resnet(
+                "microsoft/resnet-50",
+                50,
+                "9c6061af1f450bb0847e529fd742aa5066017be379c71bbf5546b198e5b13a1e",
+            ),
+            _resnet(
+                "timm/resnet50.a1_in1k",
+                50,
+                "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
+            ),
+            _resnet(
+                "timm/resnet18.a1_in1k",
+                18,
+                "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
+            ),
+        )
+    },
 }
 
 
-def find_backbone(name: str) -> BackboneSpec:
-    """Look a backbone up by its hub name, with or without the publisher."""
+def find_backbone(name: str, weights_sha256: str | None = None) -> BackboneSpec:
+    """Look a backbone up by its name, with or without the hub's publisher."""
+    if name in FCN_STRIDES:
+        return _fcn(name, weights_sha256)
     for key, spec in BACKBONES.items():
         if name in (key, key.rpartition("/")[2]):
             return spec
     raise InputError(
-        f"There is no backbone {name!r}. Choose from: {', '.join(BACKBONES)}.", "unknown_backbone"
+        f"There is no backbone {name!r}. Choose from: {', '.join([*BACKBONES, *FCN_STRIDES])}.",
+        "unknown_backbone",
+    )
+
+
+def _fcn(name: str, weights_sha256: str | None) -> BackboneSpec:
+    if weights_sha256 is None:
+        raise InputError(
+            f"The backbone {name} is not fetched from a hub. Name a file of VGG16 weights with "
+            "--weights.",
+            "invalid_weights",
+        )
+    _, _, pool3, pool4, _, fc6 = vgg.CHANNELS
+    return BackboneSpec(
+        build=vgg.Vgg16,
+        weights=OwnFile(name="vgg16", sha256=weights_sha256),
+        patch_size=32,
+        deep_channels=fc6,
+        early_channels=4 * pool4 + 16 * pool3,
+        fcn=Fcn(FCN_STRIDES[name], pool4, pool3),
     )

@@ -29,9 +29,9 @@ class Decoder(nn.Module):
         """
         middle = functional.pixel_shuffle(self.split_patches(memory), 2).relu()
         middle = self.join_skip(torch.cat([middle, skip], 1))
-        fine = torch.cat([_double(self.narrow(middle)), self.read_guide(guide)], 1)
-        logits = _double(self.classify_patches(memory)) + self.classify_middle(middle)
-        return _double(logits).add(self.classify_fine(self.join_guide(fine)))
+        fine = torch.cat([double(self.narrow(middle)), self.read_guide(guide)], 1)
+        logits = double(self.classify_patches(memory)) + self.classify_middle(middle)
+        return double(logits).add(self.classify_fine(self.join_guide(fine)))
 
 
 def _block(inputs: int, outputs: int) -> nn.Module:
@@ -40,5 +40,5 @@ def _block(inputs: int, outputs: int) -> nn.Module:
     )
 
 
-def _double(maps: Tensor) -> Tensor:
+def double(maps: Tensor) -> Tensor:
     return functional.interpolate(maps, scale_factor=2.0, mode="bilinear")

@@ -3,15 +3,27 @@
 import torch
 from torch import Tensor, nn
 
-_CHUNK = 96
+from camn.network.scores import SCORES
+from camn.recipe import ClassifyFrom, Score, Weighting
+
+_CHUNK = 144
 """Reference patches a step. Equation 4 makes references x context x attention_width values."""
 
 
 class Episode(nn.Module):
     """One episode. A patch stays in its own context, as in the paper's score vector."""
 
-    def __init__(self, width: int, attention_width: int) -> None:
+    def __init__(
+        self,
+        width: int,
+        attention_width: int,
+        score: Score = "feed-forward",
+        weighting: Weighting = "softmax",
+        classify_from: ClassifyFrom = "last",
+    ) -> None:
         super().__init__()
+        self._width, self._score, self._weighting = width, SCORES[score], weighting
+        self._keeps_all = classify_from == "all"
         self.score_reference = nn.Linear(width, attention_width)  # W_a and b
         self.score_context = nn.Linear(width, attention_width, bias=False)  # V_a
         self.score_memory = nn.Linear(width, attention_width, bias=False)  # U_a
@@ -26,27 +38,41 @@ class Episode(nn.Module):
 
         `reference` and `memory` are (batch, references, width), `context` is (batch, context,
         width). No reference depends on another, so any subset of them gives its own rows exactly.
+        Where all episodes are classified, the memory grows: the new state goes before the old.
         """
-        query = self.score_reference(reference) + self.score_memory(memory)
-        pairs = query[:, :, None] + self.score_context(context)[:, None]
-        scores = pairs.tanh() @ self.score_weights  # equation 4
-        attention = scores.softmax(-1)
-        context_vector = attention @ context
-        memory = torch.relu(  # equation 3
+        latest = memory[..., : self._width] if self._keeps_all else memory
+        query = self.score_reference(reference) + self.score_memory(latest)
+        scores = self._score(query, self.score_context(context), self.score_weights)  # equation 4
+        if self._weighting == "softmax":
+            weights = attention = scores.softmax(-1)
+        else:  # a mean, so that the context's size does not matter; alpha is shown summing to 1
+            weights, shown = scores.relu() / context.shape[1], scores.relu() + 1e-4
+            attention = shown / shown.sum(-1, keepdim=True)
+        state = torch.relu(  # equation 3
             self.update_reference(reference)
-            + self.update_context(context_vector)
-            + self.update_memory(memory)
+            + self.update_context(weights @ context)
+            + self.update_memory(latest)
         )
-        return memory, attention
+        return torch.cat([state, memory], -1) if self._keeps_all else state, attention
 
 
 class EpisodicMemory(nn.Module):
     """The same `Episode`, run `episodes` times from a memory that starts as the patch itself."""
 
-    def __init__(self, width: int, attention_width: int, episodes: int) -> None:
+    def __init__(
+        self,
+        width: int,
+        attention_width: int,
+        episodes: int,
+        score: Score = "feed-forward",
+        weighting: Weighting = "softmax",
+        classify_from: ClassifyFrom = "last",
+    ) -> None:
         super().__init__()
         self.episodes = episodes
-        self.episode = Episode(width, attention_width) if episodes else None
+        self.episode = (
+            Episode(width, attention_width, score, weighting, classify_from) if episodes else None
+        )
 
     def forward(self, patches: Tensor, context: Tensor) -> tuple[list[Tensor], list[Tensor]]:
         """Return the memories after 0 to T episodes, and the attention of episodes 1 to T."""

@@ -5,8 +5,8 @@
     built-in/NAME/                the same, apart, so that a new built-in model never takes the
                                   place of a user's older model of that name
 
-A *head* is a folder with a manifest and its graphs, but no backbone. Heads ship in the package
-and come out of the export; `install` makes a model of one.
+A *head* is a folder with a manifest and its graphs, and its backbone only if no hub has it.
+Heads ship in the package and come out of the export; `install` makes a model of one.
 """
 
 import logging
@@ -26,6 +26,7 @@ from camn.files import (
     sha256_of,
     write_atomically,
 )
+from camn.hub import HubFile
 from camn.manifest import BACKBONE_WEIGHTS, MANIFEST, Manifest
 
 PRETRAINED = Path(__file__).parent.parent / "pretrained"
@@ -33,9 +34,10 @@ PRETRAINED = Path(__file__).parent.parent / "pretrained"
 _log = logging.getLogger(__name__)
 
 
-def check_own_name(name: str) -> None:
-    """Refuse a name that a user's model cannot have."""
-    if check_name(name).lower() in _names_in(PRETRAINED):
+def check_own_name(name: str, home: Path | None = None) -> None:
+    """Refuse a name that a user's model cannot have. One that `home` had first stays theirs."""
+    is_theirs = home is not None and name in _names_in(home / "models")
+    if check_name(name).lower() in _names_in(PRETRAINED) and not is_theirs:
         raise InputError(f"{name!r} is a built-in model's name. Choose another.", "reserved_name")
 
 
@@ -106,7 +108,9 @@ class ModelStore:
         manifest = Manifest.read(head)
         folder = model / manifest.model_version
         try:
-            weights = manifest.backbone.fetch(self.home)
+            weights = head / BACKBONE_WEIGHTS
+            if isinstance(manifest.backbone, HubFile) or not weights.exists():
+                weights = manifest.backbone.fetch(self.home)
             model.mkdir(parents=True, exist_ok=True)
             with FileLock(model / ".lock"):
                 if _first_damaged(folder, manifest):

@@ -1,6 +1,6 @@
 """A training run's state after an epoch: enough to resume it, and to export it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,11 +14,14 @@ from camn.network.head import Head, HeadShape
 from camn.preprocessing import Preprocessing
 from camn.recipe import Recipe
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+_VERSION_1_RECIPE = {"window": None, "focus": 0.0}
+"""How version 1 trained, where that is not a later setting's default."""
 
 
 def build_head(recipe: Recipe, classes: int) -> Head:
-    backbone = find_backbone(recipe.backbone)
+    backbone = find_backbone(recipe.backbone, recipe.weights_sha256)
     shape = HeadShape(
         backbone.deep_channels,
         backbone.early_channels,
@@ -26,6 +29,10 @@ def build_head(recipe: Recipe, classes: int) -> Head:
         recipe.episodes,
         recipe.width,
         recipe.attention_width,
+        recipe.score,
+        recipe.weighting,
+        recipe.classify_from,
+        backbone.fcn,
     )
     return Head(shape, recipe.dropout)
 
@@ -39,6 +46,12 @@ class Checkpoint:
     epochs_done: int
     weights: dict[str, Tensor]
     optimizer: dict[str, Any]
+    colors: list[str] | None = None
+    """Each class's `#rrggbb`, if the data set has its own."""
+    history: list[dict[str, float]] = field(default_factory=list)
+    """For each epoch: `epoch` and `loss`, and for some `pixel_accuracy` and `mean_iou` on val."""
+    tuned: dict[str, Any] | None = None
+    """A fine-tuned backbone's `weights` and `optimizer`."""
 
     def head(self) -> Head:
         head = build_head(self.recipe, len(self.classes))
@@ -60,8 +73,8 @@ class Checkpoint:
         try:
             plain = dict(torch.load(path, map_location="cpu", weights_only=True))
             version = plain.pop("format_version")
-            if version == FORMAT_VERSION:
-                plain["recipe"] = Recipe(**plain["recipe"])
+            if version in (1, FORMAT_VERSION):
+                plain["recipe"] = Recipe(**_VERSION_1_RECIPE | plain["recipe"])
                 plain["preprocessing"] = Preprocessing(**plain["preprocessing"])
                 return cls(**plain)
         except Exception as error:  # the unpickler raises many types on foreign bytes
@@ -72,7 +85,7 @@ class Checkpoint:
                 "invalid_checkpoint",
             ) from error
         raise InputError(
-            f"{path} has format version {version}, and this camn reads {FORMAT_VERSION}. "
+            f"{path} has format version {version}, and this camn reads up to {FORMAT_VERSION}. "
             "Upgrade camn.",
             "invalid_checkpoint",
         )

@@ -10,14 +10,17 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
+from safetensors.torch import save_file
 from torch import nn
 from torch.nn import functional
 
 import camn
 from camn.errors import ExportError
+from camn.files import sha256_of
+from camn.hub import HubFile, OwnFile
 from camn.images.colors import class_colors
 from camn.images.pictures import read_picture
-from camn.manifest import BACKBONE_WEIGHTS, MANIFEST, ClassInfo, Manifest
+from camn.manifest import BACKBONE_WEIGHTS, MANIFEST, ClassInfo, Graph, Manifest
 from camn.network.backbones import find_backbone
 from camn.network.head import Head
 from camn.progress import SILENT, Reporter
@@ -46,34 +49,16 @@ def export(
 
     The comparison runs on generated pictures of four shapes, and on `pictures`.
     """
-    check_own_name(name)
+    check_own_name(name, home)
     checkpoint = Checkpoint.load(checkpoint_path)
-    spec = find_backbone(checkpoint.recipe.backbone)
-    backbone, weights, head = spec.load(home), spec.weights.path(home), checkpoint.head()
     reporter.say("Exporting to ONNX.")
-    graphs = trace(backbone, weights, head, checkpoint.preprocessing)
-    colors = class_colors(checkpoint.classes)
-    manifest = Manifest(
-        classes=tuple(
-            ClassInfo(id=index, name=each, color=colors[index])
-            for index, each in enumerate(checkpoint.classes)
-        ),
-        episodes=checkpoint.recipe.episodes,
-        preprocessing=checkpoint.preprocessing,
-        backbone=spec.weights,
-        graphs={graph: hashlib.sha256(data).hexdigest() for graph, data in graphs.items()},
-        provenance=checkpoint.provenance
-        | {
-            "recipe": checkpoint.recipe.model_dump(),
-            "epochs_done": checkpoint.epochs_done,
-            "camn": camn.__version__,
-        },
-    )
     with tempfile.TemporaryDirectory(prefix="camn-export-") as temporary:
-        folder = Path(temporary)
+        folder, head = Path(temporary), checkpoint.head()
+        backbone, source = _write_backbone(checkpoint, home, folder / BACKBONE_WEIGHTS)
+        graphs = trace(backbone, folder / BACKBONE_WEIGHTS, head, checkpoint.preprocessing)
         for graph, data in graphs.items():
             (folder / f"{graph}.onnx").write_bytes(data)
-        shutil.copyfile(weights, folder / BACKBONE_WEIGHTS)
+        manifest = _describe(checkpoint, source, graphs)
         segmenter = Segmenter(name, manifest, Graphs(folder, manifest, "cpu"))
         probes = [*map(_probe, _PROBE_SIZES), *(read_picture(path).image for path in pictures)]
         agreement = min(
@@ -85,6 +70,42 @@ def export(
         manifest = manifest.model_copy(update={"provenance": checked})
         (folder / MANIFEST).write_bytes(manifest.to_bytes())
         return ModelStore(home).install(folder, name)
+
+
+def _write_backbone(
+    checkpoint: Checkpoint, home: Path, path: Path
+) -> tuple[nn.Module, HubFile | OwnFile]:
+    spec = find_backbone(checkpoint.recipe.backbone, checkpoint.recipe.weights_sha256)
+    backbone = spec.load(home)
+    if checkpoint.tuned is None:
+        shutil.copyfile(spec.weights.path(home), path)
+        return backbone, spec.weights
+    backbone.load_state_dict(checkpoint.tuned["weights"])
+    save_file({name: each.contiguous() for name, each in backbone.state_dict().items()}, path)
+    return backbone, OwnFile(name=f"{spec.weights.name}, fine-tuned", sha256=sha256_of(path))
+
+
+def _describe(
+    checkpoint: Checkpoint, backbone: HubFile | OwnFile, graphs: dict[Graph, bytes]
+) -> Manifest:
+    colors = checkpoint.colors or class_colors(checkpoint.classes)
+    return Manifest(
+        format_version=1 if isinstance(backbone, HubFile) else 2,
+        classes=tuple(
+            ClassInfo(id=index, name=each, color=colors[index])
+            for index, each in enumerate(checkpoint.classes)
+        ),
+        episodes=checkpoint.recipe.episodes,
+        preprocessing=checkpoint.preprocessing,
+        backbone=backbone,
+        graphs={graph: hashlib.sha256(data).hexdigest() for graph, data in graphs.items()},
+        provenance=checkpoint.provenance
+        | {
+            "recipe": checkpoint.recipe.model_dump(),
+            "epochs_done": checkpoint.epochs_done,
+            "camn": camn.__version__,
+        },
+    )
 
 
 def _probe(size: tuple[int, int]) -> Image.Image:

@@ -40,24 +40,28 @@ class FeatureCache:
     ) -> None:
         recipe = f"{CACHE_VERSION} {spec.weights.sha256} {preprocessing.model_dump_json()}"
         self._folder = home / "features" / _digest(recipe)[:16]
-        self._home, self._spec, self._preprocessing = home, spec, preprocessing
+        self._home, self._spec, self.preprocessing = home, spec, preprocessing
         self.device = device
 
     @cached_property
     def _backbone(self) -> nn.Module:
+        return self.load_backbone()
+
+    def load_backbone(self) -> nn.Module:
+        """A copy of its own, on the training device."""
         return self._spec.load(self._home).to(self.device)
 
     def ensure(self, dataset: Dataset, sample: Sample, view: int) -> Path:
         """Return the file of one view of a sample, and compute it if it is missing."""
         picture_hash = sha256_of(sample.picture_path)
-        key = _digest(picture_hash + sha256_of(sample.labels_path))[:32]
+        key = _digest(picture_hash + sha256_of(sample.labels_path) + dataset.mask_coding)[:32]
         path = self._folder / f"{key}-{view}.safetensors"
         if path.exists():
             return path
         picture, ids = dataset.read(sample)
         seed = int(picture_hash[:8], 16)
-        pixels, labels = make_view(picture.image, ids, self._preprocessing, view, seed)
-        normalised = torch.from_numpy(self._preprocessing.normalise(pixels[None]))
+        pixels, labels = make_view(picture.image, ids, self.preprocessing, view, seed)
+        normalised = torch.from_numpy(self.preprocessing.normalise(pixels[None]))
         with torch.no_grad():
             deep, early = self._backbone(normalised.to(self.device))
         tensors = {
@@ -76,7 +80,7 @@ class FeatureCache:
             torch.stack([view[name] for view in views]).to(self.device)
             for name in ("deep", "early", "labels")
         )
-        pixels = self._preprocessing.normalise(np.stack([view["pixels"].numpy() for view in views]))
+        pixels = self.preprocessing.normalise(np.stack([view["pixels"].numpy() for view in views]))
         return Batch(
             deep.float().permute(0, 3, 1, 2),
             early.float().permute(0, 3, 1, 2),

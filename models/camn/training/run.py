@@ -1,11 +1,13 @@
 """One training run: cache the features, resume or start, and leave a checkpoint."""
 
 import hashlib
+import math
 from pathlib import Path
 
 import torch
 
 from camn.datasets import Dataset
+from camn.datasets.survey import Survey, survey
 from camn.errors import UnavailableError
 from camn.files import check_name
 from camn.network.backbones import find_backbone
@@ -15,7 +17,7 @@ from camn.training.checkpoint import Checkpoint
 from camn.training.features import FeatureCache
 from camn.training.trainer import Trainer
 
-_VALIDATIONS = 4
+_VALIDATIONS = 6
 """How many times a run scores the val split. The scores are shown, and choose nothing."""
 
 
@@ -36,19 +38,27 @@ def train(
     home: Path,
     device: str = "auto",
     reporter: Reporter = SILENT,
+    checked: Survey | None = None,
 ) -> Path:
     """Train on the split `train` and return the finished checkpoint's path.
 
     The path follows from the name, the recipe and the data's content. So the same call resumes,
-    and a different one never overwrites its work.
+    and a different one never overwrites its work. `checked` saves checking the data again.
     """
     check_name(name)
-    backbone = find_backbone(recipe.backbone)
+    backbone = find_backbone(recipe.backbone, recipe.weights_sha256)
     preprocessing = backbone.preprocessing(recipe.size)
     cache = FeatureCache(home, backbone, preprocessing, choose_device(device))
-    training = dataset.split("train")
-    validation = dataset.split("val") if "val" in dataset.splits else []
-    reporter.say(f"Training on {len(training)} pictures, on {cache.device}.")
+    checked = checked or survey(dataset, reporter)
+    training, validation = checked.training, checked.validation
+    recipe = recipe.scaled_to(len(training))
+    epochs = recipe.epochs + recipe.fine_tune
+    for note in checked.notes:
+        reporter.say(note)
+    reporter.say(
+        f"Training on {len(training)} pictures, with {len(validation)} for validation: "
+        f"{recipe.views} views of each, {epochs} epochs, on {cache.device}."
+    )
     views = [
         [cache.ensure(dataset, sample, view) for view in range(recipe.views)]
         for sample in reporter.track(training, "Caching features")
@@ -62,33 +72,44 @@ def train(
     run = hashlib.sha256(content.digest() + recipe.model_dump_json().encode()).hexdigest()[:12]
     path = home / "checkpoints" / f"{name}-{run}.pt"
     trainer = Trainer(recipe, dataset.classes, cache, views)
-    first = 0
-    if path.exists():
-        saved = Checkpoint.load(path)
-        trainer.head.load_state_dict(saved.weights)
-        trainer.optimizer.load_state_dict(saved.optimizer)
-        first = saved.epochs_done
-        reporter.say(f"Resuming after epoch {first} of {recipe.epochs}.")
+    provenance = {
+        "dataset": dataset.root.resolve().name,
+        "dataset_sha256": content.hexdigest(),
+        "pictures": len(training),
+        "device": cache.device.type,
+        "torch": str(torch.__version__),
+    }
+    history: list[dict[str, float]] = []
 
-    for epoch in range(first, recipe.epochs):
-        line = f"Epoch {epoch + 1}/{recipe.epochs}: loss {trainer.run_epoch(epoch, reporter):.3f}"
-        provenance = {
-            "dataset": dataset.root.resolve().name,
-            "dataset_sha256": content.hexdigest(),
-            "pictures": len(training),
-            "device": cache.device.type,
-            "torch": str(torch.__version__),
-        }
+    def save() -> None:
         Checkpoint(
             recipe,
             preprocessing,
             dataset.classes,
             provenance,
-            epoch + 1,
+            len(history),
             trainer.head.state_dict(),
             trainer.optimizer.state_dict(),
+            checked.colors,
+            history,
+            trainer.tuned,
         ).save(path)
-        if held_out and (recipe.epochs - 1 - epoch) % max(1, recipe.epochs // _VALIDATIONS) == 0:
-            line += f"; val {trainer.score(reporter.track(held_out, 'Validating'))}"
+
+    if path.exists():
+        saved = Checkpoint.load(path)
+        trainer.resume(saved)
+        history += saved.history
+        reporter.say(f"Resuming after epoch {len(history)} of {epochs}.")
+        if saved.colors != checked.colors:  # they are no reason to train again
+            save()
+    for epoch in range(len(history) + 1, epochs + 1):
+        point = {"epoch": epoch, "loss": trainer.run_epoch(epoch - 1, reporter)}
+        line = f"Epoch {epoch}/{epochs}: loss {point['loss']:.3f}"
+        if held_out and (epochs - epoch) % math.ceil(epochs / _VALIDATIONS) == 0:
+            scores = trainer.score(reporter.track(held_out, "Validating"))
+            point |= {"pixel_accuracy": scores.pixel_accuracy, "mean_iou": scores.mean_iou}
+            line += f"; val {scores}"
+        history.append(point)
+        save()
         reporter.say(line)
     return path

@@ -48,25 +48,32 @@ def trace(
     with torch.no_grad():
         patches, skip, guide = encoder(pixels)
     features = ["patches", "skip", "guide"]
+    growing = head.shape.joins_episodes
+    memory = torch.cat([patches] * 2, -1) if growing else patches
     graphs: dict[Graph, onnx.ModelProto] = {
         "encoder": _trace(encoder, {"pixels": pixels}, features),
         "decoder": _trace(
-            _Decoder(head), {"memory": patches, "skip": skip, "guide": guide}, ["logits"]
+            _Decoder(head), {"memory": memory, "skip": skip, "guide": guide}, ["logits"], growing
         ),
     }
     if head.memory.episode is not None:
-        some = patches[:, :3]
-        inputs = {"reference": some.clone(), "context": patches, "memory": some.clone()}
-        graphs["episode"] = _trace(head.memory.episode, inputs, ["new_memory", "attention"])
+        reference, memory = patches[:, :3].clone(), memory[:, :3].clone()
+        inputs = {"reference": reference, "context": patches, "memory": memory}
+        outputs = ["new_memory", "attention"]
+        graphs["episode"] = _trace(head.memory.episode, inputs, outputs, growing)
     _point_at_weights(graphs["encoder"], weights)
     return {name: graph.SerializeToString() for name, graph in graphs.items()}
 
 
-def _trace(module: nn.Module, inputs: dict[str, Tensor], outputs: list[str]) -> onnx.ModelProto:
+def _trace(
+    module: nn.Module, inputs: dict[str, Tensor], outputs: list[str], memory_grows: bool = False
+) -> onnx.ModelProto:
     dynamic = {
         name: dict.fromkeys((0, 2, 3) if example.ndim == 4 else (0, 1), Dim.DYNAMIC)
         for name, example in inputs.items()
     }
+    if memory_grows:
+        dynamic["memory"][2] = Dim.DYNAMIC
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists torchvision's absent ops
     with warnings.catch_warnings(action="ignore"):  # of torch's own internals
         program = torch.onnx.export(

@@ -1,28 +1,30 @@
-"""The optimisation of a head on cached features."""
+"""The optimisation of a head on cached features, and then of the backbone with it."""
 
 import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from safetensors.torch import load_file
+from torch import Tensor, nn
 from torch.nn import functional
 
-from camn.errors import InputError
-from camn.images.label_maps import UNLABELLED
 from camn.metrics import ConfusionMatrix, Scores
 from camn.network.decoder import OUTPUT_SCALE
 from camn.progress import Reporter
 from camn.recipe import Recipe
 from camn.training import losses
-from camn.training.checkpoint import build_head
-from camn.training.features import Batch, FeatureCache, grid_of, labels_of
+from camn.training.checkpoint import Checkpoint, build_head
+from camn.training.features import FeatureCache, grid_of, labels_of
+from camn.training.windows import Window, draw_window, window_shape
 
 _WARM_UP = 0.05
 """The share of the run over which the learning rate rises."""
 _EARLY_EXIT = 0.3
 """The share of pictures classified from a random episode, so that each episode can be the last."""
+_HEAD_RATE_IN_FINE_TUNING = 0.1
 
 
 class Trainer:
@@ -37,7 +39,7 @@ class Trainer:
     ) -> None:
         """`views` holds, for each training picture, its files in `cache`."""
         self._recipe, self._classes, self._cache, self._views = recipe, classes, cache, views
-        self._grids = {path: grid_of(path) for paths in views for path in paths}
+        self._shapes = {p: window_shape(grid_of(p), recipe) for paths in views for p in paths}
         self._class_weights = self._weigh_classes().to(cache.device)
         torch.manual_seed(recipe.seed)
         self.head = build_head(recipe, len(classes)).to(cache.device)
@@ -46,28 +48,54 @@ class Trainer:
         self.head.projection.standardise_early.calibrate([batch.early for batch in sample])
         parameters = list(self.head.parameters())
         matrices = [each for each in parameters if each.ndim > 1]
-        self.optimizer = torch.optim.AdamW(matrices, weight_decay=recipe.weight_decay)
+        self.optimizer = torch.optim.AdamW(matrices, weight_decay=recipe.weight_decay, fused=True)
         vectors = [each for each in parameters if each.ndim <= 1]
         self.optimizer.add_param_group({"params": vectors, "weight_decay": 0.0})
+        self._tuning: tuple[nn.Module, torch.optim.Optimizer] | None = None
+
+    @property
+    def tuned(self) -> dict[str, Any] | None:
+        """The backbone's state, once fine-tuning has begun."""
+        if self._tuning is None:
+            return None
+        backbone, optimizer = self._tuning
+        return {"weights": backbone.state_dict(), "optimizer": optimizer.state_dict()}
+
+    def resume(self, checkpoint: Checkpoint) -> None:
+        self.head.load_state_dict(checkpoint.weights)
+        self.optimizer.load_state_dict(checkpoint.optimizer)
+        if checkpoint.tuned:
+            backbone, optimizer = self._thaw()
+            backbone.load_state_dict(checkpoint.tuned["weights"])
+            optimizer.load_state_dict(checkpoint.tuned["optimizer"])
 
     def run_epoch(self, epoch: int, reporter: Reporter) -> float:
         """Train on one view of each picture and return the mean loss. Epochs count from 0."""
-        random = np.random.default_rng([self._recipe.seed, epoch])
+        recipe = self._recipe
+        first, length = 0, recipe.epochs
+        rates: dict[torch.optim.Optimizer, float] = {self.optimizer: recipe.learning_rate}
+        if epoch >= recipe.epochs:
+            first, length = recipe.epochs, recipe.fine_tune
+            rates[self.optimizer] *= _HEAD_RATE_IN_FINE_TUNING
+            rates[self._thaw()[1]] = recipe.backbone_learning_rate
+        groups = [(group, rate) for each, rate in rates.items() for group in each.param_groups]
+        random = np.random.default_rng([recipe.seed, epoch])
         torch.manual_seed(int(random.integers(2**63)))
         batches = self._batches(epoch, random)
         self.head.train()
         total = 0.0
-        title = f"Epoch {epoch + 1}/{self._recipe.epochs}"
+        title = f"Epoch {epoch + 1}/{recipe.epochs + recipe.fine_tune}"
         for step, paths in enumerate(reporter.track(batches, title)):
-            done = (epoch + (step + 0.5) / len(batches)) / self._recipe.epochs
-            schedule = min(done / _WARM_UP, (1 + math.cos(math.pi * done)) / 2)
-            for group in self.optimizer.param_groups:
-                group["lr"] = self._recipe.learning_rate * schedule
-            loss = self._loss(self._cache.load(paths))
-            self.optimizer.zero_grad()
+            done = (epoch - first + (step + 0.5) / len(batches)) / length
+            for group, rate in groups:
+                group["lr"] = rate * min(done / _WARM_UP, (1 + math.cos(math.pi * done)) / 2)
+            windows = [draw_window(self._read(path), recipe, random) for path in paths]
+            loss = self._loss(Window.stack(windows))
             torch.autograd.backward(loss)
-            torch.nn.utils.clip_grad_norm_(self.head.parameters(), 2.0)
-            self.optimizer.step()
+            nn.utils.clip_grad_norm_([p for group, _ in groups for p in group["params"]], 2.0)
+            for optimizer in rates:
+                optimizer.step()
+                optimizer.zero_grad()
             total += loss.item()
         return total / len(batches)
 
@@ -78,54 +106,66 @@ class Trainer:
         confusion = ConfusionMatrix(self._classes)
         for path in paths:
             batch = self._cache.load([path])
-            logits, _ = self.head(batch.deep, batch.early, batch.pixels)
+            maps = self._tuning[0](batch.pixels) if self._tuning else (batch.deep, batch.early)
+            logits, _ = self.head(*maps, batch.pixels)
             logits = functional.interpolate(logits, batch.labels.shape[1:], mode="bilinear")
             confusion.add(batch.labels.cpu().numpy(), logits.argmax(1).cpu().numpy())
         return confusion.scores()
+
+    def _thaw(self) -> tuple[nn.Module, torch.optim.Optimizer]:
+        """The backbone stays in eval mode: batches are too small for batch statistics."""
+        if self._tuning is None:
+            backbone = self._cache.load_backbone().requires_grad_(True)
+            self._tuning = backbone, torch.optim.AdamW(backbone.parameters(), fused=True)
+        return self._tuning
+
+    def _read(self, path: Path) -> dict[str, Tensor]:
+        view = load_file(path)
+        if self._tuning:
+            maps = self._tuning[0](self._normalise(view["pixels"][None]))
+            view["deep"], view["early"] = (each[0].permute(1, 2, 0) for each in maps)
+        return view
+
+    def _normalise(self, pixels: Tensor) -> Tensor:
+        normalised = self._cache.preprocessing.normalise(pixels.numpy())
+        return torch.from_numpy(normalised).to(self._cache.device)
 
     def _weigh_classes(self) -> Tensor:
         counts = torch.zeros(256, dtype=torch.int64)
         for paths in self._views:
             counts += labels_of(paths[0]).flatten().bincount(minlength=256)
-        if not counts[:UNLABELLED].any():
-            raise InputError(
-                f"Every pixel of the train split is unlabelled ({UNLABELLED}). "
-                "Expected class ids: the line numbers of classes.txt, from 0.",
-                "invalid_dataset",
-            )
         return losses.class_weights(counts[: len(self._classes)], self._recipe.class_balance)
 
     def _batches(self, epoch: int, random: np.random.Generator) -> list[list[Path]]:
-        """Shuffled batches of one grid each. Every picture takes its views in turn."""
-        by_grid: dict[tuple[int, int], list[Path]] = {}
+        """Shuffled batches of one shape each. Every picture takes its views in turn."""
+        by_shape: dict[tuple[int, ...], list[Path]] = {}
         for index in random.permutation(len(self._views)):
             path = self._views[index][(index + epoch) % self._recipe.views]
-            by_grid.setdefault(self._grids[path], []).append(path)
+            by_shape.setdefault(self._shapes[path], []).append(path)
         size = self._recipe.batch_size
         batches = [
             paths[start : start + size]
-            for paths in by_grid.values()
+            for paths in by_shape.values()
             for start in range(0, len(paths), size)
         ]
         return [batches[index] for index in random.permutation(len(batches))]
 
-    def _loss(self, batch: Batch) -> Tensor:
-        recipe, head = self._recipe, self.head
-        patches, skip, guide = head.projection(batch.deep, batch.early, batch.pixels)
-        # A softmax over a random part of the context estimates the same context vector for a
-        # fraction of equation 4's cost.
-        drawn = torch.randperm(patches.shape[1])[: recipe.context_sample].to(patches.device)
-        memories, attentions = head.memory(patches, patches[:, drawn])
-        memory = torch.stack(
-            [memories[self._exit_episode()][index] for index in range(len(patches))]
-        )
-        logits = head.classify(memory, skip, guide)
-        labels = functional.interpolate(
-            batch.labels[:, None].float(), logits.shape[2:], mode="nearest-exact"
-        )[:, 0].long()
+    def _loss(self, batch: Window) -> Tensor:
+        recipe, head, device = self._recipe, self.head, self._cache.device
+        deep, early = (each.to(device).float() for each in (batch.deep, batch.early))
+        labels, context_labels = (e.to(device).long() for e in (batch.labels, batch.context_labels))
+        projected = head.projection.patches(deep[:, None].permute(0, 3, 1, 2))
+        count = early.shape[1] * early.shape[2]
+        memories, attentions = head.memory(projected[:, :count], projected[:, count:])
+        states = [head.read_out(memories[self._exit_episode()][i]) for i in range(len(deep))]
+        details = head.projection.details(early.permute(0, 3, 1, 2), self._normalise(batch.pixels))
+        logits = head.decode(torch.stack(states), *details)
 
-        shares = losses.class_shares(labels, OUTPUT_SCALE, len(self._classes))
-        loss = recipe.attention_weight * losses.attention_loss(attentions, shares, shares[:, drawn])
+        shares = (
+            losses.class_shares(each, OUTPUT_SCALE, len(self._classes))
+            for each in (labels, context_labels)
+        )
+        loss = recipe.attention_weight * losses.attention_loss(attentions, *shares)
         logits, labels = logits.permute(0, 2, 3, 1).flatten(0, 2), labels.flatten()
         loss = loss + losses.cross_entropy(logits, labels, self._class_weights)
         if recipe.lovasz_weight:  # it sorts each class's errors, so it gets a fifth of the pixels

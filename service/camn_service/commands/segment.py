@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from camn import InputError, Segmenter
+from camn import InputError
 from camn.batch.labelling import COLLECTED, Batch, Format
 from camn.runtime.segmenter import Refine
 from camn_service.commands.console import ConsoleReporter
@@ -30,12 +30,7 @@ def segment(
     settings.apply_pixel_limit()
     if out.is_file():
         raise InputError(f"--out is {out}, which is a file. Name a folder.")
-    segmenter = Segmenter.load(
-        model or settings.default_model,
-        home=settings.home,
-        device=settings.device,
-        threads=settings.threads,
-    )
+    segmenter = settings.load_model(model)
     batch = Batch(segmenter, out, format, episodes, refine, overwrite, settings.max_megapixels)
     summary = batch.run(paths, settings.workers_on(segmenter.device), ConsoleReporter())
     counts, written = summary.counts, out / COLLECTED.get(format, "")

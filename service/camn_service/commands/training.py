@@ -1,9 +1,10 @@
 """camn train and camn export. They import torch only when they run."""
 
+import json
 import os
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from pydantic import ValidationError
@@ -11,48 +12,77 @@ from pydantic import ValidationError
 from camn import InputError, UnavailableError
 from camn.datasets import Dataset
 from camn.manifest import Manifest
-from camn.recipe import Recipe
+from camn.recipe import ClassifyFrom, Recipe, Score, Weighting
 from camn.runtime.store import check_own_name
 from camn_service.commands.console import ConsoleReporter
-from camn_service.commands.evaluate import DatasetFolder
+from camn_service.commands.evaluate import DatasetFolder, print_scores
 from camn_service.settings import load_settings
 
 Name = Annotated[str, typer.Option(help="The model's name. It replaces a model of that name.")]
 
 _DEFAULT = Recipe()
-_COMPARED_PICTURES = 4
+
+
+def _schedule(text: str) -> Any:
+    return typer.Option(help=text, show_default="by the data's size", rich_help_panel="Schedule")
+
+
+def _network(text: str) -> Any:
+    return typer.Option(help=text, rich_help_panel="Network")
 
 
 def train(
     dataset: DatasetFolder,
     name: Name,
-    backbone: Annotated[str, typer.Option(help="The frozen backbone.")] = _DEFAULT.backbone,
-    episodes: Annotated[int, typer.Option(help="T. 0 has no attention.")] = _DEFAULT.episodes,
-    epochs: Annotated[int, typer.Option(help="Passes over the train split.")] = _DEFAULT.epochs,
-    size: Annotated[int, typer.Option(help="A square input's side, in px.")] = _DEFAULT.size,
-    views: Annotated[int, typer.Option(help="Cached views a picture.")] = _DEFAULT.views,
+    backbone: Annotated[
+        str, _network("Or resnet-50, resnet18.a1_in1k, resnet50.a1_in1k, vgg16-fcn32s, 16s or 8s.")
+    ] = _DEFAULT.backbone,
+    weights: Annotated[Path | None, _network("For VGG16: a .pth or .safetensors file.")] = None,
+    size: Annotated[int, _network("A square input's side, in px.")] = _DEFAULT.size,
+    episodes: Annotated[int, _network("T. 0 has no attention.")] = _DEFAULT.episodes,
+    width: Annotated[int, _network("Of a patch and of the memory.")] = _DEFAULT.width,
+    score: Annotated[Score, _network("How two patches are compared.")] = _DEFAULT.score,
+    weighting: Annotated[Weighting, _network("Scores to weights.")] = _DEFAULT.weighting,
+    classify_from: Annotated[ClassifyFrom, _network("Which episodes.")] = _DEFAULT.classify_from,
+    epochs: Annotated[int | None, _schedule("Passes over the train split.")] = None,
+    views: Annotated[int | None, _schedule("Cached views a picture.")] = None,
+    fine_tune: Annotated[
+        int, typer.Option(help="More epochs, that train the backbone.", rich_help_panel="Schedule")
+    ] = _DEFAULT.fine_tune,
     seed: Annotated[int, typer.Option(help="Of the weights and the order.")] = _DEFAULT.seed,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
 ) -> None:
-    """Train a model, export it and install it. After a kill, the same command resumes."""
-    check_own_name(name)
-    settings, data, reporter = load_settings(), Dataset(dataset), ConsoleReporter()
+    """Check the data, train a model, install it and report. After a kill, the same line resumes."""
+    given = {key: value for key, value in locals().items() if key in Recipe.model_fields}
+    settings, data = load_settings(), Dataset(dataset)
+    check_own_name(name, settings.home)
+    settings.apply_pixel_limit()
     try:
-        recipe = Recipe(
-            backbone=backbone, episodes=episodes, epochs=epochs, size=size, views=views, seed=seed
-        )
+        recipe = Recipe(**{key: value for key, value in given.items() if value is not None})
     except ValidationError as error:
         fault = error.errors()[0]
-        raise InputError(f"--{fault['loc'][0]} is {fault['input']}. {fault['msg']}.") from error
+        option = str(fault["loc"][0]).replace("_", "-")
+        raise InputError(f"--{option} is {fault['input']}. {fault['msg']}.") from error
     _require_extras()
     if settings.threads < (os.cpu_count() or 1):  # torch reads it at import, and knows no quota
         os.environ.setdefault("OMP_NUM_THREADS", str(settings.threads))
-    from camn.training import export as exporting
-    from camn.training import run
+    from camn.training.pipeline import train_and_install, with_weights
 
-    checkpoint = run.train(data, name, recipe, settings.home, settings.device, reporter)
-    reporter.say(f"Checkpoint: {checkpoint}")
-    pictures = [sample.picture_path for sample in data.split("train")[:_COMPARED_PICTURES]]
-    _announce(name, exporting.export(checkpoint, name, settings.home, pictures, reporter))
+    recipe = with_weights(recipe, weights, settings.home)
+    trained = train_and_install(
+        data, name, recipe, settings.home, settings.device, settings.threads, ConsoleReporter()
+    )
+    if as_json:
+        model = {"model": name, "model_version": trained.manifest.model_version}
+        paths = {"checkpoint": str(trained.checkpoint), "report": str(trained.report)}
+        scores = {"split": trained.split} | trained.scores.model_dump()
+        typer.echo(json.dumps(model | paths | scores))
+        return
+    print_scores(trained.scores, name, trained.split)
+    if trained.split == "train":
+        typer.echo("The model has seen these pictures, so the scores flatter it. Add a val split.")
+    typer.echo(f"Report: {trained.report}")
+    _announce(name, trained.manifest)
 
 
 def export(
@@ -68,7 +98,7 @@ def export(
 
 def _require_extras() -> None:
     """Fail now, not at the export that follows an hour of training."""
-    needed = ("torch", "transformers", "safetensors", "onnx", "onnxscript", "onnxruntime")
+    needed = ("torch", "transformers", "safetensors", "onnx", "onnxscript", "jinja2", "onnxruntime")
     if missing := [package for package in needed if find_spec(package) is None]:
         raise UnavailableError(
             f"Training and export need {', '.join(missing)}. Install camn with its `train` "

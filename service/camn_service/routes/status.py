@@ -29,7 +29,7 @@ def list_models(state: State) -> ModelsBody:
                 model_version=manifest.model_version,
                 classes=list(manifest.classes),
                 episodes=manifest.episodes,
-                backbone=manifest.backbone.repository,
+                backbone=manifest.backbone.name,
                 built_in=state.models.store.is_built_in(name),
                 default=name == state.settings.default_model,
                 provenance=manifest.provenance,

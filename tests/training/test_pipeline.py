@@ -1,0 +1,61 @@
+"""From a CVAT export with no splits to a served model and its report."""
+
+import zipfile
+
+import pytest
+
+from camn.datasets import Dataset
+from camn.images.cvat import write_cvat
+from camn.manifest import ClassInfo
+from camn.recipe import Recipe
+from camn.runtime.evaluation import evaluate
+from camn.runtime.segmenter import Segmenter
+from camn.training.pipeline import train_and_install
+from tests import tiny
+
+CLASSES = (
+    ClassInfo(id=0, name="background", color="#000000"),
+    ClassInfo(id=1, name="herbe sèche", color="#0a7b2c"),
+    ClassInfo(id=2, name="<img src=x> & co", color="#fa3253"),
+)
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    home = tiny.make_home(tmp_path_factory.mktemp("home"))
+    scenes = {f"<b>{n}": tiny.scene(n, 50 + 7 * n, 120 - 3 * n) for n in range(20)}
+    write_cvat(home / "task.zip", CLASSES, [(name, each[1]) for name, each in scenes.items()])
+    with zipfile.ZipFile(home / "task.zip", "a") as file:
+        for name, (picture, _) in scenes.items():
+            file.writestr(f"JPEGImages/{name}.png", tiny.encode(picture))
+    dataset = Dataset(home / "task.zip")
+    return home, dataset, train_and_install(dataset, "mine", tiny.RECIPE, home)
+
+
+def test_the_model_has_the_user_s_classes_and_the_scores_that_evaluate_gives(run):
+    home, dataset, trained = run
+    segmenter = Segmenter.load("mine", home=home)
+    assert segmenter.manifest.classes == CLASSES
+    assert (trained.split, trained.scores) == ("val", evaluate(segmenter, dataset, "val"))
+    assert trained.scores.mean_iou > 80
+
+
+def test_the_report_shows_all_its_parts_and_names_stay_text(run, browser):
+    *_, trained = run
+    with browser.new_page() as page:
+        page.goto(trained.report.as_uri())
+        assert page.locator("#classes [scope=row]").all_inner_texts() == [c.name for c in CLASSES]
+        assert f"{trained.scores.mean_iou:.1f}" in page.locator(".row b").all_inner_texts()
+        assert [each.locator("circle").count() for each in page.locator("svg").all()] == [12, 6, 6]
+        assert page.locator(".matrix td").count() == 9
+        titles = page.locator("h3").all_inner_texts()
+        wrong = [float(each.split()[1].rstrip("%")) for each in titles]
+        assert ([each[:3] for each in titles], wrong) == (["<b>"] * 3, sorted(wrong)[::-1])
+        assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 12
+
+
+def test_the_schedule_follows_the_data_unless_it_is_given():
+    small, large = Recipe().scaled_to(85), Recipe().scaled_to(5000)
+    assert small.epochs > large.epochs
+    assert small.views > large.views
+    assert Recipe(epochs=12, views=2).scaled_to(85) == Recipe(epochs=12, views=2)
