@@ -44,6 +44,8 @@ class Recipe(BaseModel):
 
     class_balance: float = Field(0.12, ge=0, le=1)
     """A class's weight is its frequency to the power of minus this."""
+    repeat_below: float = Field(0.1, ge=0, le=1)
+    """An epoch repeats the pictures of a class that is in less than this share of them."""
     lovasz_weight: float = Field(0.5, ge=0)
     attention_weight: float = Field(0.3, ge=0)
     context_sample: int = Field(64, ge=1)

@@ -16,7 +16,7 @@ from camn.recipe import Recipe
 
 FORMAT_VERSION = 2
 
-_VERSION_1_RECIPE = {"window": None, "focus": 0.0}
+_VERSION_1_RECIPE = {"window": None, "focus": 0.0, "repeat_below": 0.0}
 """How version 1 trained, where that is not a later setting's default."""
 
 

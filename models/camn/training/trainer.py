@@ -18,6 +18,7 @@ from camn.recipe import Recipe
 from camn.training import losses
 from camn.training.checkpoint import Checkpoint, build_head
 from camn.training.features import FeatureCache, grid_of, labels_of
+from camn.training.sampling import draw_batches, repeat_factors
 from camn.training.windows import Window, draw_window, window_shape
 
 _WARM_UP = 0.05
@@ -40,7 +41,11 @@ class Trainer:
         """`views` holds, for each training picture, its files in `cache`."""
         self._recipe, self._classes, self._cache, self._views = recipe, classes, cache, views
         self._shapes = {p: window_shape(grid_of(p), recipe) for paths in views for p in paths}
-        self._class_weights = self._weigh_classes().to(cache.device)
+        pixels = [labels_of(paths[0]).flatten().bincount(minlength=256) for paths in views]
+        counts = torch.stack(pixels)[:, : len(classes)]
+        weights = losses.class_weights(counts.sum(0), recipe.class_balance)
+        self._class_weights = weights.to(cache.device)
+        self._repeats = repeat_factors(counts.numpy() > 0, recipe.repeat_below)
         torch.manual_seed(recipe.seed)
         self.head = build_head(recipe, len(classes)).to(cache.device)
         sample = [cache.load(paths[:1]) for paths in views[:: math.ceil(len(views) / 64)]]
@@ -70,7 +75,7 @@ class Trainer:
             optimizer.load_state_dict(checkpoint.tuned["optimizer"])
 
     def run_epoch(self, epoch: int, reporter: Reporter) -> float:
-        """Train on one view of each picture and return the mean loss. Epochs count from 0."""
+        """Pass over the pictures and return the mean loss. Epochs count from 0."""
         recipe = self._recipe
         first, length = 0, recipe.epochs
         rates: dict[torch.optim.Optimizer, float] = {self.optimizer: recipe.learning_rate}
@@ -81,7 +86,9 @@ class Trainer:
         groups = [(group, rate) for each, rate in rates.items() for group in each.param_groups]
         random = np.random.default_rng([recipe.seed, epoch])
         torch.manual_seed(int(random.integers(2**63)))
-        batches = self._batches(epoch, random)
+        batches = draw_batches(
+            self._views, self._repeats, self._shapes, recipe.batch_size, epoch, random
+        )
         self.head.train()
         total = 0.0
         title = f"Epoch {epoch + 1}/{recipe.epochs + recipe.fine_tune}"
@@ -129,26 +136,6 @@ class Trainer:
     def _normalise(self, pixels: Tensor) -> Tensor:
         normalised = self._cache.preprocessing.normalise(pixels.numpy())
         return torch.from_numpy(normalised).to(self._cache.device)
-
-    def _weigh_classes(self) -> Tensor:
-        counts = torch.zeros(256, dtype=torch.int64)
-        for paths in self._views:
-            counts += labels_of(paths[0]).flatten().bincount(minlength=256)
-        return losses.class_weights(counts[: len(self._classes)], self._recipe.class_balance)
-
-    def _batches(self, epoch: int, random: np.random.Generator) -> list[list[Path]]:
-        """Shuffled batches of one shape each. Every picture takes its views in turn."""
-        by_shape: dict[tuple[int, ...], list[Path]] = {}
-        for index in random.permutation(len(self._views)):
-            path = self._views[index][(index + epoch) % self._recipe.views]
-            by_shape.setdefault(self._shapes[path], []).append(path)
-        size = self._recipe.batch_size
-        batches = [
-            paths[start : start + size]
-            for paths in by_shape.values()
-            for start in range(0, len(paths), size)
-        ]
-        return [batches[index] for index in random.permutation(len(batches))]
 
     def _loss(self, batch: Window) -> Tensor:
         recipe, head, device = self._recipe, self.head, self._cache.device
