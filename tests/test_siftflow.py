@@ -27,8 +27,8 @@ def test_scores_on_the_test_split(client, shared_data):
     confusion = ConfusionMatrix(dataset.classes)
     for sample in dataset.split("test"):
         confusion.add(dataset.read(sample)[1], labels_of(client, sample.picture_path))
-    assert confusion.scores().pixel_accuracy >= 88.5
-    assert confusion.scores().mean_iou >= 49
+    assert confusion.scores().pixel_accuracy >= 89.5
+    assert confusion.scores().mean_iou >= 53
 
 
 def test_one_episode_is_usable_too(measures):

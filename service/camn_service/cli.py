@@ -1,5 +1,6 @@
 """The `camn` command."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -39,6 +40,8 @@ def _options(
 
 def main() -> None:
     """A mistake that the user can mend gets one message and exit status 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # a class's name may not fit the locale
     try:
         app(prog_name="camn")
     except (camn.CamnError, OSError) as error:

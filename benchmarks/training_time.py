@@ -1,0 +1,53 @@
+"""`camn train` with no options on 100 SIFT Flow pictures, in an empty CAMN_HOME."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import typer
+
+from benchmarks.server import processor
+from camn.datasets import Dataset
+from camn.metrics import Scores
+
+
+def copy_part(dataset: Dataset, count: int, target: Path) -> None:
+    """Evenly spaced training pictures, with no splits."""
+    samples = dataset.split("train")
+    for folder in ("images", "labels"):
+        (target / folder).mkdir(parents=True)
+    shutil.copy(dataset.root / "classes.txt", target)
+    for index in np.linspace(0, len(samples) - 1, count, dtype=int):
+        shutil.copy(samples[index].picture_path, target / "images")
+        shutil.copy(samples[index].labels_path, target / "labels")
+
+
+def scores_of(home: Path, *arguments: str | Path) -> Scores:
+    command = [sys.executable, "-m", "camn_service", *arguments, "--json"]
+    printed = json.loads(
+        subprocess.check_output(command, env=os.environ | {"CAMN_HOME": str(home)})
+    )
+    return Scores.model_validate({name: printed[name] for name in Scores.model_fields})
+
+
+def main(dataset: Path, pictures: int = 100, keep: Path | None = None) -> None:
+    """With --keep, the copied pictures and the CAMN_HOME stay in that new folder."""
+    with tempfile.TemporaryDirectory() as scratch:
+        part, home = ((keep or Path(scratch)) / each for each in ("part", "home"))
+        copy_part(Dataset(dataset), pictures, part)
+        start = time.perf_counter()
+        held_out = scores_of(home, "train", part, "--name", "part")
+        seconds = time.perf_counter() - start
+        print(f"{processor()}: {seconds:.0f} s\nits held-out pictures: {held_out}", flush=True)
+        whole = scores_of(home, "evaluate", dataset, "--split", "val", "--model", "part")
+        print(f"the whole val split: {whole}")
+
+
+if __name__ == "__main__":
+    typer.run(main)
