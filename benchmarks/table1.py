@@ -121,7 +121,7 @@ def draw_curve(backbone: str, outcomes: dict[int, list[Outcome]], path: Path) ->
 def main(
     dataset: Path,
     split: str = "test",
-    epochs: int = 4,
+    epochs: int = 3,
     backbone: list[str] = list(PLANS),  # noqa: B006
     plot: Path | None = None,
 ) -> None:
