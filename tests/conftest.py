@@ -17,7 +17,7 @@ from tests import tiny
 
 def pytest_collection_modifyitems(items):
     """The longest files first, so that no worker is left alone with one at the end."""
-    longest = ("test_siftflow.py", "test_install.py", "test_cli.py")
+    longest = ("test_siftflow.py", "test_install.py", "test_cli.py", "test_voc.py")
     items.sort(key=lambda item: item.path.name not in longest)
 
 

@@ -21,7 +21,7 @@ def test_what_a_model_needs_travels_with_it(segmenter):
     assert [each.name for each in manifest.classes] == tiny.CLASSES
     assert len({each.color for each in manifest.classes}) == 3
     assert manifest.preprocessing == tiny.SPEC.preprocessing(tiny.RECIPE.size)
-    assert manifest.provenance["recipe"] == tiny.RECIPE.model_dump()
+    assert manifest.provenance["recipe"] == tiny.RECIPE.model_dump() | {"views": 4}
     assert manifest.provenance["export_agreement"] >= 0.999
 
 
