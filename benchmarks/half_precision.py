@@ -58,7 +58,7 @@ def main(dataset: Path, split: str = "val", every: int = 4, model: str = "siftfl
     graphs.on_batch = sizes.append
     samples, maps = data.split(split)[::every], []
     both = {
-        "float32": Segmenter.load(model, device="cpu"),
+        "float32": Segmenter.load(model, device="cpu", cpu_precision="fp32"),
         "float16": Segmenter(model, manifest, graphs),
     }
     for name, segmenter in both.items():

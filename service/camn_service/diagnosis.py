@@ -108,17 +108,15 @@ class Diagnosis:
         if self.provider is None or name == self._settings.default_model:
             self.provider = segmenter.provider
         return "ok", (
-            f"version {segmenter.manifest.model_version} ran on {segmenter.provider}, and found "
-            f"{found} of its {len(segmenter.manifest.classes)} classes in the test picture."
+            f"version {segmenter.manifest.model_version} ran on {segmenter.provider} in "
+            f"{segmenter.precision}, and found {found} of its {len(segmenter.manifest.classes)} "
+            "classes in the test picture."
         )
 
     def _gpu(self) -> Verdict:
-        name = self._settings.default_model
-        return compare(
-            self._settings.load_model(name, "cuda"),
-            self._settings.load_model(name, "cpu"),
-            self._picture,
-        )
+        exact = self._settings.model_copy(update={"cpu_precision": "fp32"})
+        gpu, cpu = exact.load_model(device="cuda"), exact.load_model(device="cpu")
+        return compare(gpu, cpu, self._picture)
 
     def _index(self, name: str) -> Verdict:
         index = IndexStore(self._settings.home).open(name)

@@ -89,7 +89,8 @@ class ModelPool:
             if error.code == "model_damaged":  # whole files that onnxruntime refuses
                 self._blame(name, stamp, error)
             raise
-        _log.info("Loaded %s %s on %s.", name, loaded.manifest.model_version, loaded.provider)
+        version = loaded.manifest.model_version
+        _log.info("Loaded %s %s on %s, in %s.", name, version, loaded.provider, loaded.precision)
         return loaded
 
     def _fault(self, name: str) -> Fault | None:

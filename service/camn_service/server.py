@@ -29,6 +29,7 @@ class Server(uvicorn.Server):
             app,
             http=_impatient_protocol(settings.upload_timeout_s),
             ws="none",
+            loop="asyncio",  # the tested one, whatever else is installed
             log_config=None,
             access_log=False,
             timeout_lame_duck=settings.drain_s,

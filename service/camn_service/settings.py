@@ -17,6 +17,7 @@ from camn.errors import InputError
 from camn.files import resolve_home
 from camn.images.decoding import MAX_MEGAPIXELS
 from camn.images.masks import MAX_HOLE_MEGAPIXELS
+from camn.runtime.cpu.precision import Precision
 from camn.runtime.segmenter import Segmenter
 from camn.runtime.sessions import Device
 
@@ -33,6 +34,7 @@ class Settings(BaseSettings):
 
     home: Path = Field(default_factory=resolve_home)
     device: Device = "auto"
+    cpu_precision: Precision = "auto"
     default_model: str = "siftflow"
     max_upload_mb: float = Field(default=100, gt=0)
     max_megapixels: float = Field(default=MAX_MEGAPIXELS, gt=0)
@@ -68,6 +70,7 @@ class Settings(BaseSettings):
             device=device or self.device,
             threads=self.threads,
             on_batch=on_batch,
+            cpu_precision=self.cpu_precision,
         )
 
     def apply_thread_limit(self) -> None:

@@ -43,6 +43,12 @@ def test_a_large_picture_is_reduced_and_keeps_its_displayed_size():
     assert picture.image.size == (163, 245)
 
 
+@pytest.mark.parametrize(("side", "size"), [(200, (226, 151)), (240, (294, 196))])
+def test_a_rough_size_is_an_eighth_only_where_that_is_nearly_enough(side, size):
+    picture = read_picture(encode(PICTURE.resize((1801, 1201)), "JPEG"), side=side, roughly=True)
+    assert (picture.width, picture.height, picture.image.size) == (1801, 1201, size)
+
+
 def test_colour_under_transparent_pixels_changes_nothing():
     red, blue = (Image.new("RGBA", (4, 4), color) for color in [(255, 0, 0, 0), (0, 0, 255, 0)])
     assert distance(read_picture(encode(red)).image, read_picture(encode(blue)).image) == 0

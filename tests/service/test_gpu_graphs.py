@@ -24,6 +24,9 @@ def pictures(client):
 
 def test_the_answers_are_those_of_the_float32_graphs(make_client, monkeypatch):
     expected = pictures(make_client(device="cpu"))
-    monkeypatch.setattr("camn.runtime.segmenter.Graphs", DeviceGraphs)
+    monkeypatch.setattr(
+        "camn.runtime.segmenter.CpuGraphs",
+        lambda folder, manifest, *_: DeviceGraphs(folder, manifest, "cpu"),
+    )
     for found, wanted in zip(pictures(make_client(device="cpu")), expected, strict=True):
         assert (np.abs(found - wanted) <= 4).mean() > 0.995

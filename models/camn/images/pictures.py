@@ -1,6 +1,7 @@
 """Read a photo as a person sees it: upright, in sRGB, on white where it is transparent."""
 
 import io
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +25,9 @@ PictureSource = FileSource | Image.Image | NDArray[Any]
 WORKING_SIDE = 1024
 """The side of the square whose area a picture is reduced to, before anything else sees it."""
 
+_ROUGH_SHARE = 0.8
+"""Of the wanted side. So a 12-megapixel JPEG is decoded at a quarter, and needs no resizing."""
+
 _KEEP_AXES = (
     Image.Transpose.FLIP_LEFT_RIGHT,
     Image.Transpose.ROTATE_180,
@@ -41,11 +45,16 @@ class Picture:
 
 
 def read_picture(
-    source: PictureSource, *, side: int = WORKING_SIDE, max_megapixels: float = MAX_MEGAPIXELS
+    source: PictureSource,
+    *,
+    side: int = WORKING_SIDE,
+    max_megapixels: float = MAX_MEGAPIXELS,
+    roughly: bool = False,
 ) -> Picture:
     """Read a file, Pillow image or array, reduced to at most the area of a `side` px square.
 
     An array is (height, width) or (height, width, 3 or 4): uint8, uint16, or float from 0 to 1.
+    `roughly` lets a JPEG come out a little smaller, where it can be decoded at that size.
     """
     if isinstance(source, np.ndarray):
         _check_array(source)
@@ -61,7 +70,8 @@ def read_picture(
     with open_image(file, max_megapixels) as image:
         stored = image.size
         if image.format in ("JPEG", "MPO"):
-            image.draft(None, _reduced(stored, side))  # decodes at 1/2, 1/4 or 1/8 where it can
+            least = round(_ROUGH_SHARE * side) if roughly else side
+            image.draft(None, _reduced(stored, least))  # decodes at 1/2, 1/4 or 1/8 where it can
             return _displayed(image, side, stored)
         return _displayed(image, side)
 
@@ -71,7 +81,8 @@ def _displayed(image: Image.Image, side: int, size: tuple[int, int] | None = Non
     image.load()  # first, because a TIFF turns itself upright here
     size = size or image.size
     turn = upright_turn(image)
-    rgb = _to_srgb(image).resize(_reduced(size, side), Image.Resampling.BICUBIC, reducing_gap=2)
+    wanted = min(_reduced(size, side), image.size, key=math.prod)
+    rgb = _to_srgb(image).resize(wanted, Image.Resampling.BICUBIC, reducing_gap=2)
     rgb.info = {}
     if turn is None:
         return Picture(rgb, *size)

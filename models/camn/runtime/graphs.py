@@ -31,6 +31,11 @@ class Features(NamedTuple):
 
 
 class Graphs:
+    """It runs them as they are stored. `cpu` and `cuda` have the subclasses that serve."""
+
+    precision = "fp32"
+    """Of the backbone's arithmetic."""
+
     def __init__(
         self, folder: Path, manifest: Manifest, device: Device, threads: int | None = None
     ) -> None:
@@ -75,8 +80,7 @@ class Graphs:
         return self._recall(patches[:, [row * cols + col]], patches, episode)[1].reshape(rows, cols)
 
     def _open(self, folder: Path, name: Graph, device: Device) -> Session:
-        files = [BACKBONE_WEIGHTS] if name == "encoder" else []
-        external = {each: (folder / each).read_bytes() for each in files}
+        external = backbone_files(folder, name)
         return Session((folder / f"{name}.onnx").read_bytes(), device, self._threads, external)
 
     def _run_encoder(self, pixels: NDArray[np.float32]) -> list[NDArray[Any]]:
@@ -92,6 +96,12 @@ class Graphs:
         for _ in range(episodes):
             memory, alpha = self._episode.run(reference=reference, context=context, memory=memory)
         return memory, alpha
+
+
+def backbone_files(folder: Path, name: Graph) -> dict[str, bytes]:
+    """The contents of the files that a graph's tensors point into."""
+    files = [BACKBONE_WEIGHTS] if name == "encoder" else []
+    return {each: (folder / each).read_bytes() for each in files}
 
 
 def flat_patches(features: Features) -> NDArray[np.float32]:

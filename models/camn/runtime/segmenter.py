@@ -13,6 +13,8 @@ from camn.files import resolve_home
 from camn.images.decoding import MAX_MEGAPIXELS
 from camn.images.pictures import PictureSource, read_picture
 from camn.manifest import Manifest
+from camn.runtime.cpu.graphs import CpuGraphs
+from camn.runtime.cpu.precision import Precision, resolve_precision, wants_int8
 from camn.runtime.graphs import Graphs
 from camn.runtime.record import Record
 from camn.runtime.results import Attention, Segmentation
@@ -28,6 +30,7 @@ class Segmenter:
     def __init__(self, name: str, manifest: Manifest, graphs: Graphs) -> None:
         self.name, self.manifest, self._graphs = name, manifest, graphs
         self.device, self.provider = graphs.device, graphs.provider
+        self.precision = graphs.precision
 
     @classmethod
     def load(
@@ -38,20 +41,23 @@ class Segmenter:
         device: Device | None = None,
         threads: int | None = None,
         on_batch: Callable[[int], None] | None = None,
+        cpu_precision: Precision | None = None,
     ) -> Self:
         """Load a model by name. A built-in one fetches its backbone on first use.
 
-        `home` and `device` default to CAMN_HOME and CAMN_DEVICE. `cuda` never falls back.
-        `threads` defaults to the cores that the process may use. `on_batch` is told how many
-        pictures each pass of the backbone took: a GPU joins those of concurrent calls.
+        `home`, `device` and `cpu_precision` default to CAMN_HOME, CAMN_DEVICE and
+        CAMN_CPU_PRECISION. `cuda` never falls back. `threads` defaults to the cores that the
+        process may use. `on_batch` is told how many pictures each pass of the backbone took: a GPU
+        joins those of concurrent calls.
         """
         device, store = resolve_device(device), ModelStore(resolve_home(home))
+        int8 = wants_int8(resolve_precision(cpu_precision), store.is_built_in(name))
         on_cuda = usable_device(device) == "cuda"
         while True:
             manifest, folder = store.open(name)
             try:
                 graphs = _on_cuda(folder, manifest, device, threads) if on_cuda else None
-                graphs = graphs or Graphs(folder, manifest, "cpu", threads)
+                graphs = graphs or CpuGraphs(folder, manifest, threads, int8)
                 break
             except Exception as error:  # onnxruntime's errors share no base but Exception
                 if store.manifest(name) != manifest:  # replaced while it was being read
@@ -79,7 +85,7 @@ class Segmenter:
         """
         self.episodes_to_run(episodes)  # refuse before the costly part
         _check_refine(refine)
-        read = read_picture(picture, max_megapixels=max_megapixels)
+        read = read_picture(picture, max_megapixels=max_megapixels, roughly=True)
         features = self._graphs.encode(self.manifest.preprocessing(read.image))
         record = Record.of(read, features, self.name, self.manifest.model_version)
         return self.relabel(record, episodes=episodes, refine=refine)
@@ -166,7 +172,7 @@ def _on_cuda(
 ) -> Graphs | None:
     """Return graphs that have run once on the GPU, or None where `auto` must take the CPU."""
     try:
-        from camn.runtime.cuda.graphs import DeviceGraphs  # it needs the `gpu` extra
+        from camn.runtime.cuda.graphs import DeviceGraphs
 
         graphs = DeviceGraphs(folder, manifest, "cuda", threads)
         features = graphs.encode(manifest.preprocessing(Image.new("RGB", (64, 64))))

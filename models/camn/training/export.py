@@ -24,7 +24,7 @@ from camn.manifest import BACKBONE_WEIGHTS, MANIFEST, ClassInfo, Graph, Manifest
 from camn.network.backbones import find_backbone
 from camn.network.head import Head
 from camn.progress import SILENT, Reporter
-from camn.runtime.graphs import Graphs
+from camn.runtime.cpu.graphs import CpuGraphs
 from camn.runtime.segmenter import Segmenter
 from camn.runtime.store import ModelStore, check_own_name
 from camn.training.checkpoint import Checkpoint
@@ -59,7 +59,7 @@ def export(
         for graph, data in graphs.items():
             (folder / f"{graph}.onnx").write_bytes(data)
         manifest = _describe(checkpoint, source, graphs)
-        segmenter = Segmenter(name, manifest, Graphs(folder, manifest, "cpu"))
+        segmenter = Segmenter(name, manifest, CpuGraphs(folder, manifest))
         probes = [*map(_probe, _PROBE_SIZES), *(read_picture(path).image for path in pictures)]
         agreement = min(
             _compare(segmenter, backbone, head, probe)

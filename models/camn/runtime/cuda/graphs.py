@@ -18,6 +18,8 @@ from camn.runtime.sessions import Device, Session
 class DeviceGraphs(Graphs):
     """Only the backbone is batched. It is nearly all of the arithmetic."""
 
+    precision = "fp16"
+
     def __init__(
         self, folder: Path, manifest: Manifest, device: Device, threads: int | None = None
     ) -> None:
