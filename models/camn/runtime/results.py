@@ -24,7 +24,7 @@ from camn.runtime.upsampling import HostScores, Scores
 OVERLAY_SIDE = 4096
 """An overlay has at most the area of a square of this side: 16.8 megapixels."""
 
-_COUNTED_AT_ONCE = 2**20
+_COUNTED_AT_ONCE = 2**18
 
 
 class ClassShare(ClassInfo):
@@ -161,10 +161,12 @@ class Attention:
 
 
 def _sums(labels: NDArray[np.uint8], values: NDArray[np.uint8]) -> NDArray[np.float64]:
+    """Each label's total, run by run: a map has far fewer runs than pixels."""
     sums = np.zeros(256)
-    for start in range(0, labels.size, _COUNTED_AT_ONCE):  # bincount copies to 64 bits
-        part = slice(start, start + _COUNTED_AT_ONCE)
-        sums += np.bincount(labels.ravel()[part], values.ravel()[part], len(sums))
+    for start in range(0, labels.size, _COUNTED_AT_ONCE):  # reduceat copies to 32 bits
+        ids, part = (each.ravel()[start : start + _COUNTED_AT_ONCE] for each in (labels, values))
+        runs = np.append(0, np.flatnonzero(ids[1:] != ids[:-1]) + 1)
+        sums += np.bincount(ids[runs], np.add.reduceat(part, runs, dtype=np.uint32), len(sums))
     return sums
 
 

@@ -53,26 +53,43 @@ def upsample_labels(logits: NDArray[np.float32], width: int, height: int) -> NDA
     Between four samples that agree, every blend of them agrees too. So only the pixels in cells
     whose corners differ are interpolated, and the result equals that of full interpolation.
     """
-    scores = np.ascontiguousarray(logits.transpose(1, 2, 0))
-    coarse = scores.argmax(2).astype(np.uint8)
+    coarse = logits.argmax(0).astype(np.uint8)
     padded = np.pad(coarse, ((0, 1), (0, 1)), mode="edge")
     mixed = (coarse != padded[1:, :-1]) | (coarse != padded[:-1, 1:]) | (coarse != padded[1:, 1:])
     ys, xs = _axis(len(coarse), height), _axis(coarse.shape[1], width)
-    labels: NDArray[np.uint8] = coarse[:, xs.before][ys.before]
+    labels: NDArray[np.uint8] = coarse.take(xs.before, 1).take(ys.before, 0)
     starts = np.searchsorted(ys.before, np.arange(len(coarse) + 1))
     for row in np.flatnonzero(mixed.any(1) & (starts[1:] > starts[:-1])):
         stop_if_cancelled()
-        pair = scores[[row, ys.after[starts[row]]]]
+        pair = logits[:, [row, ys.after[starts[row]]]]
         rows = slice(starts[row], starts[row + 1])
-        down = ys.weight[rows, None, None]
+        down = ys.weight[rows, None]
         columns = np.flatnonzero(mixed[row, xs.before])
-        step = max(1, _BAND_VALUES // (len(down) * len(logits)))
+        ids = _contenders(pair, np.flatnonzero(mixed[row]))
+        pair, step = pair[ids], max(1, _BAND_VALUES // (len(down) * len(ids)))
         for start in range(0, len(columns), step):
             part = columns[start : start + step]
-            left, right = pair[:, xs.before[part]], pair[:, xs.after[part]]
-            top, bottom = left + (right - left) * xs.weight[part, None]
-            labels[rows, part] = (top + (bottom - top) * down).argmax(2)
+            left, right = pair.take(xs.before[part], 2), pair.take(xs.after[part], 2)
+            top, bottom = np.split(left + (right - left) * xs.weight[part], 2, 1)
+            labels[rows, part] = _winners(top + (bottom - top) * down, ids)
     return labels
+
+
+def _contenders(pair: NDArray[np.float32], cells: NDArray[np.intp]) -> NDArray[np.uint8]:
+    """The classes that may win within these cells of (classes, 2, cols) scores.
+
+    One whose best corner is below another's worst loses all over the cell.
+    """
+    right = np.minimum(cells + 1, pair.shape[2] - 1)
+    corners = np.concatenate([pair.take(cells, 2), pair.take(right, 2)], 1)
+    loses = corners.max(1) < corners.min(1).max(0)
+    return np.flatnonzero(~loses.all(1)).astype(np.uint8)
+
+
+def _winners(scores: NDArray[np.float32], ids: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """ids[scores.argmax(0)], which is several times slower over so few classes."""
+    ranks = (scores == scores.max(0)) * (255 - ids)[:, None, None]
+    return np.asarray(np.minimum(255 - ranks.max(0), ids[-1]))  # NaN equals nothing
 
 
 def upsample_confidence(
@@ -84,10 +101,11 @@ def upsample_confidence(
     """
     ys = _axis(logits.shape[1], min(height, longest))
     xs = _axis(logits.shape[2], min(width, longest))
-    wide = logits[:, :, xs.before] * (1 - xs.weight) + logits[:, :, xs.after] * xs.weight
+    by_row = logits.transpose(1, 0, 2)
+    wide = by_row.take(xs.before, 2) * (1 - xs.weight) + by_row.take(xs.after, 2) * xs.weight
     confidence = np.empty((len(ys.weight), len(xs.weight)), np.uint8)
     for y, (before, after, weight) in enumerate(zip(*ys, strict=True)):
-        line = wide[:, before] * (1 - weight) + wide[:, after] * weight
+        line = wide[before] * (1 - weight) + wide[after] * weight
         confidence[y] = (255 / np.exp(line - line.max(0)).sum(0)).round()
     return enlarged(confidence, width, height)
 
