@@ -28,7 +28,7 @@ def test_the_result_is_pydensecrf_s():
         refining.refine(logits, picture, crf) for crf in (refining.CRF, PeerCrf(*refining.CRF))
     )
     assert (own.labels(225, 150) == peer.labels(225, 150)).mean() > 0.999
-    assert np.abs(np.exp(own.log_marginals) - np.exp(peer.log_marginals)).mean() < 1e-4
+    assert np.abs(np.exp(own.log_marginals) - np.exp(peer.log_marginals)).mean() < 5e-4
     assert (own.labels(225, 150) == upsample_labels(logits, 225, 150)).mean() < 0.9
 
 

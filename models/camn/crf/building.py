@@ -16,7 +16,7 @@ from camn.crf.matching import MAX_SHIFT, sketch
 from camn.errors import InputError
 
 _MAX_WINDOWS = 1_000_000
-"""A look-up scans every window, so this bounds its time."""
+"""It bounds the file, and the time of a look-up."""
 _MAX_ATLAS_BYTES = 96 * 2**20
 _MAX_SIDE = 1024
 """Of the finest scale that is kept. A wide hole is filled at a reduced size anyway."""

@@ -4,9 +4,15 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import ir
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+LANES = 8
+"""The float32 values in a vector register."""
+_VECTOR, _TABLE = ir.VectorType(ir.FloatType(), LANES), numba.float32[:, ::1]
 
 
 def compiled(function: Function) -> Function:
@@ -27,3 +33,66 @@ def _popcount(typing_context: Any, word: Any) -> Any:
 
 popcount = cast(Callable[[Any], int], intrinsic(_popcount))
 """The number of set bits in a uint64, for compiled code."""
+
+
+def _row(context: Any, builder: Any, table: Any, number: Any) -> Any:
+    data = context.make_array(_TABLE)(context, builder, table).data
+    return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [number])
+
+
+def _add_scaled(
+    typing_context: Any, target: Any, row: Any, source: Any, source_row: Any, weight: Any
+) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        weights = ir.Constant(_VECTOR, None)
+        for lane in range(LANES):
+            weights = builder.insert_element(weights, arguments[4], ir.IntType(32)(lane))
+        into = _row(context, builder, *arguments[:2])
+        added = builder.fmul(
+            weights, builder.load(_row(context, builder, *arguments[2:4]), align=4)
+        )
+        builder.store(builder.fadd(builder.load(into, align=4), added), into, align=4)
+        return context.get_dummy_value()
+
+    return numba.void(_TABLE, numba.intp, _TABLE, numba.intp, numba.float32), generate
+
+
+add_scaled = cast(Callable[[Any, Any, Any, Any, Any], None], intrinsic(_add_scaled))
+"""`target[row] += weight * source[source_row]`, for compiled code and rows of LANES values.
+
+numba would unroll so short a loop instead of using a vector instruction.
+"""
+
+
+def _prefetch(typing_context: Any, array: Any, place: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer, number = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), pointer)
+        builder.call(hint, [address, number(0), number(3), number(1)])  # read, keep, data
+        return context.get_dummy_value()
+
+    return numba.void(array, numba.intp), generate
+
+
+prefetch = cast(Callable[[Any, Any], None], intrinsic(_prefetch))
+"""Ask for a contiguous array's element, by its flat index, before compiled code needs it."""
+
+
+def _squared_distance(typing_context: Any, table: Any, one: Any, other: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        rows = (_row(context, builder, arguments[0], number) for number in arguments[1:])
+        gaps = builder.fsub(*(builder.load(row, align=4) for row in rows))
+        sums, half = builder.fmul(gaps, gaps), LANES
+        while half := half // 2:
+            order = ir.VectorType(ir.IntType(32), LANES)([lane ^ half for lane in range(LANES)])
+            sums = builder.fadd(sums, builder.shuffle_vector(sums, sums, order))
+        return builder.extract_element(sums, ir.IntType(32)(0))
+
+    return numba.float32(_TABLE, numba.intp, numba.intp), generate
+
+
+squared_distance = cast(Callable[[Any, Any, Any], Any], intrinsic(_squared_distance))
+"""Between two rows of LANES values in one table, for compiled code."""

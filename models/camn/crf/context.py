@@ -6,7 +6,7 @@ follows the ways in which they differ among themselves, and fades smoothly where
 """
 
 import math
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,7 @@ from PIL import Image
 from scipy import linalg, ndimage
 
 from camn.crf.cache import Lookups
+from camn.crf.compiling import compiled
 from camn.crf.index import GRID, SCALE_STEP, ShapeIndex
 from camn.crf.matching import MATCH, Query, best_matches, cells_of
 from camn.crf.window import Window
@@ -28,6 +29,9 @@ _THIN, _THIN_RATIO = 8, 9
 _TEMPERATURE = 0.3
 """A match that costs this share more than the best one counts 1/e as much."""
 _SMOOTH_VARIANCE, _SMOOTH_LENGTH, _NOISE = 0.1, 4.0, 0.015
+_APART = np.hypot(*np.mgrid[1 - GRID : GRID, 1 - GRID : GRID]) * 3**0.5 / _SMOOTH_LENGTH
+_SMOOTH = (_SMOOTH_VARIANCE * (1 + _APART) * np.exp(-_APART)).astype(np.float32)
+"""Matérn 3/2, by two cells' offset. It bends the mean as a thin plate would."""
 _SEAM = 1.5
 """Pixels over which what the grid cannot resolve is carried from the rim into the hole."""
 
@@ -90,19 +94,49 @@ def _condition(
     shares = np.exp((costs[0] - costs) / (_TEMPERATURE * costs[0] + 0.002))
     shares /= shares.sum()
     mean = shares @ cells
-    spread = (cells - mean) * np.sqrt(shares + 1e-12)[:, None]
-    seen, smooth = spread[:, observed], _smooth_covariance()[observed]
-    covariance = seen.T @ seen + smooth[:, observed] + np.diag(noise)
-    pull = linalg.cho_solve(linalg.cho_factor(covariance), values - mean[observed])
-    return np.asarray(mean + (seen @ pull) @ spread + pull @ smooth).reshape(GRID, GRID)
+    roots, rows, cols = np.sqrt(shares + 1e-12), *np.divmod(observed, GRID)
+    seen = cells.take(observed, 1)
+    seen -= mean[observed]
+    seen *= roots[:, None]
+    smooth = _smooth_among(_SMOOTH, rows, cols)
+    smooth[np.diag_indices_from(smooth)] += noise
+    # Transposed, both are in LAPACK's order, so nothing is copied. One triangle is computed.
+    covariance = linalg.blas.ssyrk(1, seen.T, 1, smooth.T, overwrite_c=True)
+    factor = linalg.cho_factor(covariance, overwrite_a=True, check_finite=False)
+    pull = linalg.cho_solve(factor, values - mean[observed], check_finite=False).astype(np.float32)
+    votes = (seen @ pull) * roots
+    like_matches = (mean * (1 - votes.sum()) + votes @ cells).reshape(GRID, GRID)
+    return np.asarray(like_matches + _smooth_sum(_SMOOTH, rows, cols, pull))
 
 
-@cache
-def _smooth_covariance() -> NDArray[np.float32]:
-    """Matérn 3/2 between all cells. It bends the mean as a thin plate would."""
-    rows, cols = np.divmod(np.arange(GRID * GRID), GRID)
-    apart = np.hypot(rows[:, None] - rows, cols[:, None] - cols) * 3**0.5 / _SMOOTH_LENGTH
-    return np.asarray(_SMOOTH_VARIANCE * (1 + apart) * np.exp(-apart), np.float32)
+@compiled
+def _smooth_among(
+    by_offset: NDArray[np.float32], rows: NDArray[np.intp], cols: NDArray[np.intp]
+) -> NDArray[np.float32]:
+    among = np.empty((len(rows), len(rows)), np.float32)
+    flat, places = by_offset.ravel(), rows * len(by_offset) + cols
+    for one in range(len(rows)):
+        origin = len(flat) // 2 - places[one]
+        for other in range(len(rows)):
+            among[one, other] = flat[np.uint64(origin + places[other])]
+    return among
+
+
+@compiled
+def _smooth_sum(
+    by_offset: NDArray[np.float32],
+    rows: NDArray[np.intp],
+    cols: NDArray[np.intp],
+    weights: NDArray[np.float32],
+) -> NDArray[np.float32]:
+    """Each cell's covariances with these cells, weighted and summed."""
+    total = np.zeros((GRID, GRID), np.float32)
+    for each in range(len(rows)):
+        for y in range(GRID):
+            line = by_offset[GRID - 1 + y - rows[each], GRID - 1 - cols[each] :]
+            for x in range(GRID):
+                total[y, x] += weights[each] * line[x]
+    return total
 
 
 def _resize(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from camn.crf.blurring import Blur
 from camn.crf.lattice import Lattice
 from camn.crf.mean_field import mean_field
 from camn.crf.threads import one_blas_thread
@@ -26,11 +27,12 @@ class DenseCrf(NamedTuple):
         colors = rgb.reshape(-1, 3).T / np.float32(self.appearance_color)
         with one_blas_thread():
             appearance = Lattice(np.concatenate([places / self.appearance_distance, colors]))
-            smoothness = Lattice(places / self.smoothness_distance)
+        smoothness = Blur((rgb.shape[0], rgb.shape[1]), self.smoothness_distance)
 
         def messages(marginals: NDArray[np.float32]) -> NDArray[np.float32]:
-            total = self.appearance_weight * appearance(marginals)
-            total += self.smoothness_weight * smoothness(marginals)
+            total = appearance(marginals)
+            total *= self.appearance_weight
+            smoothness.add_to(total, marginals, self.smoothness_weight)
             return total
 
         found = mean_field(unary.reshape(len(unary), -1), messages, 1, self.iterations)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from camn.crf.compiling import compiled
+from camn.crf.compiling import LANES, compiled, squared_distance
 
 _CUTOFF = 9.0
 """The kernel ends where the window alone has brought it down to exp(-9)."""
@@ -40,8 +40,11 @@ class WindowedKernel:
         down, right = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1)
         squares = down**2 + right**2
         within = (squares > 0) & (squares <= radius**2)
+        scaled = np.zeros((-(-len(features) // LANES), len(nodes), LANES), np.float32)
+        for axis, values in enumerate(features / (sigma_f * 2**0.5)):
+            scaled[axis // LANES, :, axis % LANES] = values
         values, columns, starts, self._from_clamped = _rows(
-            np.array(features.T / (sigma_f * 2**0.5), np.float32, order="C"),
+            scaled,
             numbers.ravel(),
             np.ravel_multi_index(tuple(nodes[:free].T + reach), numbers.shape),
             (down * len(numbers) + right)[within],
@@ -55,6 +58,20 @@ class WindowedKernel:
 
 
 @compiled
+def _falloff(exponent: np.float32) -> np.float32:
+    """exp(-exponent) up to the cutoff, and 0 beyond. Unlike `exp`, it can be vectorised.
+
+    It is Taylor's series of a sixteenth of the exponent, squared four times: right to 1 in 10^5.
+    """
+    part, value = np.float32(-1 / 16) * exponent, np.float32(1)
+    for order in range(7, 0, -1):
+        value = np.float32(1) + value * part * np.float32(1 / order)
+    for _ in range(4):
+        value *= value
+    return value if exponent < _CUTOFF else np.float32(0)
+
+
+@compiled
 def _rows(
     features: NDArray[np.float32],
     numbers: NDArray[np.int32],
@@ -63,34 +80,40 @@ def _rows(
     floors: NDArray[np.float32],
     clamped: NDArray[np.bool_],
 ) -> tuple[NDArray[np.float32], NDArray[np.int32], NDArray[np.int32], NDArray[np.float32]]:
-    """`numbers` is the node at each place; `floors` is the window's exponent at each step."""
+    """`numbers` is the node at each place; `floors` is the window's exponent at each step.
+
+    `features` is (parts, nodes, LANES), padded with zeros.
+    """
     free, size = len(places), 0
-    values = np.empty(free * min(free, len(steps)), np.float32)
+    values = np.empty(free * min(free, len(steps)) + 1, np.float32)
     columns = np.empty(len(values), np.int32)
     starts, from_clamped = np.zeros(free + 1, np.int32), np.zeros(free, np.float32)
     exponents, others = np.empty(len(steps), np.float32), np.empty(len(steps), np.int32)
+    squares = np.empty(len(steps), np.float32)
     for row in range(free):
-        count, least = 0, np.float32(1e30)
+        count, least, total = 0, np.float32(1e30), np.float32(0)
         for step in range(len(steps)):
             node = numbers[np.uint64(places[row] + steps[step])]
-            if node >= 0:
-                square = np.float32(0)
-                for axis in range(features.shape[1]):
-                    gap = features[row, axis] - features[np.uint64(node), axis]
-                    square += gap * gap
-                exponents[count], others[count] = max(square, floors[step]), node
-                least = min(least, exponents[count])
-                count += 1
-        total = np.float32(0)
+            others[np.uint64(count)], exponents[np.uint64(count)] = node, floors[step]
+            count += node >= 0
+        squares.fill(0)
+        for number in range(len(features)):
+            part = features[number]
+            for each in range(count):
+                squares[each] += squared_distance(part, row, others[each])
         for each in range(count):
-            if exponents[each] - least < _CUTOFF:
-                value, node = np.exp(least - exponents[each]), others[each]
-                total += value
-                if node < free:
-                    values[size], columns[size] = value, node
-                    size += 1
-                elif clamped[node - free]:
-                    from_clamped[row] += value
+            exponents[each] = max(exponents[each], squares[each])
+            least = min(least, exponents[each])
+        for each in range(count):
+            exponents[each] = _falloff(exponents[each] - least)
+            total += exponents[each]
+        for each in range(count):
+            value, node = exponents[each], others[each]
+            if node < free:
+                values[np.uint64(size)], columns[np.uint64(size)] = value, node
+                size += value > 0
+            else:
+                from_clamped[row] += value * clamped[np.uint64(node - free)]
         scale = 1 / max(total, np.float32(1))
         for entry in range(starts[row], size):
             values[entry] *= scale

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from camn.cancellation import stop_if_cancelled
-from camn.crf.compiling import compiled
+from camn.crf.compiling import LANES, add_scaled, compiled
 
-_LANES = 8
-"""Channels filtered at once. It fills a vector register, and bounds the memory."""
-_POINTS_A_STEP = 2**14
+_POINTS_A_STEP = 2**12
+_BLOCK = 128
+"""Points that the filter turns from planes to rows at once."""
 _MULTIPLIERS = np.random.default_rng(0).integers(0, 2**64, 32, np.uint64) | np.uint64(1)
 """A corner's key is the sum of its coordinates times these, modulo 2^64. That is linear, so a
 neighbour's key is a constant away. Among a million corners, two share a key once in 10^7 times."""
@@ -39,9 +39,9 @@ class Lattice:
             part = slice(start, start + _POINTS_A_STEP)
             most = count + self._corners[part].size
             if len(keys) < most:
-                keys = np.resize(keys, 1 << most.bit_length())
+                keys = np.pad(keys, (0, (1 << most.bit_length()) - len(keys)))
                 table = _table_of(keys, count)
-            elevated = np.ascontiguousarray(features[:, part].T @ elevation.T, np.float32)
+            elevated = np.ascontiguousarray(elevation @ features[:, part], np.float32)
             count = _enclose(
                 elevated,
                 multipliers,
@@ -59,9 +59,9 @@ class Lattice:
         """Filter each row of (channels, points) values."""
         values = np.ascontiguousarray(values, np.float32)
         result = np.empty_like(values)
-        for start in range(0, len(values), _LANES):
+        for start in range(0, len(values), LANES):
             stop_if_cancelled()
-            part = slice(start, start + _LANES)
+            part = slice(start, start + LANES)
             _filter(values[part], self._corners, self._weights, self._neighbours, result[part])
         return result
 
@@ -94,6 +94,44 @@ def _table_of(keys: NDArray[np.uint64], count: int) -> NDArray[np.uint32]:
 
 
 @compiled
+def _simplices(
+    elevated: NDArray[np.float32], multipliers: NDArray[np.uint64]
+) -> tuple[NDArray[np.float32], NDArray[np.uint32], NDArray[np.uint64]]:
+    """For (axes, points): the offsets from the first corner, their ranks, and that corner's key.
+
+    The points are innermost, so that every loop is vectorised.
+    """
+    size, points = elevated.shape
+    offsets, ranks = np.empty_like(elevated), np.empty((size, points), np.int32)
+    excess, origins = np.zeros(points, np.int32), np.zeros(points, np.uint64)
+    for axis in range(size):  # the nearest multiples of `size`, which may be off the plane
+        step, inverse = np.uint64(size) * multipliers[axis], np.float32(1 / size)
+        for point in range(points):
+            scaled = elevated[axis, point] * inverse
+            nearest = np.floor(scaled + np.float32(0.5))
+            offsets[axis, point] = scaled - nearest
+            excess[point] += np.int32(nearest)
+            origins[point] += np.uint64(np.int64(np.int32(nearest))) * step
+    for axis in range(size):  # from the largest offset down
+        own, rank = offsets[axis], ranks[axis]
+        for point in range(points):
+            rank[point] = excess[point]
+        for other in range(size):
+            theirs, wins_ties = offsets[other], other < axis
+            for point in range(points):
+                tie = wins_ties & (theirs[point] == own[point])
+                rank[point] += (theirs[point] > own[point]) | tie
+    for axis in range(size):  # turned, to get back on the plane
+        step = np.uint64(size) * multipliers[axis]
+        for point in range(points):
+            turn = (ranks[axis, point] < 0) - (ranks[axis, point] >= size)
+            origins[point] += np.uint64(turn) * step
+            ranks[axis, point] += turn * size
+            offsets[axis, point] -= np.float32(turn)
+    return offsets, ranks.view(np.uint32), origins
+
+
+@compiled
 def _enclose(
     elevated: NDArray[np.float32],
     multipliers: NDArray[np.uint64],
@@ -105,26 +143,13 @@ def _enclose(
     weights: NDArray[np.float32],
 ) -> int:
     """Find each point's simplex and barycentric weights. Return the new number of corners."""
-    size = elevated.shape[1]
-    offsets, gaps = np.empty(size, np.float32), np.empty(size, np.float32)
-    axes, inverse = np.empty(size, np.intp), np.float32(1 / size)
-    for point in range(len(elevated)):
-        key, excess = np.uint64(0), 0
-        for axis in range(size):  # the nearest multiples of `size`, which may be off the plane
-            scaled = elevated[point, axis] * inverse
-            nearest = np.floor(scaled + np.float32(0.5))
-            offsets[axis] = scaled - nearest
-            excess += int(nearest)
-            key += np.uint64(int(nearest) * size) * multipliers[axis]
-        for axis in range(size):  # ranks from the largest offset down, turned to get back on it
-            rank = excess
-            for other in range(size):
-                rank += (offsets[other] > offsets[axis]) | (
-                    (offsets[other] == offsets[axis]) & (other < axis)
-                )
-            turn = (rank < 0) - (rank >= size)
-            key += np.uint64(turn * size) * multipliers[axis]
-            axes[rank + turn * size], gaps[rank + turn * size] = axis, offsets[axis] - turn
+    size, points = elevated.shape
+    offsets, ranks, origins = _simplices(elevated, multipliers)
+    gaps, axes = np.empty(size, np.float32), np.empty(size, np.intp)
+    for point in range(points):
+        key = origins[point]
+        for axis in range(size):
+            axes[ranks[axis, point]], gaps[ranks[axis, point]] = axis, offsets[axis, point]
         for step in range(size):
             if step:
                 key -= steps[axes[size - step]]
@@ -161,27 +186,34 @@ def _filter(
     neighbours: NDArray[np.uint32],
     result: NDArray[np.float32],
 ) -> None:
-    held = np.zeros((neighbours.shape[1], _LANES), np.float32)
-    blurred, own = np.empty_like(held), np.zeros(_LANES, np.float32)
-    for point in range(len(corners)):
+    """Filter up to LANES channels, which also bounds the memory."""
+    held = np.zeros((neighbours.shape[1], LANES), np.float32)
+    blurred, block = np.empty_like(held), np.zeros((_BLOCK, LANES), np.float32)
+    for start in range(0, len(corners), _BLOCK):
+        count = min(_BLOCK, len(corners) - start)
         for lane in range(len(values)):
-            own[lane] = values[lane, point]
-        for step in range(corners.shape[1]):
-            corner, weight = corners[point, step], weights[point, step]
-            for lane in range(_LANES):
-                held[corner, lane] += weight * own[lane]
+            line = values[lane, start:]
+            for point in range(count):
+                block[point, lane] = line[point]
+        near, shares = corners[start:], weights[start:]
+        for point in range(count):
+            for step in range(corners.shape[1]):
+                add_scaled(held, near[point, step], block, point, shares[point, step])
     for axis in range(len(neighbours)):
+        blurred.fill(0)
         for each in range(len(held)):
-            after, before = neighbours[axis, each, 0], neighbours[axis, each, 1]
-            for lane in range(_LANES):
-                sides = held[after, lane] + held[before, lane]
-                blurred[each, lane] = held[each, lane] + np.float32(0.5) * sides
+            add_scaled(blurred, each, held, each, 1)
+            add_scaled(blurred, each, held, neighbours[axis, each, 0], 0.5)
+            add_scaled(blurred, each, held, neighbours[axis, each, 1], 0.5)
         held, blurred = blurred, held
-    for point in range(len(corners)):
-        own[:] = 0
+    for start in range(0, len(corners), _BLOCK):
+        count = min(_BLOCK, len(corners) - start)
+        near, shares = corners[start:], weights[start:]
+        block.fill(0)
         for step in range(corners.shape[1]):
-            corner, weight = corners[point, step], weights[point, step]
-            for lane in range(_LANES):
-                own[lane] += weight * held[corner, lane]
+            for point in range(count):
+                add_scaled(block, point, held, near[point, step], shares[point, step])
         for lane in range(len(values)):
-            result[lane, point] = own[lane]
+            line = result[lane, start:]
+            for point in range(count):
+                line[point] = block[point, lane]

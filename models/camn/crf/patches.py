@@ -3,13 +3,13 @@
 from functools import partial
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from camn.crf.cache import Lookups
 from camn.crf.index import PATCH_BITS, REACH, ShapeIndex
 
 _ALL_BITS = 511
+_STEPS = np.arange(3)
 _ENOUGH = 32
 """Training patches. The Hamming radius grows until it takes in this many."""
 
@@ -18,12 +18,10 @@ def patch_keys(
     shape: NDArray[np.bool_], known: NDArray[np.bool_], points: NDArray[np.intp]
 ) -> list[int]:
     """Name the 3x3 patch at each (row, column): 9 bits for what is known, then 9 for the shape."""
-
-    def codes(bits: NDArray[np.bool_]) -> NDArray[np.int64]:
-        patches = sliding_window_view(np.pad(bits, 1), (3, 3))[points[:, 0], points[:, 1]]
-        return np.asarray((patches * PATCH_BITS).sum((1, 2)))
-
-    return list(map(int, codes(known) << 9 | codes(shape & known)))
+    bits = np.zeros(np.add(known.shape, 2), np.int64)
+    bits[1:-1, 1:-1] = known * (shape + 512)
+    patches = bits[points[:, 0, None, None] + _STEPS[:, None], points[:, 1, None, None] + _STEPS]
+    return list((patches * PATCH_BITS).sum((1, 2)).tolist())
 
 
 def patch_densities(keys: set[int], lookups: Lookups) -> dict[int, NDArray[np.uint8]]:
