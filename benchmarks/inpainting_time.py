@@ -1,12 +1,14 @@
-"""The time of /inpaint: by the cache's state, by the hole's area and by the picture's."""
+"""The time of /inpaint: against a biharmonic fill, and by cache, area and index."""
 
-import statistics
+import base64
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
+import httpx2
 import numpy as np
 import typer
 from PIL import Image
@@ -15,75 +17,129 @@ import camn
 from benchmarks import hole_lists, other_fills
 from benchmarks.hole_lists import Case
 from benchmarks.inpainting import Data
+from benchmarks.photos import pixels_of
 from benchmarks.redis_server import RedisServer
 from benchmarks.server import Server, processor, running_server
 from camn import inpainting
+from camn.crf import context
+from camn.crf.building import IndexBuilder
 from camn.crf.cache import MemoryCache
+from camn.crf.index import ShapeIndex
+from camn.crf.matching import best_matches
 from camn.files import resolve_home
-from camn.images.label_maps import encode_png
+from camn.images.label_maps import encode_png, read_label_map
 from camn.images.masks import Box
 from camn.runtime.store import ModelStore
 
+Call = Callable[[], object]
+
 
 def main(data: Data) -> None:
-    """Time the first hole of each picture in horses/holes-edge.csv."""
-    cases = hole_lists.listed(data / "horses/holes-edge.csv")[::4]
-    print(f"{processor()}; medians of {len(cases)} holes")
+    """Time the holes of horses/holes-edge.csv."""
+    cases = hole_lists.listed(data / "horses/holes-edge.csv")
+    print(f"{processor()}; {len(cases)} holes")
     with tempfile.TemporaryDirectory() as home:
         ModelStore(resolve_home()).open("siftflow")
         Path(home, "downloads").symlink_to(resolve_home() / "downloads")
         index = camn.build_index(data / "horses/train", "horses", home=home)
-        _by_cache(cases, home)
-    inpainting.warm_up()
-
-    def fill(case: Case) -> Callable[[], object]:
-        return partial(camn.inpaint, *case.blanked(), index=index, cache=MemoryCache())
-
-    print("In the library, with a cold cache:")
-    base = _median_ms([partial(other_fills.biharmonic, *case.blanked()) for case in cases])
-    print(f"  scikit-image's biharmonic fill  {base:7.1f} ms")
-    base = _median_ms([fill(case) for case in cases])
-    print(f"  context                         {base:7.1f} ms")
-    for times in (10, 100, 1000):
-        took = _median_ms([fill(_enlarged(case, times**0.5)) for case in cases[::4]])
-        print(f"  {times:4} times the hole and picture {took:7.1f} ms, {took / base:.1f} times")
-    padded = [Case(np.pad(case.truth, ((0, 2800), (0, 3700))), case.box) for case in cases[::4]]
-    took = _median_ms([fill(case) for case in padded])
-    print(f"  the same hole in 12 megapixels  {took:7.1f} ms, {took / base:.1f} times")
-
-
-def _by_cache(cases: list[Case], home: str) -> None:
-    print("Through HTTP, in ms:  cold    warm   ratio")
-    with (
-        RedisServer() as redis,
-        running_server({"CAMN_HOME": home, "CAMN_REDIS_URL": redis.url}) as server,
-    ):
-        for method in ("context", "paper"):
-            cold, warm = [], []
-            for case in cases:
-                redis.client.flushall()
-                post = _request(server, case, method)
-                cold.append(_median_ms([post]))
-                warm.append(_median_ms([post]))
-            cold_ms, warm_ms = statistics.median(cold), statistics.median(warm)
-            print(f"  {method:16} {cold_ms:7.1f} {warm_ms:7.1f} {cold_ms / warm_ms:7.2f}")
-        post = _request(server, cases[0], "context")
-        for fault, cause, mend in (
-            ("frozen", redis.freeze, redis.thaw),
-            ("killed", redis.kill, redis.start),
+        with running_server({"CAMN_HOME": home}) as server:
+            _against_biharmonic(server, cases, "no Redis")
+        with (
+            RedisServer() as redis,
+            running_server({"CAMN_HOME": home, "CAMN_REDIS_URL": redis.url}) as server,
         ):
-            cause()
-            first, second = _median_ms([post]), _median_ms([post])
-            print(f"  Redis {fault}: the first request {first:.0f}, the next {second:.0f}")
-            mend()
-            while server.client.get("/readyz").json()["cache"] != "redis":
-                time.sleep(0.05)
+            _against_biharmonic(server, cases, "Redis")
+            _by_cache(server, redis, cases[::4])
+    inpainting.warm_up()
+    _by_area(cases[::16], index)
+    _by_shapes(cases[::4], data / "horses/train")
 
 
-def _request(server: Server, case: Case, method: str) -> Callable[[], object]:
-    body = encode_png(Image.fromarray(case.blanked()[0]))
+def _against_biharmonic(server: Server, cases: list[Case], title: str) -> None:
+    """Each hole is new to the server, which has filled one other."""
+    _request(server, Case(cases[0].truth, Box(20, 20, 90, 90)), "context")()
+    answers: list[httpx2.Response] = []
+    posts = [_request(server, case, "context", answers) for case in cases]
+    fills = [partial(other_fills.biharmonic, *case.blanked()) for case in cases]
+    own, other = _medians_ms(posts, fills)
+    maps = (pixels_of(base64.b64decode(each.json()["image"])) for each in answers)
+    print(
+        f"/inpaint, {title}: {own:.1f} ms, {own / other:.2f} times the biharmonic fill's "
+        f"{other:.1f}; {hole_lists.accuracy(cases, lambda *_: next(maps)):.2f}% right"
+    )
+
+
+def _by_cache(server: Server, redis: RedisServer, cases: list[Case]) -> None:
+    print("Through HTTP, in ms:  cold    warm   ratio")
+    for method in ("context", "paper"):
+        times = []
+        for case in cases:
+            redis.client.flushall()
+            post = _request(server, case, method)
+            times.append(_medians_ms([post], [post]))
+        cold_ms, warm_ms = np.median(times, 0)
+        print(f"  {method:16} {cold_ms:7.1f} {warm_ms:7.1f} {cold_ms / warm_ms:7.2f}")
+    post = _request(server, cases[0], "context")
+    for fault, cause, mend in (
+        ("frozen", redis.freeze, redis.thaw),
+        ("killed", redis.kill, redis.start),
+    ):
+        cause()
+        first, second = _medians_ms([post], [post])
+        print(f"  Redis {fault}: the first request {first:.0f}, the next {second:.0f}")
+        mend()
+        while server.client.get("/readyz").json()["cache"] != "redis":
+            time.sleep(0.05)
+
+
+def _by_area(cases: list[Case], index: ShapeIndex) -> None:
+    sizes = {
+        f"{times} times the area": [_enlarged(case, times**0.5) for case in cases]
+        for times in (1, 10, 100, 1000)
+    }
+    sizes["in 12 megapixels"] = [
+        Case(np.pad(case.truth, ((0, 2800), (0, 3700))), case.box) for case in cases
+    ]
+    times = _medians_ms(*([_fill(case, index) for case in each] for each in sizes.values()))
+    print(f"In the library, with a cold cache, on {len(cases)} holes:")
+    for name, took in zip(sizes, times, strict=True):
+        print(f"  {name:20} {took:7.1f} ms, {took / times[0]:.1f} times")
+
+
+def _by_shapes(cases: list[Case], folder: Path) -> None:
+    """The largest index has each shape at ten angles."""
+    images = [Image.fromarray(read_label_map(path) > 0) for path in sorted(folder.glob("*.png"))]
+    turned = [image.rotate(angle) for angle in range(-20, 20, 4) for image in images]
+    indexes = [_index_of(each) for each in (images[::10], images, turned)]
+    with mock.patch.object(context, "best_matches", wraps=best_matches) as spy:
+        for case in cases:
+            _fill(case, indexes[0])()
+    queries = [call.args[1] for call in spy.call_args_list]
+    times = _medians_ms(*([partial(best_matches, each, q) for q in queries] for each in indexes))
+    print("A look-up, with no cache:")
+    for index, took in zip(indexes, times, strict=True):
+        size = f"{index.header.shapes:5} shapes, {index.header.windows:9,} windows"
+        print(f"  {size} {took:5.1f} ms, {took / times[0]:.2f} times")
+
+
+def _index_of(images: list[Image.Image]) -> ShapeIndex:
+    builder = IndexBuilder()
+    for image in images:
+        builder.add_image([np.asarray(image)])
+    return builder.finish("horses")
+
+
+def _fill(case: Case, index: ShapeIndex) -> Call:
+    return partial(camn.inpaint, *case.blanked(), index=index, cache=MemoryCache())
+
+
+def _request(
+    server: Server, case: Case, method: str, answers: list[httpx2.Response] | None = None
+) -> Call:
+    body, kept = encode_png(Image.fromarray(case.blanked()[0])), [] if answers is None else answers
     query = {"index": "horses", "method": method, "box": ",".join(map(str, case.box))}
-    return lambda: server.client.post("/inpaint", params=query, content=body).raise_for_status()
+    post = partial(server.client.post, "/inpaint", params=query, content=body)
+    return lambda: kept.append(post().raise_for_status())
 
 
 def _enlarged(case: Case, factor: float) -> Case:
@@ -98,13 +154,16 @@ def _enlarged(case: Case, factor: float) -> Case:
     return Case(truth, Box(*(round(each * factor) for each in (x - left, y - top, width, height))))
 
 
-def _median_ms(calls: list[Callable[[], object]]) -> float:
+def _medians_ms(*lists: Sequence[Call]) -> list[float]:
+    """The lists take turns, call by call, so that a slow minute costs all of them alike."""
     times = []
-    for call in calls:
-        start = time.perf_counter()
-        call()
-        times.append(1000 * (time.perf_counter() - start))
-    return statistics.median(times)
+    for calls in zip(*lists, strict=True):
+        marks = [time.perf_counter()]
+        for call in calls:
+            call()
+            marks.append(time.perf_counter())
+        times.append(np.diff(marks))
+    return list(1000 * np.median(times, 0))
 
 
 if __name__ == "__main__":

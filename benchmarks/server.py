@@ -14,6 +14,9 @@ from typing import NamedTuple
 
 import httpx2
 
+from camn.cores import usable_cores
+from camn.runtime.cpu.precision import vector_extensions
+
 _START_TIMEOUT_S = 600
 
 
@@ -25,8 +28,12 @@ class Server(NamedTuple):
 
     def memory_mb(self, field: str = "VmHWM") -> float:
         """The peak resident size so far, or with VmRSS the present one. Linux only."""
-        (size,) = re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text())
-        return int(size) * 1024 / 1e6
+        return peak_memory_mb(self.pid, field)
+
+
+def peak_memory_mb(pid: int, field: str = "VmHWM") -> float:
+    (size,) = re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(size) * 1024 / 1e6
 
 
 @contextmanager
@@ -45,9 +52,7 @@ def running_server(
                 stderr=output,
             )
         try:
-            # A connection for each request, so that none meets the keep-alive time-out.
-            limits = httpx2.Limits(max_keepalive_connections=0)
-            with httpx2.Client(timeout=300, trust_env=False, limits=limits) as client:
+            with new_client() as client:
                 _wait_until_ready(client, process, log)
                 yield Server(client, process.pid, log, process)
         finally:
@@ -55,10 +60,17 @@ def running_server(
             process.wait()
 
 
+def new_client(url: str = "") -> httpx2.Client:
+    """A connection for each request, so that none meets the keep-alive time-out."""
+    limits = httpx2.Limits(max_keepalive_connections=0)
+    return httpx2.Client(base_url=url, timeout=300, trust_env=False, limits=limits)
+
+
 def processor() -> str:
     info = Path("/proc/cpuinfo")
     name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return f"{name[1] if name else platform.machine()}, {os.cpu_count()} cores"
+    extensions = " ".join(vector_extensions())
+    return f"{name[1] if name else platform.machine()} ({extensions}), {usable_cores()} cores"
 
 
 def _wait_until_ready(client: httpx2.Client, process: subprocess.Popen[bytes], log: Path) -> None:

@@ -1,0 +1,1 @@
+"""camn's server against what a user would build instead."""

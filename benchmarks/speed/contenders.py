@@ -1,0 +1,106 @@
+"""The servers under test. All stay up, so that they can take turns, and all but one are frozen."""
+
+import os
+import signal
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx2
+
+from benchmarks.server import Server, peak_memory_mb, running_server
+from benchmarks.speed.peer import running_peer
+from camn import Segmenter
+from camn.cores import usable_cores
+from camn.runtime.cpu.precision import Precision
+from camn.runtime.sessions import Device
+
+MODEL, FAST_MODEL = "siftflow", "siftflow-fast"
+
+
+@dataclass(frozen=True, eq=False)
+class Contender:
+    model: str
+    is_peer: bool
+    setting: str
+    server: Server
+
+    def __str__(self) -> str:
+        return f"{'peer' if self.is_peer else 'camn'}, {self.model}, {self.setting}"
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        self.send(signal.SIGCONT)
+        try:
+            yield
+        finally:
+            self.send(signal.SIGSTOP)
+
+    def post(self, photo: bytes, answer: str = "png") -> httpx2.Response:
+        """The peer always answers with a PNG."""
+        files = {"image": ("photo.jpg", photo)}
+        return self.server.client.post(f"/segment?format={answer}", files=files).raise_for_status()
+
+    def rate(self, photos: Sequence[bytes], clients: int) -> tuple[float, list[bytes]]:
+        """Return photos a second, and the label maps."""
+        with self.turn(), ThreadPoolExecutor(clients) as pool:
+            start = time.perf_counter()
+            maps = [answer.content for answer in pool.map(self.post, photos)]
+            return len(photos) / (time.perf_counter() - start), maps
+
+    def memory_mb(self) -> float:
+        """The largest of its processes' peaks so far. That flatters the peer, which has several."""
+        return max(map(peak_memory_mb, _family(self.server.pid)))
+
+    def send(self, number: signal.Signals) -> None:
+        for pid in _family(self.server.pid):
+            with suppress(ProcessLookupError):
+                os.kill(pid, number)
+
+
+@contextmanager
+def contenders(device: Device) -> Iterator[list[Contender]]:
+    """For each model, camn with its defaults comes first."""
+    found: list[Contender] = []
+    with running_server({"CAMN_DEVICE": device}):  # a first start compiles, and peaks higher
+        pass
+    with ExitStack() as stack:
+
+        def enter(contender: Contender) -> None:
+            stack.callback(contender.send, signal.SIGCONT)
+            contender.send(signal.SIGSTOP)
+            found.append(contender)
+
+        for model in (MODEL, FAST_MODEL):
+            for used, asked in _precisions(model, device).items():
+                variables = {"CAMN_DEVICE": device, "CAMN_DEFAULT_MODEL": model}
+                server = running_server(variables | {"CAMN_CPU_PRECISION": asked})
+                enter(Contender(model, False, used, stack.enter_context(server)))
+            for workers, threads in _peer_settings(device):
+                server = running_peer(model, device, workers, threads)
+                setting = f"workers {workers}, threads {threads}"
+                enter(Contender(model, True, setting, stack.enter_context(server)))
+        yield found
+
+
+def _precisions(model: str, device: Device) -> dict[str, Precision]:
+    default = Segmenter.load(model, device=device, cpu_precision="auto").precision
+    return {default: "auto", "fp32": "fp32"} if default == "int8" else {default: "auto"}
+
+
+def _peer_settings(device: Device) -> list[tuple[int, int]]:
+    """Workers and threads that use the cores up: one worker, one thread each, and between."""
+    cores = usable_cores()
+    workers = {1, 2, 4} if device == "cuda" else {1, round(cores**0.5), cores}
+    return [(each, max(1, cores // each)) for each in sorted(workers)]
+
+
+def _family(pid: int) -> list[int]:
+    children: list[int] = []
+    for path in Path(f"/proc/{pid}/task").glob("*/children"):
+        with suppress(OSError):  # the thread has ended
+            children += map(int, path.read_text().split())
+    return [pid, *(each for child in children for each in _family(child))]

@@ -1,0 +1,71 @@
+"""Where the time of one client's requests goes."""
+
+import statistics
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeVar
+
+import torch
+from torch.nn import functional
+
+from benchmarks.photos import pixels_of
+from benchmarks.speed.contenders import Contender
+from camn import Segmenter
+from camn.images.pictures import read_picture
+from camn.runtime.graphs import Features
+from camn.runtime.record import Record
+
+Answer = TypeVar("Answer")
+
+FORMATS = ("png", "json", "confidence", "overlay")
+
+
+def latencies(camn: Contender, sizes: Sequence[Sequence[bytes]]) -> list[dict[str, float]]:
+    """For each size's photos, the median ms of /segment in each format, and of /attention."""
+    times: list[dict[str, list[float]]] = [defaultdict(list) for _ in sizes]
+    with camn.turn():
+        for photos in zip(*sizes, strict=False):
+            for photo, found in zip(photos, times, strict=True):
+                for name in FORMATS:
+                    took, answer = _timed(partial(camn.post, photo, name))
+                    found[name].append(took)
+                path = f"/attention?id={answer.headers['X-Result-Id']}"
+                took, answer = _timed(partial(camn.server.client.get, path))
+                found["attention"].append(took)
+                answer.raise_for_status()
+    return [{name: statistics.median(each) for name, each in found.items()} for found in times]
+
+
+def share_outside_model(camn: Contender, segmenter: Segmenter, photos: Sequence[bytes]) -> float:
+    """The share of a JSON request, as its client times it, that is HTTP, decoding or encoding.
+
+    The server counts decoding, resizing and the stored preview under `model`. They are timed here.
+    """
+    features, shares = segmenter.segment(photos[0]).record.features, []
+    with camn.turn():
+        for photo in photos:
+            took, answer = _timed(partial(camn.post, photo, "json"))
+            stages = answer.json()["timings_ms"]
+            decoding, _ = _timed(partial(_decode, photo, segmenter, features))
+            shares.append(1 - (stages["model"] + stages["upsample"] - decoding) / took)
+    return float(statistics.median(shares))
+
+
+def equal_to_full_bilinear(segmenter: Segmenter, photo: bytes, png: bytes) -> float:
+    """The share of a served map that torch's interpolation of all the scores gives too."""
+    labels, logits = pixels_of(png), torch.from_numpy(segmenter.segment(photo).logits)
+    full = functional.interpolate(logits[None], labels.shape, mode="bilinear")[0]
+    return float((full.max(0).indices.numpy() == labels).mean())
+
+
+def _decode(photo: bytes, segmenter: Segmenter, features: Features) -> None:
+    picture = read_picture(photo, roughly=True)
+    segmenter.manifest.preprocessing(picture.image)
+    Record.of(picture, features, "", "")
+
+
+def _timed(call: Callable[[], Answer]) -> tuple[float, Answer]:
+    start, answer = time.perf_counter(), call()
+    return 1000 * (time.perf_counter() - start), answer

@@ -1,0 +1,125 @@
+"""The peer: a model's weights in eager torch behind LitServe, written the usual way."""
+
+import io
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import httpx2
+import litserve
+import onnx
+import torch
+import typer
+from fastapi import Response
+from onnx import numpy_helper
+from PIL import Image
+from torch import nn
+from torch.nn import functional
+
+from benchmarks.server import Server, new_client
+from camn.files import resolve_home
+from camn.images.label_maps import palette_image
+from camn.manifest import BACKBONE_WEIGHTS, Manifest
+from camn.network.backbones import find_backbone
+from camn.network.head import Head
+from camn.recipe import Recipe
+from camn.runtime.store import ModelStore
+from camn.training.checkpoint import build_head
+
+_START_TIMEOUT_S = 300
+_PREFIXES = {"encoder": "", "episode": "memory.episode.", "decoder": ""}
+
+
+def torch_network(name: str, home: Path) -> tuple[Manifest, nn.Module, Head]:
+    """Read an installed model's weights back from its graphs."""
+    manifest, folder = ModelStore(home).open(name)
+    recipe, weights = Recipe(**manifest.provenance["recipe"]), {}
+    head = build_head(recipe, len(manifest.classes))
+    for graph in manifest.graphs:
+        for tensor in onnx.load(folder / f"{graph}.onnx").graph.initializer:
+            key = _PREFIXES[graph] + tensor.name.removeprefix("head.")
+            weights[key] = torch.from_numpy(numpy_helper.to_array(tensor).copy())
+    head.load_state_dict({key: weights[key] for key in head.state_dict() if "tracked" not in key})
+    spec = find_backbone(recipe.backbone, recipe.weights_sha256)
+    return manifest, spec.build(folder / BACKBONE_WEIGHTS).eval(), head.eval()
+
+
+class Api(litserve.LitAPI):  # type: ignore[misc]
+    def __init__(self, model: str, threads: int) -> None:
+        super().__init__(api_path="/segment")
+        self._model, self._threads = model, threads
+
+    def setup(self, device: str) -> None:
+        torch.set_num_threads(self._threads)
+        self._manifest, backbone, head = torch_network(self._model, resolve_home())
+        self._device, self._backbone, self._head = device, backbone.to(device), head.to(device)
+
+    def decode_request(self, request: Any) -> Image.Image:
+        return Image.open(request["image"].file).convert("RGB")
+
+    @torch.inference_mode()
+    def predict(self, picture: Image.Image) -> torch.Tensor:
+        pixels = torch.from_numpy(self._manifest.preprocessing(picture)).to(self._device)
+        logits, _ = self._head(*self._backbone(pixels), pixels)
+        full = functional.interpolate(logits, picture.size[::-1], mode="bilinear")
+        return full.argmax(1)[0].byte().cpu()
+
+    def encode_response(self, labels: torch.Tensor) -> Response:
+        buffer, colors = io.BytesIO(), [each.color for each in self._manifest.classes]
+        palette_image(labels.numpy(), colors).save(buffer, "PNG")
+        return Response(buffer.getvalue(), media_type="image/png")
+
+
+@contextmanager
+def running_peer(model: str, device: str, workers: int, threads: int) -> Iterator[Server]:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    arguments = map(str, (model, device, workers, threads, port))
+    with tempfile.TemporaryDirectory() as folder:
+        log = Path(folder, "log")
+        with log.open("wb") as output:
+            process = subprocess.Popen(
+                [sys.executable, "-m", __name__, *arguments],
+                env=os.environ | {"OMP_NUM_THREADS": str(threads)},
+                cwd=Path(__file__).parents[2],
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        try:
+            with new_client(f"http://127.0.0.1:{port}") as client:
+                _wait_until_ready(client, process, log)
+                yield Server(client, process.pid, log, process)
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)  # its workers too
+            process.wait()
+
+
+def _wait_until_ready(client: httpx2.Client, process: subprocess.Popen[bytes], log: Path) -> None:
+    deadline = time.monotonic() + _START_TIMEOUT_S
+    while process.poll() is None and time.monotonic() < deadline:
+        with suppress(httpx2.TransportError):
+            if client.get("/health").is_success:
+                return
+        time.sleep(0.2)
+    raise RuntimeError(f"The peer did not start:\n{log.read_text()}")
+
+
+def serve(model: str, device: str, workers: int, threads: int, port: int) -> None:
+    server = litserve.LitServer(
+        Api(model, threads), accelerator=device, devices=1, workers_per_device=workers, timeout=600
+    )
+    server.run("127.0.0.1", port, log_level="warning", generate_client_file=False)
+
+
+if __name__ == "__main__":
+    typer.run(serve)

@@ -1,0 +1,42 @@
+"""Photos a second. The contenders take turns, so that a slow minute costs all of them alike."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from benchmarks.speed.contenders import Contender
+from camn_service.commands.console import ConsoleReporter
+
+
+@dataclass
+class Race:
+    rates: dict[Contender, list[float]] = field(default_factory=lambda: defaultdict(list))
+    """For each round."""
+    maps: dict[Contender, list[bytes]] = field(default_factory=lambda: defaultdict(list))
+    """For each photo."""
+
+    def rate(self, contender: Contender) -> float:
+        return statistics.median(self.rates[contender])
+
+    def best_peer(self, model: str) -> Contender:
+        peers = (each for each in self.rates if each.is_peer and each.model == model)
+        return max(peers, key=self.rate)
+
+    def against(self, contender: Contender, model: str) -> str:
+        """The median of the rounds' ratios to that model's best peer, and their range."""
+        pairs = zip(self.rates[contender], self.rates[self.best_peer(model)], strict=True)
+        ratios = [own / other for own, other in pairs]
+        return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
+def race(everyone: Sequence[Contender], photos: Sequence[bytes], clients: int, rounds: int) -> Race:
+    """Each round has photos of its own, and reverses the order of the one before."""
+    result, share = Race(), -(-len(photos) // rounds)
+    starts = range(0, len(photos), share)
+    for number, start in enumerate(ConsoleReporter().track(starts, f"Clients {clients}, round")):
+        for contender in everyone[:: -1 if number % 2 else 1]:
+            rate, maps = contender.rate(photos[start : start + share], clients)
+            result.rates[contender].append(rate)
+            result.maps[contender] += maps
+    return result
