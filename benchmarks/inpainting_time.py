@@ -27,8 +27,9 @@ from camn.crf.cache import MemoryCache
 from camn.crf.index import ShapeIndex
 from camn.crf.matching import best_matches
 from camn.files import resolve_home
-from camn.images.label_maps import encode_png, read_label_map
+from camn.images.label_maps import read_label_map
 from camn.images.masks import Box
+from camn.images.png import encode_png
 from camn.runtime.store import ModelStore
 
 Call = Callable[[], object]

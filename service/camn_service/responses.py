@@ -8,7 +8,7 @@ from PIL import Image
 from pydantic import BaseModel
 
 from camn import Segmentation
-from camn.images.label_maps import encode_png
+from camn.images.png import encode_png
 from camn_service.schemas import SegmentBody
 from camn_service.tracing import record_stage
 

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from camn.images.label_maps import encode_png, palette_image
+from camn.images.label_maps import palette_image
+from camn.images.png import encode_png
 from camn.manifest import ClassInfo
 
 _BACKGROUND, _BLACK = "background", "#000000"

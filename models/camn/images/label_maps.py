@@ -1,6 +1,5 @@
 """Read and write maps whose pixel values are class ids."""
 
-import io
 import os
 from collections.abc import Sequence
 
@@ -9,6 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from camn.errors import InputError
+from camn.images.png import encode_png as encode_png  # programs import it from here too
 from camn.images.rasters import Raster, read_raster
 
 UNLABELLED = 255
@@ -52,9 +52,3 @@ def palette_image(labels: NDArray[np.uint8], colors: Sequence[str]) -> Image.Ima
     image = Image.fromarray(labels)
     image.putpalette(b"".join(bytes.fromhex(color[1:]) for color in colors).ljust(768, b"\0"))
     return image
-
-
-def encode_png(image: Image.Image) -> bytes:
-    buffer = io.BytesIO()
-    image.save(buffer, "PNG", compress_level=1)
-    return buffer.getvalue()

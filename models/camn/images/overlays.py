@@ -19,12 +19,13 @@ def label_overlay(
     legend: Sequence[tuple[str, str]],
 ) -> Image.Image:
     """Tint `picture` by (height, width) ids, outline the regions, and add (text, colour) rows."""
-    overlay = Image.blend(picture, palette_image(labels, colors).convert("RGB"), 0.55)
     edges = np.zeros(labels.shape, bool)
     step = max(1, round(min(labels.shape) / 700))
     edges[step:] |= labels[step:] != labels[:-step]
     edges[:, step:] |= labels[:, step:] != labels[:, :-step]
-    overlay.paste("white", mask=Image.fromarray(edges.view(np.uint8) * np.uint8(170)))
+    outlined = np.maximum(labels, edges.view(np.uint8) * np.uint8(255))  # no class has that id
+    tints = palette_image(outlined, [*colors, *["#ffffff"] * (256 - len(colors))])
+    overlay = Image.blend(picture, tints.convert("RGB"), 0.55)
     _draw_legend(overlay, legend)
     return overlay
 

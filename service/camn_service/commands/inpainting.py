@@ -8,7 +8,7 @@ import typer
 import camn
 from camn.crf.parameters import Method
 from camn.files import write_atomically
-from camn.images.label_maps import encode_png
+from camn.images.png import encode_png
 from camn.images.regions import Kind
 from camn_service.commands.console import ConsoleReporter
 from camn_service.settings import load_settings

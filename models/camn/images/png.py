@@ -1,0 +1,44 @@
+"""Write PNGs quickly. Pillow tries five filters on each row, and that is most of its time."""
+
+import io
+import struct
+
+import numpy as np
+from isal import isal_zlib
+from PIL import Image
+
+_COLOR_TYPES = {"L": 0, "RGB": 2, "P": 3}
+_LESS_ROW_ABOVE = 2
+_BAND_PIXELS = 2**18
+
+
+def encode_png(image: Image.Image) -> bytes:
+    """Pillow writes whatever is more than 8-bit grey, RGB or a full palette."""
+    palette = bytes(image.getpalette(None) or ())
+    plain = image.mode in _COLOR_TYPES and len(palette) == (768 if image.mode == "P" else 0)
+    if not plain or image.has_transparency_data or "icc_profile" in image.info:
+        buffer = io.BytesIO()
+        image.save(buffer, "PNG", compress_level=1)
+        return buffer.getvalue()
+    header = struct.pack(">2I5B", *image.size, 8, _COLOR_TYPES[image.mode], 0, 0, 0)
+    chunks = [(b"IHDR", header), (b"PLTE", palette), *((b"IDAT", part) for part in _rows(image))]
+    written = (_chunk(kind, data) for kind, data in chunks if data)
+    return b"".join([b"\x89PNG\r\n\x1a\n", *written, _chunk(b"IEND", b"")])
+
+
+def _rows(image: Image.Image) -> list[bytes]:
+    compressor, parts = isal_zlib.compressobj(1), []
+    band = max(1, _BAND_PIXELS // image.width)
+    for top in range(0, image.height, band):
+        # With the row above. A crop has zeros outside the image, as the filter wants.
+        part = image.crop((0, top - 1, image.width, min(top + band, image.height)))
+        rows = np.asarray(part).reshape(part.height, -1)
+        filtered = np.full((len(rows) - 1, 1 + rows.shape[1]), _LESS_ROW_ABOVE, np.uint8)
+        np.subtract(rows[1:], rows[:-1], out=filtered[:, 1:])
+        parts.append(compressor.compress(filtered.data))
+    return [*parts, compressor.flush()]
+
+
+def _chunk(kind: bytes, data: bytes) -> bytes:
+    checksum = isal_zlib.crc32(data, isal_zlib.crc32(kind))
+    return b"".join([len(data).to_bytes(4), kind, data, checksum.to_bytes(4)])
