@@ -15,6 +15,7 @@ from benchmarks.speed.race import Race, race
 from camn import Segmenter
 from camn.datasets import Dataset
 from camn.metrics import ConfusionMatrix, Scores
+from camn_service.server import exit_on_sigterm
 
 _CLIENTS = 8
 _ALONE, _LARGE_ALONE, _LARGE_TOGETHER = 10, 2, 8
@@ -28,6 +29,7 @@ def main(
     large_rounds: Annotated[int, typer.Option(min=1, max=10, help="For 12 megapixels.")] = 3,
     plot: Annotated[Path | None, typer.Option(help="Draw accuracy against speed here.")] = None,
 ) -> None:
+    exit_on_sigterm()  # so that no frozen server is left behind
     data = Dataset(siftflow)
     val = [each.picture_path.read_bytes() for each in data.split("val")]
     paths = [each.picture_path for each in data.split("train")]

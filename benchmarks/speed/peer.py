@@ -11,14 +11,13 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import httpx2
 import litserve
 import onnx
 import torch
 import typer
-from fastapi import Response
+from fastapi import Request, Response
 from onnx import numpy_helper
 from PIL import Image
 from torch import nn
@@ -62,7 +61,7 @@ class Api(litserve.LitAPI):  # type: ignore[misc]
         self._manifest, backbone, head = torch_network(self._model, resolve_home())
         self._device, self._backbone, self._head = device, backbone.to(device), head.to(device)
 
-    def decode_request(self, request: Any) -> Image.Image:
+    def decode_request(self, request: Request) -> Image.Image:
         return Image.open(request["image"].file).convert("RGB")
 
     @torch.inference_mode()

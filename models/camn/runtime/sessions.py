@@ -101,7 +101,8 @@ class Session:
     """One graph. `run` may be called from several threads at once.
 
     `external` gives the contents of the files that the graph's tensors point into. onnxruntime
-    would map them, and a file that is cut short later would then kill the process.
+    would map them, and a file that is cut short later would then kill the process. `spinning`
+    threads wait busily for the next node, until the run ends.
     """
 
     def __init__(
@@ -110,12 +111,14 @@ class Session:
         device: Device,
         threads: int | None = None,
         external: Mapping[str, bytes] | None = None,
+        spinning: bool = False,
     ) -> None:
         options = onnxruntime().SessionOptions()
         options.log_severity_level = 4  # its errors are raised too
         options.intra_op_num_threads = threads or usable_cores()
         # A model has three sessions, and each one's spinning threads would starve the next.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        options.add_session_config_entry("session.intra_op.allow_spinning", str(int(spinning)))
+        options.add_session_config_entry("session.force_spinning_stop", "1")
         if external:
             contents = list(external.values())
             options.add_external_initializers_from_files_in_memory(

@@ -11,7 +11,8 @@ from camn.cancellation import stop_if_cancelled
 
 EXACT_CONFIDENCE_SIDE = 512
 
-_BAND_VALUES = 2**21
+_BAND_PIXELS = 2**16
+_BAND_VALUES = 2**20
 """The most interpolated scores held at once."""
 
 
@@ -58,32 +59,39 @@ def upsample_labels(logits: NDArray[np.float32], width: int, height: int) -> NDA
     mixed = (coarse != padded[1:, :-1]) | (coarse != padded[:-1, 1:]) | (coarse != padded[1:, 1:])
     ys, xs = _axis(len(coarse), height), _axis(coarse.shape[1], width)
     labels: NDArray[np.uint8] = coarse.take(xs.before, 1).take(ys.before, 0)
-    starts = np.searchsorted(ys.before, np.arange(len(coarse) + 1))
-    for row in np.flatnonzero(mixed.any(1) & (starts[1:] > starts[:-1])):
+    band = max(1, _BAND_PIXELS // width)
+    for rows in (slice(top, top + band) for top in range(0, height, band)):
         stop_if_cancelled()
-        pair = logits[:, [row, ys.after[starts[row]]]]
-        rows = slice(starts[row], starts[row + 1])
-        down = ys.weight[rows, None]
-        columns = np.flatnonzero(mixed[row, xs.before])
-        ids = _contenders(pair, np.flatnonzero(mixed[row]))
-        pair, step = pair[ids], max(1, _BAND_VALUES // (len(down) * len(ids)))
+        first, last = ys.before[rows][0], ys.before[rows][-1]
+        cells = mixed[first : last + 1]
+        if not cells.any():
+            continue
+        scores = logits.take(np.arange(first, last + 2), 1, mode="clip")
+        ids, columns = _contenders(scores, cells), np.flatnonzero(cells.any(0)[xs.before])
+        scores, above, down = scores[ids], ys.before[rows] - first, ys.weight[rows, None]
+        step = max(1, _BAND_VALUES // (max(len(down), len(cells)) * len(ids)))
         for start in range(0, len(columns), step):
             part = columns[start : start + step]
-            left, right = pair.take(xs.before[part], 2), pair.take(xs.after[part], 2)
-            top, bottom = np.split(left + (right - left) * xs.weight[part], 2, 1)
-            labels[rows, part] = _winners(top + (bottom - top) * down, ids)
+            left, right = scores.take(xs.before[part], 2), scores.take(xs.after[part], 2)
+            wide = left + (right - left) * xs.weight[part]
+            blend = np.diff(wide, axis=1).take(above, 1)
+            blend *= down
+            blend += wide.take(above, 1)
+            inside = cells.take(xs.before[part], 1).take(above, 0)
+            labels[rows, part] = np.where(inside, _winners(blend, ids), labels[rows, part])
     return labels
 
 
-def _contenders(pair: NDArray[np.float32], cells: NDArray[np.intp]) -> NDArray[np.uint8]:
-    """The classes that may win within these cells of (classes, 2, cols) scores.
+def _contenders(scores: NDArray[np.float32], cells: NDArray[np.bool_]) -> NDArray[np.uint8]:
+    """The classes that may win in these cells of (classes, rows + 1, cols) scores.
 
     One whose best corner is below another's worst loses all over the cell.
     """
-    right = np.minimum(cells + 1, pair.shape[2] - 1)
-    corners = np.concatenate([pair.take(cells, 2), pair.take(right, 2)], 1)
-    loses = corners.max(1) < corners.min(1).max(0)
-    return np.flatnonzero(~loses.all(1)).astype(np.uint8)
+    rows, cols = np.nonzero(cells)
+    right = np.minimum(cols + 1, cells.shape[1] - 1)
+    corners = scores[:, [rows, rows, rows + 1, rows + 1], [cols, right, cols, right]]
+    contends = ~(corners.max(1) < corners.min(1).max(0)).all(1)
+    return np.flatnonzero(contends).astype(np.uint8)
 
 
 def _winners(scores: NDArray[np.float32], ids: NDArray[np.uint8]) -> NDArray[np.uint8]:
@@ -104,9 +112,14 @@ def upsample_confidence(
     by_row = logits.transpose(1, 0, 2)
     wide = by_row.take(xs.before, 2) * (1 - xs.weight) + by_row.take(xs.after, 2) * xs.weight
     confidence = np.empty((len(ys.weight), len(xs.weight)), np.uint8)
-    for y, (before, after, weight) in enumerate(zip(*ys, strict=True)):
-        line = wide[before] * (1 - weight) + wide[after] * weight
-        confidence[y] = (255 / np.exp(line - line.max(0)).sum(0)).round()
+    band = max(1, _BAND_PIXELS // wide[0].size)
+    for rows in (slice(top, top + band) for top in range(0, len(confidence), band)):
+        lines, below = wide[ys.before[rows]], wide[ys.after[rows]]
+        below -= lines
+        below *= ys.weight[rows, None, None]
+        lines += below
+        lines -= lines.max(1, keepdims=True)
+        confidence[rows] = (255 / np.exp(lines, out=lines).sum(1)).round()
     return enlarged(confidence, width, height)
 
 

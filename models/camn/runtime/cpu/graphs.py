@@ -49,8 +49,8 @@ class YieldingSession(Session):
     _at_work: ClassVar[set[object]] = set()
 
     def __init__(self, graph: bytes, threads: int, external: Mapping[str, bytes]) -> None:
-        super().__init__(graph, "cpu", threads, external)
         small = len(graph) + sum(map(len, external.values())) <= _MOST_BYTES_TWICE
+        super().__init__(graph, "cpu", threads, external, spinning=small)
         self._threads = threads
         self._narrow = Session(graph, "cpu", 1, external) if threads > 1 and small else None
 

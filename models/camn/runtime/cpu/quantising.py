@@ -48,6 +48,8 @@ def quantise(graph: Editor) -> bool:
     for layer in layers:
         if layer.output != first.input[0] and layer.input != first.output[0]:
             graph.replace(layer.output, _product(graph, layer, codes_of(layer.input)))
+    for node in graph.nodes("Gelu"):  # the tanh form's error is far below a code
+        graph.replace(node.output[0], graph.add("FastGelu", node.input[0], domain=MICROSOFT))
     return True
 
 
