@@ -20,6 +20,7 @@ services:
     environment:
       CAMN_REDIS_URL: redis://redis:6379/0
       CAMN_API_KEYS:
+      CAMN_CPU_PRECISION:
       CAMN_DEFAULT_MODEL:
       CAMN_DEVICE:
       CAMN_DRAIN_S:

@@ -1,6 +1,7 @@
 """The one queue for all heavy work: bounded in length, and started by estimated memory."""
 
 import contextvars
+import itertools
 import math
 import threading
 import time
@@ -17,6 +18,8 @@ from camn_service.settings import MOST_WORKERS
 
 _QUICK_WORKERS = 2
 _TRIM_ABOVE = 128 * 2**20
+_TRIM_EVERY = 8
+"""Of the smaller jobs. The results that they leave keep the gaps between them from being reused."""
 
 
 @dataclass(eq=False)
@@ -42,7 +45,7 @@ class WorkQueue:
         self.workers, self._max_waiting, self._budget = workers, max_waiting, memory_budget
         self.waiting: list[Job] = []
         self.running: list[Job] = []
-        self._usual_s = 1.0
+        self._usual_s, self._finished = 1.0, itertools.count(1)
         self._lock = threading.Lock()
         self._threads = ThreadPoolExecutor(MOST_WORKERS + _QUICK_WORKERS, "work")
 
@@ -108,7 +111,7 @@ class WorkQueue:
         except BaseException as error:
             _forget_locals(error)
             failure = error
-        if job.memory > _TRIM_ABOVE:
+        if job.memory > _TRIM_ABOVE or (not job.quick and next(self._finished) % _TRIM_EVERY == 0):
             trim_heap()
         with self._lock:  # before the answer, so that the client's next request finds the room
             self.running.remove(job)
