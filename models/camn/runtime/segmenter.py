@@ -54,13 +54,14 @@ class Segmenter:
         int8 = wants_int8(resolve_precision(cpu_precision), store.is_built_in(name))
         on_cuda = usable_device(device) == "cuda"
         while True:
+            revision = store.revision(name)
             manifest, folder = store.open(name)
             try:
                 graphs = _on_cuda(folder, manifest, device, threads) if on_cuda else None
                 graphs = graphs or CpuGraphs(folder, manifest, threads, int8)
                 break
             except Exception as error:  # onnxruntime's errors share no base but Exception
-                if store.manifest(name) != manifest:  # replaced while it was being read
+                if store.revision(name) != revision:  # replaced while it was being read
                     continue
                 if isinstance(error, CamnError | CancelledError):
                     raise

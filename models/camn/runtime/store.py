@@ -81,8 +81,17 @@ class ModelStore:
                     found.add((file, status.st_ino, status.st_ctime_ns, status.st_size))
         return found
 
+    def revision(self, name: str) -> object:
+        """It changes with each install, also one that brings an earlier version back."""
+        if is_name(name):
+            with suppress(OSError):
+                status = (self._root / name / MANIFEST).stat()
+                return status.st_ino, status.st_mtime_ns
+        return None
+
     def open(self, name: str) -> tuple[Manifest, Path]:
         """Return the manifest and the folder of verified files. A built-in model mends itself."""
+        revision = self.revision(name)
         manifest, built_in = self.manifest(name), self.is_built_in(name)
         root = built_in_folder(self.home) if built_in else self._root
         folder = root / name / manifest.model_version
@@ -92,7 +101,7 @@ class ModelStore:
         if built_in:
             self._assemble(PRETRAINED / name, folder.parent)
             return manifest, folder
-        if self.manifest(name) != manifest:  # replaced while it was being checked
+        if self.revision(name) != revision:  # replaced while it was being checked
             return self.open(name)
         raise UnavailableError(
             f"The model {name!r} is damaged: {damaged} is missing or differs from its manifest. "
