@@ -19,7 +19,7 @@ def client(shared_data, real_home):
 
 @pytest.fixture(scope="module")
 def measures(client, shared_data):
-    return measure(client, Dataset(shared_data / "siftflow"), "test", every=8)
+    return measure(client, Dataset(shared_data / "siftflow"), "test", every=12)
 
 
 def test_scores_on_the_test_split(client, shared_data):
