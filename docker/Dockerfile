@@ -16,11 +16,13 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* \
     && python3 -m venv /opt/camn
 ARG EXTRAS=cpu
+# WITHOUT=pillow-heif leaves out HEIC, and with it the GPLv2 code in that package.
+ARG WITHOUT
 ARG PIP_EXTRA_INDEX_URL
 WORKDIR /source
 # The dependencies get a layer of their own, so a change to the code fetches nothing again.
 COPY pyproject.toml docker/requirements.py ./
-RUN python3 requirements.py "${EXTRAS}" > requirements.txt \
+RUN python3 requirements.py "${EXTRAS}" "${WITHOUT}" > requirements.txt \
     && /opt/camn/bin/pip install --no-cache-dir --requirement requirements.txt
 COPY README.md LICENSE ./
 COPY models models

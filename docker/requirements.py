@@ -1,10 +1,17 @@
-"""Print the requirements in ./pyproject.toml, with those of the comma-separated extras."""
+"""Print the requirements in ./pyproject.toml.
 
+The first argument lists the extras to add, and the second the packages to leave out. Both are
+separated by commas.
+"""
+
+import re
 import sys
 import tomllib
 from pathlib import Path
 
 project = tomllib.loads(Path("pyproject.toml").read_text())["project"]
-print(*project["dependencies"], sep="\n")
+requirements = project["dependencies"]
 for extra in sys.argv[1].split(","):
-    print(*project["optional-dependencies"][extra], sep="\n")
+    requirements += project["optional-dependencies"][extra]
+left_out = ",".join(sys.argv[2:]).split(",")
+print(*(each for each in requirements if re.split(r"[\[<=>]", each)[0] not in left_out), sep="\n")

@@ -157,3 +157,11 @@ def test_the_command_lists_what_failed_and_says_so_in_its_status(tiny_home, tmp_
         ([photos, "--episodes", 9], "1 to 3"),
     ]:
         assert message in str(run(*arguments).exception)
+
+
+def test_the_accepted_formats_do_not_apply_to_camn_s_own_files(segmenter, tmp_path, monkeypatch):
+    monkeypatch.setenv("CAMN_FORMATS", "jpeg")
+    scene(0)[0].save(make(tmp_path / "in", "a.png") / "b.jpg")
+    summary = Batch(segmenter, tmp_path / "out", "coco").run([tmp_path / "in"])
+    assert summary.counts == {"labelled": 1, "failed": 1}
+    assert "b.jpg" in (tmp_path / "out/annotations.json").read_text()

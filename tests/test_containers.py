@@ -84,3 +84,10 @@ def test_the_kubernetes_manifests(overlay):
     assert resources["Service", "camn"]["spec"]["selector"] == pod["metadata"]["labels"]
     assert ("nvidia.com/gpu" in container["resources"]["limits"]) == (overlay == "gpu")
     assert resources["HorizontalPodAutoscaler", "camn"]["spec"]["minReplicas"] == 2
+
+
+def test_the_image_can_be_built_without_the_heic_decoder():
+    def requirements(without):
+        return set(output(sys.executable, "docker/requirements.py", "cpu", without).split())
+
+    assert requirements("") - requirements("pillow-heif") == {"pillow-heif>=1.9"}

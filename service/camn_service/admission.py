@@ -8,6 +8,7 @@ from anyio import to_thread
 from fastapi import Request, Response
 from starlette.requests import ClientDisconnect
 
+from camn.images.codecs import only_formats
 from camn_service.errors import BusyError
 from camn_service.state import ServiceState
 from camn_service.tracing import record_stage
@@ -24,14 +25,15 @@ async def run_queued(
 ) -> Response:
     """Call this once the body has been read. `memory` is in bytes; a function of it may block."""
     arrived, timeout_s = time.monotonic(), state.settings.request_timeout_s
-    if callable(memory):
-        memory = await to_thread.run_sync(memory, limiter=state.estimating)
 
     def timed() -> Response:
         record_stage("queue", time.monotonic() - arrived)
         return work()
 
-    job = Job(timed, memory, quick)
+    with only_formats(state.settings.formats):  # the thread and the job both copy this context
+        if callable(memory):
+            memory = await to_thread.run_sync(memory, limiter=state.estimating)
+        job = Job(timed, memory, quick)
     state.queue.submit(job)
     answer, left = asyncio.wrap_future(job.future), asyncio.create_task(_disconnect(request))
     try:

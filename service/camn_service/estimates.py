@@ -9,7 +9,7 @@ from typing import BinaryIO, NamedTuple
 
 from PIL import Image
 
-from camn.images.decoding import FORMATS
+from camn.images.codecs import accepted_formats
 from camn.runtime.record import PREVIEW_SIDE
 from camn.runtime.results import OVERLAY_SIDE
 from camn_service.result_store import StoredResult
@@ -67,9 +67,9 @@ def _header(file: BinaryIO, max_megapixels: float) -> _Header:
     size, limit = file.seek(0, io.SEEK_END), round(max_megapixels * 1e6)
     file.seek(0)
     start = file.read(25)
-    tiff = start[:2] in (b"II", b"MM")
+    tiff = start[:2] in (b"II", b"MM") and "TIFF" in accepted_formats()
     try:
-        with Image.open(file, formats=FORMATS) as image:
+        with Image.open(file, formats=accepted_formats()) as image:
             pixels = image.width * image.height
             if image.format in ("JPEG", "MPO"):
                 decoding = _PROGRESSIVE_JPEG if image.info.get("progressive") else _JPEG

@@ -3,7 +3,7 @@
 import difflib
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -15,6 +15,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from camn.cores import usable_cores
 from camn.errors import InputError
 from camn.files import resolve_home
+from camn.images.codecs import FORMATS, limit_decoder_threads, parse_formats
 from camn.images.decoding import MAX_MEGAPIXELS
 from camn.images.masks import MAX_HOLE_MEGAPIXELS
 from camn.runtime.cpu.precision import Precision
@@ -36,6 +37,7 @@ class Settings(BaseSettings):
     device: Device = "auto"
     cpu_precision: Precision = "auto"
     default_model: str = "siftflow"
+    formats: Annotated[tuple[str, ...], NoDecode] = FORMATS
     max_upload_mb: float = Field(default=100, gt=0)
     max_megapixels: float = Field(default=MAX_MEGAPIXELS, gt=0)
     max_hole_megapixels: float = Field(default=MAX_HOLE_MEGAPIXELS, gt=0)
@@ -75,15 +77,12 @@ class Settings(BaseSettings):
 
     def apply_thread_limit(self) -> None:
         """These pools, too, are sized by the host's cores."""
-        import pi_heif
         import scipy.linalg  # noqa: F401  (it has a BLAS of its own)
-        from PIL import AvifImagePlugin
         from threadpoolctl import ThreadpoolController
 
         for pool in ThreadpoolController().lib_controllers:
             pool.set_num_threads(min(pool.num_threads, self.threads))
-        AvifImagePlugin.DEFAULT_MAX_THREADS = self.threads
-        pi_heif.options.DECODE_THREADS = self.threads
+        limit_decoder_threads(self.threads)
 
     def apply_pixel_limit(self) -> None:
         """Pillow has a limit of its own for the whole process, below ours by default."""
@@ -109,6 +108,11 @@ class Settings(BaseSettings):
                 "api_keys", "Expected keys of ASCII letters, digits and signs, separated by commas"
             )
         return keys
+
+    @field_validator("formats", mode="before")
+    @classmethod
+    def _known_formats(cls, given: str | Sequence[str]) -> tuple[str, ...]:
+        return parse_formats(given if isinstance(given, str) else ",".join(given))
 
     @field_validator("log_level", "log_format", mode="before")
     @classmethod
@@ -151,6 +155,8 @@ def misspelt_variables() -> list[str]:
 
 
 def _describe(fault: ErrorDetails) -> str:
+    if isinstance(cause := fault.get("ctx", {}).get("error"), InputError):
+        return str(cause)
     name = str(fault["loc"][0])
     value = "not valid" if name in _SECRET else repr(fault["input"])
     return f"CAMN_{name.upper()} is {value}: {fault['msg']}."

@@ -73,3 +73,10 @@ def test_a_damaged_model_harms_no_other(make_client, home):
     assert_error(answer, 503, "damaged")
     assert "Retry-After" in answer.headers
     assert client.post("/segment", content=PHOTO).status_code == 200
+
+
+def test_every_route_keeps_to_the_accepted_formats(make_client):
+    client = make_client(formats="jpg")
+    assert client.post("/segment?format=overlay", content=PHOTO).status_code == 200
+    for path in ("/segment", "/huggingface", "/inpaint?box=1,1,2,2"):
+        assert_error(client.post(path, content=encode(scene(0)[0])), 415, "CAMN_FORMATS")

@@ -18,6 +18,7 @@ from camn.batch.sources import Source, Sources
 from camn.errors import InputError
 from camn.images import cvat
 from camn.images.coco import write_coco
+from camn.images.codecs import only_formats
 from camn.images.decoding import MAX_MEGAPIXELS, Encoded, open_image
 from camn.progress import SILENT, Reporter
 from camn.runtime.segmenter import Refine, Segmenter
@@ -138,5 +139,5 @@ class Batch:
                     write_coco(file, classes, maps)
 
     def _read(self, source: Source) -> NDArray[np.uint8]:
-        with open_image(self._target(source), self.max_megapixels) as image:
+        with only_formats(["png"]), open_image(self._target(source), self.max_megapixels) as image:
             return np.asarray(image)

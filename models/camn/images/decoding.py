@@ -2,41 +2,23 @@
 
 import io
 import os
-import re
-import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-import pi_heif
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
-from camn.errors import CamnError, InputError, TooLargeError, UnsupportedFormatError
+from camn.errors import CamnError, InputError, TooLargeError
+from camn.images import codecs
+from camn.images.codecs import FORMATS as FORMATS
+from camn.images.codecs import SUFFIXES as SUFFIXES
 
 FileSource = bytes | str | os.PathLike[str]
 
-FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF")
-SUFFIXES = {
-    ".jpg", ".jpeg", ".png", ".webp", ".avif", ".heic", ".heif", ".tif", ".tiff", ".bmp", ".gif",
-}  # fmt: skip
 MAX_MEGAPIXELS = 128.0
 MAX_SIDE = 65535
 
-_EXPECTED = "Expected JPEG, PNG, WebP, AVIF, HEIC, TIFF, BMP or GIF."
-_OTHER_SIGNATURES = {
-    "PDF": rb"%PDF-",
-    "SVG": rb"(\xef\xbb\xbf)?\s*(<[?!].*)?<svg",
-    "JPEG XL": rb"\xff\x0a|\0\0\0\x0cJXL ",
-    "OpenEXR": rb"v/1\x01",
-    "Radiance HDR": rb"#\?(RADIANCE|RGBE)",
-    "DICOM": rb".{128}DICM",
-    "TGA": rb".[\0\1][\1-\3\x09-\x0b]\0\0.{11}[\x08\x10\x18\x20]",
-    "a NumPy array": rb"\x93NUMPY",
-    "a ZIP archive": rb"PK\x03\x04",
-    "a video": rb"....ftyp(isom|mp4|qt  )",
-}
-"""Of what people send that Pillow cannot name."""
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -46,8 +28,6 @@ _UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-
-pi_heif.register_heif_opener()
 
 
 class Encoded(NamedTuple):
@@ -90,9 +70,10 @@ def open_image(
     """Yield the image with only its header read. Decoding faults in the block become InputError."""
     file = Encoded.of(source)
     if not file.data:
-        raise InputError(f"{file.name} is empty. {_EXPECTED}", "empty_file")
+        raise InputError(f"{file.name} is empty. {codecs.expected_formats()}", "empty_file")
+    formats = codecs.accepted_formats()
     try:
-        with Image.open(io.BytesIO(file.data), formats=FORMATS) as image:
+        with Image.open(io.BytesIO(file.data), formats=formats) as image:
             check_size(*image.size, max_megapixels)
             _scale_clear_grey(image)
             yield image
@@ -101,11 +82,10 @@ def open_image(
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise _too_many_pixels("The picture is far too large", max_megapixels) from error
     except UnidentifiedImageError as error:
-        known = _format_by_signature(file.data)
-        if known in FORMATS:
-            raise file.damaged(f"its {known} header cannot be read") from error
-        kind = f"looks like {known}, which camn does not read" if known else "is not a picture"
-        raise UnsupportedFormatError(f"{file.name} {kind}. {_EXPECTED}") from error
+        found = codecs.format_by_signature(file.data)
+        if found in formats:
+            raise file.damaged(f"its {found} header cannot be read") from error
+        raise codecs.unsupported(file.name, found) from error
     except Exception as error:  # decoders report bad data with almost every built-in type
         raise file.damaged(error) from error
 
@@ -159,21 +139,6 @@ def _scale_clear_grey(image: ImageFile.ImageFile) -> None:
         white = {"L;2": 3, "L;4": 15}.get(str(image.tile[0].args))
         if white and image.info["transparency"] <= white:
             image.info["transparency"] *= 255 // white
-
-
-def _format_by_signature(data: bytes) -> str | None:
-    """Name the format from its first bytes, without running its parser."""
-    for name, signature in _OTHER_SIGNATURES.items():
-        if re.match(signature, data[:1024], re.DOTALL):
-            return name
-    Image.init()
-    for name, (_, accept) in Image.OPEN.items():
-        try:
-            if accept is not None and accept(data[:16]):
-                return name
-        except (IndexError, struct.error):  # shorter than this format's signature
-            continue
-    return None
 
 
 def _too_many_pixels(what: str, limit: float) -> TooLargeError:

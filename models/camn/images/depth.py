@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageFile
 
 from camn.errors import CamnError, UnsupportedFormatError
+from camn.images.codecs import accepted_formats
 from camn.images.decoding import Encoded, check_size, open_image, turn_for, upright
 
 _PNG, _TIFF = b"\x89PNG", (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -29,7 +30,7 @@ class Deep(NamedTuple):
 
 def read_deep(file: Encoded, max_megapixels: float) -> Deep | None:
     """Read a PNG or TIFF whose samples Pillow would cut or refuse. Return None for other files."""
-    if file.data.startswith(_TIFF):
+    if file.data.startswith(_TIFF) and "TIFF" in accepted_formats():
         return _deep_tiff(file, max_megapixels)
     if file.data.startswith(_PNG) and file.data[24:25] == b"\x10":
         return _both_bytes(file, max_megapixels)

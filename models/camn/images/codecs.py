@@ -1,0 +1,118 @@
+"""Which picture formats are accepted, and how a refused one is named."""
+
+import os
+import re
+import struct
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from PIL import AvifImagePlugin, Image
+
+from camn.errors import InputError, UnsupportedFormatError
+
+try:
+    import pillow_heif
+except ModuleNotFoundError:  # its wheels are GPLv2, so some users remove it
+    HAS_HEIF = False
+else:
+    HAS_HEIF = True
+    pillow_heif.register_heif_opener()
+
+_TITLES = {
+    "JPEG": "JPEG", "PNG": "PNG", "WEBP": "WebP", "AVIF": "AVIF", "HEIF": "HEIC", "TIFF": "TIFF",
+    "BMP": "BMP", "GIF": "GIF",
+}  # fmt: skip
+"""From Pillow's name for a format to the one in messages."""
+_SYNONYMS = {"JPG": "JPEG", "HEIC": "HEIF", "TIF": "TIFF"}
+
+FORMATS = tuple(_TITLES)
+SUFFIXES = {
+    ".jpg", ".jpeg", ".png", ".webp", ".avif", ".heic", ".heif", ".tif", ".tiff", ".bmp", ".gif",
+}  # fmt: skip
+
+_SIGNATURES = {
+    "HEIF": rb"....ftyp(hei[cxms]|hev[cxms])",
+    "PDF": rb"%PDF-",
+    "SVG": rb"(\xef\xbb\xbf)?\s*(<[?!].*)?<svg",
+    "JPEG XL": rb"\xff\x0a|\0\0\0\x0cJXL ",
+    "OpenEXR": rb"v/1\x01",
+    "Radiance HDR": rb"#\?(RADIANCE|RGBE)",
+    "DICOM": rb".{128}DICM",
+    "TGA": rb".[\0\1][\1-\3\x09-\x0b]\0\0.{11}[\x08\x10\x18\x20]",
+    "a NumPy array": rb"\x93NUMPY",
+    "a ZIP archive": rb"PK\x03\x04",
+    "a video": rb"....ftyp(isom|mp4|qt  )",
+}
+"""The first bytes of formats that Pillow itself does not recognise."""
+
+_only: ContextVar[Sequence[str] | None] = ContextVar("formats", default=None)
+
+
+def parse_formats(text: str) -> tuple[str, ...]:
+    """Turn a list such as `jpg, png` into Pillow's names for those formats."""
+    names = {_SYNONYMS.get(name, name) for name in text.upper().replace(",", " ").split()}
+    if not names or not names <= set(FORMATS):
+        raise InputError(
+            f"CAMN_FORMATS is {text!r}. Expected some of "
+            f"{', '.join(_TITLES.values()).lower()}, separated by commas.",
+            "invalid_setting",
+        )
+    return tuple(name for name in FORMATS if name in names)
+
+
+@contextmanager
+def only_formats(formats: Sequence[str]) -> Iterator[None]:
+    """Within this block, accept these formats instead of those in CAMN_FORMATS."""
+    token = _only.set(parse_formats(",".join(formats)))
+    try:
+        yield
+    finally:
+        _only.reset(token)
+
+
+def accepted_formats() -> list[str]:
+    """Return Pillow's names for the formats that are allowed and have a decoder installed."""
+    allowed = _only.get() or parse_formats(os.environ.get("CAMN_FORMATS") or ",".join(FORMATS))
+    return [name for name in allowed if name != "HEIF" or HAS_HEIF]
+
+
+def expected_formats() -> str:
+    """Return the sentence that lists the accepted formats in an error message."""
+    *others, last = [_TITLES[name] for name in accepted_formats()] or ["no format"]
+    return f"Expected {', '.join(others)} or {last}." if others else f"Expected {last}."
+
+
+def limit_decoder_threads(threads: int) -> None:
+    """Limit the AVIF and HEIC decoders, whose thread pools are sized by the host's cores."""
+    AvifImagePlugin.DEFAULT_MAX_THREADS = threads
+    if HAS_HEIF:
+        pillow_heif.options.DECODE_THREADS = threads
+
+
+def format_by_signature(data: bytes) -> str | None:
+    """Name a file's format from its first bytes, without running any parser."""
+    for name, signature in _SIGNATURES.items():
+        if re.match(signature, data[:1024], re.DOTALL):
+            return name
+    Image.init()
+    for name, (_, accept) in Image.OPEN.items():
+        try:
+            if accept is not None and accept(data[:16]):
+                return name
+        except (IndexError, struct.error):  # the file is shorter than this format's signature
+            continue
+    return None
+
+
+def unsupported(subject: str, found: str | None) -> UnsupportedFormatError:
+    """Make the error for a file in the format `found`, which is not accepted."""
+    if found is None:
+        fault = "is not a picture"
+    elif found not in FORMATS:
+        fault = f"looks like {found}, which camn does not read"
+    elif found == "HEIF" and not HAS_HEIF:
+        fault = "looks like HEIC, which needs the package pillow-heif"
+    else:
+        fault = f"looks like {_TITLES[found]}, which CAMN_FORMATS does not allow"
+    return UnsupportedFormatError(f"{subject} {fault}. {expected_formats()}")
