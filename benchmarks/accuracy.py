@@ -13,9 +13,9 @@ from PIL import Image
 
 from benchmarks.server import running_server
 from camn.datasets import Dataset
+from camn.evaluation.metrics import ConfusionMatrix, Scores
 from camn.images.label_maps import UNLABELLED
-from camn.metrics import ConfusionMatrix, Scores
-from camn_service.commands.console import ConsoleReporter
+from camn_service.cli.console import ConsoleReporter
 
 
 @dataclass(frozen=True)

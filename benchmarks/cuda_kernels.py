@@ -15,10 +15,10 @@ import onnx
 import onnx.parser
 import typer
 
-from camn.files import resolve_home
-from camn.runtime.cuda.finishing import finishing_graphs
-from camn.runtime.cuda.half import to_half
-from camn.runtime.store import ModelStore
+from camn.backends.cuda.float16 import to_half
+from camn.backends.cuda.score_map import finishing_graphs
+from camn.store.models import ModelStore
+from camn.system.files import resolve_home
 
 _SUCCEED = (
     "cuCtxGetCurrent cuCtxPopCurrent_v2 cuCtxPushCurrent_v2 cuCtxSetCurrent cuDeviceGet cuInit "

@@ -9,12 +9,12 @@ import typer
 from onnx import helper
 
 from camn import Segmenter
+from camn.backends.cuda.backend import DeviceGraphs
+from camn.backends.sessions import Device, Session
 from camn.datasets import Dataset
-from camn.files import resolve_home
-from camn.metrics import ConfusionMatrix
-from camn.runtime.cuda.graphs import DeviceGraphs
-from camn.runtime.sessions import Device, Session
-from camn.runtime.store import ModelStore
+from camn.evaluation.metrics import ConfusionMatrix
+from camn.store.models import ModelStore
+from camn.system.files import resolve_home
 
 
 class RoundedGraphs(DeviceGraphs):

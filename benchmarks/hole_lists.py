@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from camn.crf.building import IndexBuilder
-from camn.crf.index import ShapeIndex
+from camn.images.holes import Box
 from camn.images.label_maps import UNLABELLED, read_label_map
-from camn.images.masks import Box
+from camn.shapes.builder import IndexBuilder
+from camn.shapes.index import ShapeIndex
 
 Labels = NDArray[np.uint8]
 Fill = Callable[[Labels, NDArray[np.bool_]], Labels]

@@ -21,16 +21,16 @@ from benchmarks.photos import pixels_of
 from benchmarks.redis_server import RedisServer
 from benchmarks.server import Server, processor, running_server
 from camn import inpainting
-from camn.crf import context
-from camn.crf.building import IndexBuilder
-from camn.crf.cache import MemoryCache
-from camn.crf.index import ShapeIndex
-from camn.crf.matching import best_matches
-from camn.files import resolve_home
+from camn.formats.png import encode_png
+from camn.images.holes import Box
 from camn.images.label_maps import read_label_map
-from camn.images.masks import Box
-from camn.images.png import encode_png
-from camn.runtime.store import ModelStore
+from camn.inpainting import context
+from camn.shapes.builder import IndexBuilder
+from camn.shapes.cache import MemoryCache
+from camn.shapes.index import ShapeIndex
+from camn.shapes.matching import best_matches
+from camn.store.models import ModelStore
+from camn.system.files import resolve_home
 
 Call = Callable[[], object]
 

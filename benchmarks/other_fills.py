@@ -10,12 +10,12 @@ from scipy import ndimage
 from skimage.restoration import inpaint_biharmonic
 
 from benchmarks.hole_lists import Fill, Labels
-from camn.crf import holes
 from camn.crf.kernels import WindowedKernel
 from camn.crf.mean_field import mean_field
-from camn.crf.parameters import DEFAULTS
-from camn.crf.window import Window
 from camn.images.label_maps import UNLABELLED
+from camn.inpainting import pieces
+from camn.inpainting.options import DEFAULTS
+from camn.inpainting.window import Window
 
 
 def nearest(labels: Labels, hole: NDArray[np.bool_]) -> Labels:
@@ -49,7 +49,7 @@ def potts(sigma: float) -> Fill:
         return mean_field(unary, kernels, paper.weight, paper.iterations)
 
     def fill(labels: Labels, hole: NDArray[np.bool_]) -> Labels:
-        (box, canvas), filled = holes.fill(labels, hole, [UNLABELLED], model), labels.copy()
+        (box, canvas), filled = pieces.fill(labels, hole, [UNLABELLED], model), labels.copy()
         filled[box] = canvas.labels
         return filled
 

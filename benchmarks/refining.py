@@ -12,8 +12,8 @@ from benchmarks.server import processor
 from camn import Segmenter
 from camn.crf.dense import DenseCrf
 from camn.datasets import Dataset
-from camn.metrics import ConfusionMatrix
-from camn.runtime import refining
+from camn.evaluation.metrics import ConfusionMatrix
+from camn.segmentation import refinement
 
 
 class PeerCrf(DenseCrf):
@@ -33,16 +33,16 @@ class PeerCrf(DenseCrf):
 def main(dataset: Path, split: str = "val", model: str = "siftflow") -> None:
     """Both get the same classes, unaries, picture and parameters."""
     data, segmenter = Dataset(dataset), Segmenter.load(model)
-    crfs = {"camn": refining.CRF, "pydensecrf2": PeerCrf(*refining.CRF)}
+    crfs = {"camn": refinement.CRF, "pydensecrf2": PeerCrf(*refinement.CRF)}
     confusions = {name: ConfusionMatrix(data.classes) for name in ("none", *crfs)}
     seconds, equal = dict.fromkeys(crfs, 0.0), []
-    refining.warm_up()
+    refinement.warm_up()
     for sample in data.split(split):
         result, truth = segmenter.segment(sample.picture_path), data.read(sample)[1]
         picture, maps = result.record.preview(), {"none": result.labels}
         for name, crf in crfs.items():
             start = time.perf_counter()
-            refined = refining.refine(result.logits, picture, crf)
+            refined = refinement.refine(result.logits, picture, crf)
             seconds[name] += time.perf_counter() - start
             maps[name] = refined.labels(*truth.shape[::-1])
         for name, labels in maps.items():

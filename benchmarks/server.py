@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import httpx2
 
-from camn.cores import usable_cores
-from camn.runtime.cpu.precision import vector_extensions
+from camn.backends.cpu.precision import vector_extensions
+from camn.system.cores import usable_cores
 
 _START_TIMEOUT_S = 600
 

@@ -16,18 +16,18 @@ import typer
 from matplotlib.figure import Figure
 
 from benchmarks.server import processor
+from camn.backends.upsampling import upsample_labels
 from camn.datasets import Dataset
 from camn.datasets.survey import survey
-from camn.files import resolve_home
-from camn.metrics import ConfusionMatrix, Scores
+from camn.evaluation.metrics import ConfusionMatrix, Scores
 from camn.network.backbones import find_backbone
-from camn.recipe import Recipe
-from camn.runtime import refining
-from camn.runtime.upsampling import upsample_labels
+from camn.segmentation import refinement
+from camn.system.files import resolve_home
 from camn.training.checkpoint import Checkpoint
-from camn.training.features import FeatureCache
+from camn.training.feature_cache import FeatureCache
+from camn.training.recipe import Recipe
 from camn.training.run import train
-from camn_service.commands.console import ConsoleReporter
+from camn_service.cli.console import ConsoleReporter
 
 ROWS = ("no context", "+ dense CRF", "1 episode", "3 episodes")
 PAPER = ("85.19 | 54.68 | 41.45", "85.70 | 52.44 | 43.12", "85.90 | 57.10 | 43.88",
@@ -69,7 +69,7 @@ class Study:
         backbone = find_backbone(checkpoint.recipe.backbone)
         cache = FeatureCache(self._home, backbone, checkpoint.preprocessing, torch.device("cpu"))
         plain, refined, seconds = ConfusionMatrix(data.classes), ConfusionMatrix(data.classes), 0.0
-        refining.warm_up()
+        refinement.warm_up()
         for sample in self._samples:
             (picture, truth), view = data.read(sample), cache.load([cache.ensure(data, sample, 0)])
             patches, skip, guide = head.projection(view.deep, view.early, view.pixels)
@@ -80,7 +80,7 @@ class Study:
             plain.add(truth, upsample_labels(logits, picture.width, picture.height))
             if with_crf:
                 start = time.perf_counter()
-                marginals = refining.refine(logits, picture.image)
+                marginals = refinement.refine(logits, picture.image)
                 seconds += time.perf_counter() - start
                 refined.add(truth, marginals.labels(picture.width, picture.height))
         milliseconds = 1000 * seconds / len(self._samples)

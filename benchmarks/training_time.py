@@ -14,7 +14,7 @@ import typer
 
 from benchmarks.server import processor
 from camn.datasets import Dataset
-from camn.metrics import Scores
+from camn.evaluation.metrics import Scores
 
 
 def copy_part(dataset: Dataset, count: int, target: Path) -> None:

@@ -7,9 +7,9 @@ from playwright.sync_api import expect, sync_playwright
 
 from benchmarks.redis_server import RedisServer
 from camn import Segmenter
-from camn.crf.store import IndexStore
 from camn.datasets import Dataset
-from camn.runtime.store import ModelStore
+from camn.shapes.store import IndexStore
+from camn.store.models import ModelStore
 from camn.training.export import export
 from camn.training.run import train
 from tests import tiny
@@ -17,7 +17,7 @@ from tests import tiny
 
 def pytest_collection_modifyitems(items):
     """The longest files first, so that no worker is left alone with one at the end."""
-    longest = ("test_siftflow.py", "test_install.py", "test_cli.py", "test_voc.py")
+    longest = ("test_siftflow.py", "test_install.py", "test_commands.py", "test_voc.py")
     items.sort(key=lambda item: item.path.name not in longest)
 
 

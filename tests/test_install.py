@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from benchmarks.server import running_server
-from tests.shapes import box, disc, png
+from tests.drawings import box, disc, png
 from tests.tiny import decode, scene
 
 ROOT = Path(__file__).parents[1]

@@ -12,9 +12,9 @@ from PIL import Image
 from safetensors.torch import load_file, save
 from torch import nn
 
-from camn.hub import HubFile
 from camn.network.backbones import BACKBONES, BackboneSpec
-from camn.recipe import Recipe
+from camn.store.hub import HubFile
+from camn.training.recipe import Recipe
 from camn_service.cli import main
 
 CLASSES = ["sky", "grass", "red <ball>"]

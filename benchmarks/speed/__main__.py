@@ -14,8 +14,8 @@ from benchmarks.speed.contenders import MODEL, Contender, contenders
 from benchmarks.speed.race import Race, race
 from camn import Segmenter
 from camn.datasets import Dataset
-from camn.metrics import ConfusionMatrix, Scores
-from camn_service.server import exit_on_sigterm
+from camn.evaluation.metrics import ConfusionMatrix, Scores
+from camn_service.http.server import exit_on_sigterm
 
 _CLIENTS = 8
 _ALONE, _LARGE_ALONE, _LARGE_TOGETHER = 10, 2, 8

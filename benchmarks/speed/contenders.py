@@ -14,9 +14,9 @@ import httpx2
 from benchmarks.server import Server, peak_memory_mb, running_server
 from benchmarks.speed.peer import running_peer
 from camn import Segmenter
-from camn.cores import usable_cores
-from camn.runtime.cpu.precision import Precision
-from camn.runtime.sessions import Device
+from camn.backends.cpu.precision import Precision
+from camn.backends.sessions import Device
+from camn.system.cores import usable_cores
 
 MODEL, FAST_MODEL = "siftflow", "siftflow-fast"
 

@@ -14,8 +14,8 @@ from benchmarks.photos import pixels_of
 from benchmarks.speed.contenders import Contender
 from camn import Segmenter
 from camn.images.pictures import read_picture
-from camn.runtime.graphs import Features
-from camn.runtime.record import Record
+from camn.segmentation.model import Features
+from camn.segmentation.record import Record
 
 Answer = TypeVar("Answer")
 

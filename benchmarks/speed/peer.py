@@ -24,14 +24,14 @@ from torch import nn
 from torch.nn import functional
 
 from benchmarks.server import Server, new_client
-from camn.files import resolve_home
 from camn.images.label_maps import palette_image
-from camn.manifest import BACKBONE_WEIGHTS, Manifest
 from camn.network.backbones import find_backbone
-from camn.network.head import Head
-from camn.recipe import Recipe
-from camn.runtime.store import ModelStore
+from camn.network.episodic_head import Head
+from camn.store.manifest import BACKBONE_WEIGHTS, Manifest
+from camn.store.models import ModelStore
+from camn.system.files import resolve_home
 from camn.training.checkpoint import build_head
+from camn.training.recipe import Recipe
 
 _START_TIMEOUT_S = 300
 _PREFIXES = {"encoder": "", "episode": "memory.episode.", "decoder": ""}

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from benchmarks.speed.contenders import Contender
-from camn_service.commands.console import ConsoleReporter
+from camn_service.cli.console import ConsoleReporter
 
 
 @dataclass

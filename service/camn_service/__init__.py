@@ -1,1 +1,6 @@
 """The front doors: the HTTP service and the command line."""
+
+from camn import alias_modules
+from camn_service.moved import MOVED
+
+alias_modules(MOVED)

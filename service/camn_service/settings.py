@@ -12,15 +12,15 @@ from pydantic import Field, ValidationError, field_validator
 from pydantic_core import ErrorDetails, PydanticCustomError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from camn.cores import usable_cores
+from camn.backends.cpu.precision import Precision
+from camn.backends.sessions import Device
 from camn.errors import InputError
-from camn.files import resolve_home
 from camn.images.codecs import FORMATS, limit_decoder_threads, parse_formats
 from camn.images.decoding import MAX_MEGAPIXELS
-from camn.images.masks import MAX_HOLE_MEGAPIXELS
-from camn.runtime.cpu.precision import Precision
-from camn.runtime.segmenter import Segmenter
-from camn.runtime.sessions import Device
+from camn.images.holes import MAX_HOLE_MEGAPIXELS
+from camn.segmentation.segmenter import Segmenter
+from camn.system.cores import usable_cores
+from camn.system.files import resolve_home
 
 MOST_WORKERS = 64
 

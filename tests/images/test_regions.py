@@ -12,8 +12,8 @@ from scipy import ndimage
 import camn
 from camn.images.label_maps import encode_png, read_label_map
 from camn.images.rasters import read_raster
+from tests.drawings import box, disc, index_of, regions
 from tests.images.files import any_png, as_rgb, orientations, saved, seeded, seeds, tiff, with_alpha
-from tests.shapes import box, disc, index_of, regions
 from tests.tiny import decode, scene
 
 EQUALLY_BRIGHT = np.array([(255, 0, 0), (0, 130, 0), (76, 76, 76), (10, 80, 230)] * 64, np.uint8)

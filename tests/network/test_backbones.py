@@ -3,8 +3,8 @@ import torch
 
 from camn import InputError
 from camn.network.backbones import BACKBONES, find_backbone
-from camn.recipe import Recipe
 from camn.training.checkpoint import build_head
+from camn.training.recipe import Recipe
 
 
 @pytest.mark.parametrize("name", BACKBONES)

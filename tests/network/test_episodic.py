@@ -4,7 +4,7 @@ import torch
 from scipy.special import softmax
 
 from camn.network.episodic import EpisodicMemory
-from camn.network.head import Head, HeadShape
+from camn.network.episodic_head import Head, HeadShape
 
 SCORES = {
     "feed-forward": lambda w, q, k: w @ np.tanh(q + k),

@@ -22,17 +22,17 @@ from pathlib import Path
 
 import numpy as np
 import typer
+from camn.batch.labelling import Batch
+from camn.hub import OwnFile
+from camn_service.app import create_app
 
 import camn
 import camn_service
-from camn.batch.labelling import Batch
 from camn.datasets import Dataset
-from camn.hub import OwnFile
 from camn.network.backbones import BACKBONES
 from camn.progress import Reporter
 from camn.training.export import export
 from camn.training.run import train
-from camn_service.app import create_app
 from camn_service.cli import app
 from camn_service.settings import Settings
 from tests import shapes, tiny

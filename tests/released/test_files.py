@@ -8,7 +8,7 @@ import pytest
 
 import camn
 from camn.training.export import export
-from tests import shapes, tiny
+from tests import drawings, tiny
 
 
 @pytest.fixture
@@ -60,7 +60,9 @@ def test_a_checkpoint_exports_to_the_same_model(root, answers):
 
 
 def test_an_index(root, answers):
-    filled = camn.inpaint(shapes.disc(64), box=(44, 20, 16, 20), index="discs", home=root / "home")
+    filled = camn.inpaint(
+        drawings.disc(64), box=(44, 20, 16, 20), index="discs", home=root / "home"
+    )
     np.testing.assert_array_equal(filled, answers["filled"])
 
 

@@ -9,8 +9,8 @@ import sys
 from pathlib import Path
 
 import typer
-
 from camn_service.app import create_app
+
 from camn_service.cli import app
 from camn_service.settings import Settings
 

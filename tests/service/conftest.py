@@ -3,7 +3,7 @@ from contextlib import ExitStack
 import pytest
 from fastapi.testclient import TestClient
 
-from camn_service.app import create_app
+from camn_service.http.app import create_app
 from camn_service.settings import Settings
 from tests.waiting import wait_until
 

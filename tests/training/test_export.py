@@ -8,10 +8,10 @@ import torch
 from camn import InputError, Segmenter
 from camn.errors import ExportError
 from camn.network.backbones import find_backbone
-from camn.recipe import Recipe
-from camn.runtime.store import ModelStore, check_own_name
+from camn.store.models import ModelStore, check_own_name
 from camn.training import export as exporting
 from camn.training.checkpoint import Checkpoint, build_head
+from camn.training.recipe import Recipe
 from tests import tiny
 
 

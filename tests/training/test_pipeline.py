@@ -5,12 +5,12 @@ import zipfile
 import pytest
 
 from camn.datasets import Dataset
-from camn.images.cvat import write_cvat
-from camn.manifest import ClassInfo
-from camn.recipe import Recipe
-from camn.runtime.evaluation import evaluate
-from camn.runtime.segmenter import Segmenter
+from camn.evaluation.scoring import evaluate
+from camn.formats.cvat import write_cvat
+from camn.segmentation.segmenter import Segmenter
+from camn.store.manifest import ClassInfo
 from camn.training.pipeline import train_and_install
+from camn.training.recipe import Recipe
 from tests import tiny
 
 CLASSES = (

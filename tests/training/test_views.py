@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from camn.training.features import FeatureCache
+from camn.training.feature_cache import FeatureCache
 from camn.training.views import make_view
 from tests import tiny
 

@@ -9,7 +9,7 @@ from typing import Literal
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
-from camn.files import atomic_path, sha256_of, write_atomically
+from camn.system.files import atomic_path, sha256_of, write_atomically
 
 _KEYWORD = "camn"
 _END = b"IEND\xaeB`\x82"

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from camn.crf.compiling import LANES, compiled, squared_distance
+from camn.crf.jit import LANES, compiled, squared_distance
 
 _CUTOFF = 9.0
 """The kernel ends where the window alone has brought it down to exp(-9)."""

@@ -7,8 +7,8 @@ and read back from those corners.
 import numpy as np
 from numpy.typing import NDArray
 
-from camn.cancellation import stop_if_cancelled
-from camn.crf.compiling import LANES, add_scaled, compiled
+from camn.crf.jit import LANES, add_scaled, compiled
+from camn.system.cancellation import stop_if_cancelled
 
 _POINTS_A_STEP = 2**12
 _BLOCK = 128

@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from camn.datasets.labels import Mask, are_black_and_white, read_mask
 from camn.datasets.layout import Layout, unpack
 from camn.datasets.legend import read_legend
 from camn.datasets.lists import invalid, read_lines
-from camn.datasets.masks import Mask, are_black_and_white, read_mask
 from camn.errors import InputError
 from camn.images.pictures import Picture, read_picture
 

@@ -7,7 +7,7 @@ import numpy as np
 from camn.datasets.dataset import Dataset, Sample, all_of
 from camn.datasets.lists import invalid
 from camn.errors import InputError
-from camn.images.colors import class_colors
+from camn.images.classes import class_colors
 from camn.images.label_maps import UNLABELLED
 from camn.progress import SILENT, Reporter
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from camn.errors import InputError
-from camn.images.png import encode_png as encode_png  # programs import it from here too
+from camn.formats.png import encode_png as encode_png  # programs import it from here too
 from camn.images.rasters import Raster, read_raster
 
 UNLABELLED = 255

@@ -18,7 +18,7 @@ from camn.images.decoding import (
     open_image,
     upright_turn,
 )
-from camn.images.depth import read_deep, to_8_bits
+from camn.images.scaling import read_deep, to_8_bits
 
 PictureSource = FileSource | Image.Image | NDArray[Any]
 

@@ -9,8 +9,8 @@ from PIL import Image
 
 from camn.errors import InputError
 from camn.images.decoding import MAX_MEGAPIXELS, Encoded, check_size, open_image, upright
-from camn.images.depth import read_deep, to_8_bits
 from camn.images.pictures import PictureSource
+from camn.images.scaling import read_deep, to_8_bits
 
 _KEPT_MODES = ("1", "L", "P", "LA", "RGB", "RGBA", "I", "F")
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from camn.images.depth import to_8_bits
+from camn.images.scaling import to_8_bits
 
 _SAMPLE = 200_000
 _NEAR = 0.2

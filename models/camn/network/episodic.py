@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from camn.network.scores import SCORES
-from camn.recipe import ClassifyFrom, Score, Weighting
+from camn.network.similarity import SCORES
+from camn.training.recipe import ClassifyFrom, Score, Weighting
 
 _CHUNK = 144
 """Reference patches a step. Equation 4 makes references x context x attention_width values."""

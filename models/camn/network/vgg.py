@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from camn.errors import InputError
-from camn.files import write_atomically
-from camn.hub import OwnFile
+from camn.store.hub import OwnFile
+from camn.system.files import write_atomically
 
 CHANNELS = (64, 128, 256, 512, 512, 4096)
 """Of the five stages, and of FC6."""

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from camn.errors import InputError
-from camn.files import atomic_path
+from camn.images.preprocessing import Preprocessing
 from camn.network.backbones import find_backbone
-from camn.network.head import Head, HeadShape
-from camn.preprocessing import Preprocessing
-from camn.recipe import Recipe
+from camn.network.episodic_head import Head, HeadShape
+from camn.system.files import atomic_path
+from camn.training.recipe import Recipe
 
 FORMAT_VERSION = 2
 

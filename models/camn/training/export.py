@@ -15,20 +15,20 @@ from torch import nn
 from torch.nn import functional
 
 import camn
+from camn.backends.cpu.backend import CpuGraphs
 from camn.errors import ExportError
-from camn.files import sha256_of
-from camn.hub import HubFile, OwnFile
-from camn.images.colors import class_colors
+from camn.images.classes import class_colors
 from camn.images.pictures import read_picture
-from camn.manifest import BACKBONE_WEIGHTS, MANIFEST, ClassInfo, Graph, Manifest
 from camn.network.backbones import find_backbone
-from camn.network.head import Head
+from camn.network.episodic_head import Head
 from camn.progress import SILENT, Reporter
-from camn.runtime.cpu.graphs import CpuGraphs
-from camn.runtime.segmenter import Segmenter
-from camn.runtime.store import ModelStore, check_own_name
+from camn.segmentation.segmenter import Segmenter
+from camn.store.hub import HubFile, OwnFile
+from camn.store.manifest import BACKBONE_WEIGHTS, MANIFEST, ClassInfo, Graph, Manifest
+from camn.store.models import ModelStore, check_own_name
+from camn.system.files import sha256_of
 from camn.training.checkpoint import Checkpoint
-from camn.training.tracing import trace
+from camn.training.graphs import trace
 
 LEAST_AGREEMENT = 0.999
 """The share of each picture's labels that must be equal."""

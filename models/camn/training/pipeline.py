@@ -4,23 +4,23 @@ import math
 from pathlib import Path
 from typing import NamedTuple
 
+from camn.backends.sessions import Device
 from camn.datasets import Dataset
 from camn.datasets.survey import survey
 from camn.errors import InputError
-from camn.files import write_atomically
-from camn.manifest import Manifest
-from camn.metrics import Scores
+from camn.evaluation.metrics import Scores
 from camn.network.backbones import FCN_STRIDES, find_backbone
 from camn.network.vgg import import_weights
 from camn.progress import SILENT, Reporter
-from camn.recipe import Recipe
-from camn.report.page import render
-from camn.report.review import review
-from camn.runtime.segmenter import Segmenter
-from camn.runtime.sessions import Device
-from camn.runtime.store import check_own_name
+from camn.segmentation.segmenter import Segmenter
+from camn.store.manifest import Manifest
+from camn.store.models import check_own_name
+from camn.system.files import write_atomically
 from camn.training.checkpoint import Checkpoint
 from camn.training.export import export
+from camn.training.recipe import Recipe
+from camn.training.report.page import render
+from camn.training.report.review import review
 from camn.training.run import train
 
 _COMPARED_PICTURES = 4

@@ -9,12 +9,12 @@ import torch
 from camn.datasets import Dataset
 from camn.datasets.survey import Survey, survey
 from camn.errors import UnavailableError
-from camn.files import check_name
 from camn.network.backbones import find_backbone
 from camn.progress import SILENT, Reporter
-from camn.recipe import Recipe
+from camn.system.files import check_name
 from camn.training.checkpoint import Checkpoint
-from camn.training.features import FeatureCache
+from camn.training.feature_cache import FeatureCache
+from camn.training.recipe import Recipe
 from camn.training.trainer import Trainer
 
 _VALIDATIONS = 6

@@ -11,15 +11,15 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
-from camn.metrics import ConfusionMatrix, Scores
+from camn.evaluation.metrics import ConfusionMatrix, Scores
 from camn.network.decoder import OUTPUT_SCALE
 from camn.progress import Reporter
-from camn.recipe import Recipe
 from camn.training import losses
 from camn.training.checkpoint import Checkpoint, build_head
-from camn.training.features import FeatureCache, grid_of, labels_of
+from camn.training.crops import Window, draw_window, window_shape
+from camn.training.feature_cache import FeatureCache, grid_of, labels_of
+from camn.training.recipe import Recipe
 from camn.training.sampling import draw_batches, repeat_factors
-from camn.training.windows import Window, draw_window, window_shape
 
 _WARM_UP = 0.05
 """The share of the run over which the learning rate rises."""

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageEnhance
 
-from camn.preprocessing import Preprocessing
+from camn.images.preprocessing import Preprocessing
 
 
 def make_view(

@@ -1,0 +1,79 @@
+"""Label and confidence maps made where the logits are, so that a pixel costs one byte on the bus.
+
+Bilinear scaling is two matrix products. They are done in tiles of one fixed shape, so the device's
+memory does not grow with the picture.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx.parser
+from numpy.typing import NDArray
+
+from camn.backends.sessions import Session
+from camn.backends.upsampling import EXACT_CONFIDENCE_SIDE, enlarged, interpolation_matrix
+from camn.system.cancellation import stop_if_cancelled
+
+TILE = 512
+
+_GRAPH = """
+<ir_version: 10, opset_import: ["" : 20]>
+finish (float[1, classes, rows, cols] logits, float[height, rows] down, float[cols, width] across)
+    => (uint8[1, 1, height, width] tile) <int64[1] axes = {1}, float white = {255}>
+{
+    tall = MatMul(down, logits)
+    scores = MatMul(tall, across)
+    %s
+    tile = Cast <to = 2> (values)
+}
+"""
+_ENDINGS = {
+    "labels": "values = ArgMax <axis = 1> (scores)",
+    "confidence": """
+    probabilities = Softmax <axis = 1> (scores)
+    highest = ReduceMax(probabilities, axes)
+    scaled = Mul(highest, white)
+    values = Round(scaled)""",
+}
+
+
+def finishing_graphs() -> dict[str, onnx.ModelProto]:
+    return {name: onnx.parser.parse_model(_GRAPH % ending) for name, ending in _ENDINGS.items()}
+
+
+@dataclass(frozen=True)
+class DeviceScores:
+    value: Any
+    """An OrtValue of (1, classes, rows, cols) logits."""
+    label_session: Session
+    confidence_session: Session
+
+    def logits(self) -> NDArray[np.float32]:
+        return np.array(self.value.numpy()[0])
+
+    def labels(self, width: int, height: int) -> NDArray[np.uint8]:
+        return self._tiled(self.label_session, width, height)
+
+    def confidence(self, width: int, height: int) -> NDArray[np.uint8]:
+        exact = (min(side, EXACT_CONFIDENCE_SIDE) for side in (width, height))
+        return enlarged(self._tiled(self.confidence_session, *exact), width, height)
+
+    def _tiled(self, session: Session, width: int, height: int) -> NDArray[np.uint8]:
+        rows, cols = self.value.shape()[2:]
+        downs = [session.to_device(part) for part in _tiles(rows, height)]
+        acrosses = [session.to_device(part.T.copy()) for part in _tiles(cols, width)]
+        whole = np.empty((height, width), np.uint8)
+        for row, down in enumerate(downs):
+            stop_if_cancelled()
+            for col, across in enumerate(acrosses):
+                (tile,) = session.run_on_device(logits=self.value, down=down, across=across)
+                part = whole[row * TILE : (row + 1) * TILE, col * TILE : (col + 1) * TILE]
+                part[:] = tile.numpy()[0, 0, : part.shape[0], : part.shape[1]]
+        return whole
+
+
+def _tiles(source: int, target: int) -> list[NDArray[np.float32]]:
+    padded = np.pad(interpolation_matrix(source, target), ((0, -target % TILE), (0, 0)))
+    return np.split(padded, len(padded) // TILE)

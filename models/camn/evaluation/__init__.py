@@ -1,0 +1,1 @@
+"""Accuracy: the metrics, and scoring a model on a data set."""

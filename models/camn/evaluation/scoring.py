@@ -1,0 +1,29 @@
+"""Score a model on a data set, through the code that serves it."""
+
+from camn.datasets import Dataset
+from camn.errors import InputError
+from camn.evaluation.metrics import ConfusionMatrix, Scores
+from camn.progress import SILENT, Reporter
+from camn.segmentation.segmenter import Segmenter
+
+
+def evaluate(
+    segmenter: Segmenter,
+    dataset: Dataset,
+    split: str,
+    *,
+    episodes: int | None = None,
+    reporter: Reporter = SILENT,
+) -> Scores:
+    names = [each.name for each in segmenter.manifest.classes]
+    if names != dataset.classes:
+        raise InputError(
+            f"The data set's classes ({', '.join(dataset.classes)}) are not those of the model "
+            f"{segmenter.name!r} ({', '.join(names)}). Expected the same names in the same order.",
+            "class_mismatch",
+        )
+    confusion = ConfusionMatrix(names)
+    for sample in reporter.track(dataset.split(split), f"Scoring {split}"):
+        _, truth = dataset.read(sample)
+        confusion.add(truth, segmenter.segment(sample.picture_path, episodes=episodes).labels)
+    return confusion.scores()

@@ -1,0 +1,1 @@
+"""What a result is written as: PNG, overlay, COCO and CVAT."""

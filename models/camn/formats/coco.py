@@ -1,0 +1,71 @@
+"""COCO JSON: one annotation for each class of a picture, in compressed run-length encoding."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TextIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from camn.store.manifest import ClassInfo
+
+
+def write_coco(
+    file: TextIO, classes: Sequence[ClassInfo], maps: Iterable[tuple[str, NDArray[np.uint8]]]
+) -> None:
+    """Write (file name, label map) pairs, holding one at a time. A category's id is its class's."""
+    categories = [{"id": each.id, "name": each.name, "supercategory": ""} for each in classes]
+    file.write('{"info": {"description": "Model-labelled by camn"}, "licenses": [], ')
+    file.write(f'"categories": {json.dumps(categories)}, "images": [')
+    with tempfile.SpooledTemporaryFile(2**20, "w+") as annotations:
+        count = 0
+        for number, (name, labels) in enumerate(maps, 1):
+            height, width = labels.shape
+            image = {"id": number, "file_name": name, "width": width, "height": height}
+            file.write(", " * (number > 1) + json.dumps(image))
+            for annotation in _annotations(labels):
+                count += 1
+                numbered = {"id": count, "image_id": number, **annotation}
+                annotations.write(", " * (count > 1) + json.dumps(numbered))
+        file.write('], "annotations": [')
+        annotations.seek(0)
+        shutil.copyfileobj(annotations, file)
+    file.write("]}")
+
+
+def _annotations(labels: NDArray[np.uint8]) -> Iterator[dict[str, Any]]:
+    height, flat = len(labels), labels.ravel(order="F")  # the runs go down the columns
+    changes = np.flatnonzero(flat[1:] != flat[:-1]) + 1
+    all_starts, all_stops = np.r_[0, changes], np.r_[changes, flat.size]
+    values = flat[all_starts]
+    for value in np.unique(values).tolist():
+        starts, stops = all_starts[values == value], all_stops[values == value]
+        counts = np.diff(np.r_[0, np.column_stack([starts, stops]).ravel(), flat.size]).tolist()
+        (left, top), (right, bottom) = np.divmod(starts, height), np.divmod(stops - 1, height)
+        wraps = (left != right).any()  # a run that goes on in the next column spans every row
+        x, y = int(left[0]), 0 if wraps else int(top.min())
+        yield {
+            "category_id": value,
+            "segmentation": {
+                "size": list(labels.shape),
+                "counts": _compressed(counts if counts[-1] else counts[:-1]),
+            },
+            "area": int((stops - starts).sum()),
+            "bbox": [x, y, int(right[-1]) + 1 - x, height if wraps else int(bottom.max()) + 1 - y],
+            "iscrowd": 0,
+        }
+
+
+def _compressed(counts: Sequence[int]) -> str:
+    """Signed, five bits a character, lowest first. From the fourth on, a count is given as its
+    difference from the one two before."""
+    text = bytearray()
+    for index, count in enumerate(counts):
+        rest, more = count - counts[index - 2] if index > 2 else count, True
+        while more:
+            rest, bits = divmod(rest, 32)
+            more = rest != (-1 if bits >= 16 else 0)
+            text.append(48 + bits + 32 * more)
+    return text.decode()

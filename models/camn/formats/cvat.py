@@ -1,0 +1,55 @@
+"""CVAT's "Segmentation mask 1.1": a zip of RGB masks, their list, and the colours' names."""
+
+import re
+import zipfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from camn.formats.png import encode_png
+from camn.images.label_maps import palette_image
+from camn.store.manifest import ClassInfo
+
+_BACKGROUND, _BLACK = "background", "#000000"
+
+
+def write_cvat(
+    path: Path, classes: Sequence[ClassInfo], maps: Iterable[tuple[str, NDArray[np.uint8]]]
+) -> None:
+    """Write (name, label map) pairs. CVAT finds a picture by its path without the suffix."""
+    legend, names = _legend(classes), []
+    colors = [color for _, color in legend]
+    lines = ["# label:color_rgb:parts:actions", f"{_BACKGROUND}:0,0,0::"]
+    for name, color in legend:
+        if name != _BACKGROUND:
+            lines.append(f"{name}:{','.join(map(str, bytes.fromhex(color[1:])))}::")
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("labelmap.txt", "\n".join(lines) + "\n")
+        for name, labels in maps:
+            mask = encode_png(palette_image(labels, colors).convert("RGB"))
+            archive.writestr(f"SegmentationClass/{name}.png", mask)
+            names.append(f"{name}\n")
+        archive.writestr("ImageSets/Segmentation/default.txt", "".join(names))
+
+
+def can_list(name: str) -> bool:
+    """The list has one name a line, in UTF-8. Its reader strips spaces and skips comments."""
+    return re.fullmatch(r"[^#\s]([^\r\n]*\S)?", name) is not None and not re.search(
+        "[\ud800-\udfff]", name
+    )
+
+
+def _legend(classes: Sequence[ClassInfo]) -> list[tuple[str, str]]:
+    """Names and colours that are each one class's own. The background alone is black."""
+    legend: dict[str, str] = {}
+    for each in classes:
+        name = re.sub(r"^#|[:\r\n]", "_", each.name.strip())
+        while name in legend:
+            name += "_"
+        color = each.color
+        while color == _BLACK or color in legend.values():
+            color = f"#{(int(color[1:], 16) + 0x010101) % 2**24:06x}"
+        legend[name] = _BLACK if name == _BACKGROUND else color
+    return list(legend.items())

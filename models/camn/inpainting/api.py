@@ -1,0 +1,181 @@
+"""The library's front door for filling holes."""
+
+import functools
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from camn.crf.blas import one_blas_thread
+from camn.errors import InputError, TooLargeError
+from camn.images.decoding import MAX_MEGAPIXELS, Encoded, stored_size
+from camn.images.holes import MAX_HOLE_MEGAPIXELS, Box, read_mask
+from camn.images.pictures import PictureSource
+from camn.images.rasters import Raster, read_raster
+from camn.images.regions import Kind, find_regions
+from camn.inpainting import pieces
+from camn.inpainting.model import Crf
+from camn.inpainting.options import Method, Parameters
+from camn.shapes.builder import IndexBuilder
+from camn.shapes.cache import Cache, Lookups, MemoryCache
+from camn.shapes.index import ShapeIndex
+from camn.shapes.store import DEFAULT, IndexStore
+from camn.system.files import resolve_home
+
+_CACHE = MemoryCache()
+_store_in = functools.lru_cache(maxsize=4)(IndexStore)
+
+
+@dataclass(frozen=True, eq=False)
+class Inpainting:
+    """A filled shape or label map."""
+
+    raster: Raster = field(repr=False)
+    confidence: NDArray[np.uint8] = field(repr=False)
+    """(height, width): the chosen label's marginal, from 0 to 255. It is 255 outside the hole."""
+    kind: Literal["shape", "labels"]
+    index: str
+    parameters: Parameters
+    hole_pixels: int
+    cache_hits: int
+    cache_misses: int
+
+    @property
+    def labels(self) -> NDArray[Any]:
+        """The input's own values, with its type and channels, and the hole filled."""
+        return self.raster.pixels
+
+    def image(self) -> Image.Image:
+        """The same as an image, with the input's palette if it has one."""
+        return self.raster.image()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.labels, dtype, copy=copy)
+
+
+def inpaint(
+    labels: PictureSource,
+    hole: PictureSource | None = None,
+    *,
+    box: str | Sequence[int] | None = None,
+    invert: bool = False,
+    index: str | ShapeIndex = DEFAULT,
+    method: Method = "context",
+    sigma_w: float | None = None,
+    sigma_f: float | None = None,
+    weight: float | None = None,
+    landmarks: int | None = None,
+    dimensions: int | Literal["auto"] | None = None,
+    iterations: int | None = None,
+    seed: int | None = None,
+    kind: Kind = "auto",
+    ignore: int | str | None = None,
+    home: str | os.PathLike[str] | None = None,
+    cache: Cache | None = None,
+    max_megapixels: float = MAX_MEGAPIXELS,
+    max_hole_megapixels: float = MAX_HOLE_MEGAPIXELS,
+) -> Inpainting:
+    """Fill a hole in a shape or a label map.
+
+    `labels` and the mask `hole` are paths, files' bytes, Pillow images or arrays. `box`, as x, y,
+    width and height, can stand for the mask. The other options are those of POST /inpaint; None
+    takes the method's default. `home`, where indexes are found, defaults to CAMN_HOME.
+    """
+    parameters = Parameters.of(
+        method,
+        sigma_w=sigma_w,
+        sigma_f=sigma_f,
+        weight=weight,
+        landmarks=landmarks,
+        dimensions=dimensions,
+        iterations=iterations,
+        seed=seed,
+    )
+    where = hole if box is None else Box.parse(box)
+    if where is None or (hole is not None and box is not None):
+        raise InputError("Say where the hole is with either a mask or a box.", "invalid_hole")
+    if isinstance(index, str):
+        index = _store_in(resolve_home(home)).open(index)
+    raster, mask = _read(labels, where, invert, max_megapixels, max_hole_megapixels)
+    seen, count = ~mask, int(np.count_nonzero(mask))
+    regions = find_regions(raster, seen, kind)
+    ignored, lookups = regions.ignored(ignore), Lookups(index, cache or _CACHE)
+    pixels, confidence = regions.raster.pixels.copy(), np.full(mask.shape, 255, np.uint8)
+    if count:
+        crf = Crf(parameters, lookups, regions.ground(seen))
+        with one_blas_thread():
+            around, canvas = pieces.fill(regions.ids, mask, ignored, crf)
+        inside = mask[around]
+        pixels[around][inside] = regions.values[canvas.labels[inside]]
+        confidence[around][inside] = np.rint(255 * (1 - canvas.doubt[inside]))
+    return Inpainting(
+        regions.raster.with_pixels(pixels),
+        confidence,
+        regions.kind,
+        index.name,
+        parameters,
+        count,
+        lookups.hits,
+        lookups.misses,
+    )
+
+
+@functools.cache
+def warm_up() -> None:
+    """Compile every hot loop, or load it from disk, so that no later call waits for that."""
+    shape, builder = np.tri(96, dtype=bool), IndexBuilder()
+    builder.add_image([shape])
+    inpaint(shape, box=(16, 16, 64, 64), index=builder.finish("warm-up"), cache=MemoryCache())
+
+
+def _read(
+    labels: PictureSource,
+    hole: PictureSource | Box,
+    invert: bool,
+    max_megapixels: float,
+    max_hole_megapixels: float,
+) -> tuple[Raster, NDArray[np.bool_]]:
+    """Return the picture and its hole. Too large a hole is refused before decoding."""
+    source = (
+        labels
+        if isinstance(labels, np.ndarray | Image.Image)
+        else Encoded.of(labels, "The picture")
+    )
+    if isinstance(hole, Box):
+        if isinstance(source, Encoded) and (size := stored_size(source, max_megapixels)):
+            areas = hole.area_in(size), hole.area_in(size[::-1])  # it may be stored on its side
+            _check_area(math.prod(size) - max(areas) if invert else min(areas), max_hole_megapixels)
+        raster = read_raster(source, max_megapixels, "The picture")
+        mask = hole.mask(raster.size) ^ invert
+        _check_area(np.count_nonzero(mask), max_hole_megapixels)
+    else:
+        mask = read_mask(hole, max_megapixels) ^ invert
+        _check_area(np.count_nonzero(mask), max_hole_megapixels)
+        raster = read_raster(source, max_megapixels, "The picture")
+    if mask.shape[::-1] != raster.size:
+        raise InputError(
+            f"The mask is {mask.shape[1]}x{mask.shape[0]} and the picture is {raster.size[0]}x"
+            f"{raster.size[1]}, as displayed. They must be the same: a mask is never stretched.",
+            "mask_size_mismatch",
+        )
+    if mask.all():
+        raise InputError(
+            "The hole covers the whole picture, so nothing is known to fill it from. In a mask, "
+            "the bright or the opaque part is the hole; `invert` takes the other part.",
+            "all_hole",
+        )
+    return raster, mask
+
+
+def _check_area(pixels: int | np.integer, max_megapixels: float) -> None:
+    if pixels > max_megapixels * 1e6:
+        raise TooLargeError(
+            f"The hole has {pixels:,} pixels, over the limit of {max_megapixels:g} megapixels. "
+            "Check `invert`, scale the picture down, or raise CAMN_MAX_HOLE_MEGAPIXELS.",
+            "hole_too_large",
+        )

@@ -1,0 +1,116 @@
+"""The part of a label map that is being filled, and the steps between its resolutions."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from camn.crf.jit import compiled
+from camn.inpainting.window import UNKNOWN
+
+BLOCK = 4
+"""Holes are planned on square blocks of this many pixels a side."""
+
+Box = tuple[slice, slice]
+
+
+@dataclass(frozen=True, eq=False)
+class Canvas:
+    labels: NDArray[np.int32]
+    """`UNKNOWN` at the free pixels, and at those whose label is ignored."""
+    free: NDArray[np.bool_]
+    """The pixels that are still to be labelled."""
+    doubt: NDArray[np.float32]
+    """1 less the marginal of a filled pixel's label, and 0 elsewhere."""
+
+    @classmethod
+    def of(cls, labels: NDArray[np.int32], free: NDArray[np.bool_]) -> Self:
+        return cls(labels, free, np.zeros(free.shape, np.float32))
+
+    def halved(self, wanted: NDArray[np.bool_]) -> Self:
+        """Return half the resolution, in which only the `wanted` blocks are to be filled."""
+        return self.of(*_halve(self.labels, self.free, wanted))
+
+    def adopt(self, coarse: Self, blocks: NDArray[np.bool_]) -> None:
+        """Label the free pixels in `blocks` from the filled half resolution."""
+        _enlarge(coarse.labels, coarse.doubt, blocks, self.labels, self.free, self.doubt)
+
+
+def reduce_blocks(values: NDArray[Any], how: np.ufunc, side: int = BLOCK) -> NDArray[Any]:
+    """Reduce each block with a ufunc such as `np.maximum`, also the blocks that the edge cuts."""
+    for _ in range(2):
+        reduced = values[::side].copy(order="K")
+        for start in range(1, side):
+            rows = values[start::side]
+            how(reduced[: len(rows)], rows, out=reduced[: len(rows)])
+        values = reduced.T
+    return np.ascontiguousarray(values)
+
+
+def bounds(mask: NDArray[np.bool_]) -> Box:
+    """The box around the set pixels. There must be one."""
+    rows = np.flatnonzero(mask.any(1))
+    cols = np.flatnonzero(mask[rows[0] : rows[-1] + 1].any(0))
+    return slice(int(rows[0]), int(rows[-1]) + 1), slice(int(cols[0]), int(cols[-1]) + 1)
+
+
+@compiled
+def _halve(
+    labels: NDArray[np.int32], free: NDArray[np.bool_], wanted: NDArray[np.bool_]
+) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
+    """A coarse pixel is known if any of its four is, so that no sliver of evidence is lost."""
+    height, width = labels.shape
+    coarse = np.empty(((height + 1) // 2, (width + 1) // 2), np.int32)
+    coarse_free = np.zeros(coarse.shape, np.bool_)
+    for row in range(coarse.shape[0]):
+        top, bottom = 2 * row, min(2 * row + 1, height - 1)
+        for col in range(coarse.shape[1]):
+            left, right = 2 * col, min(2 * col + 1, width - 1)
+            a, b = labels[top, left], labels[top, right]
+            c, d = labels[bottom, left], labels[bottom, right]
+            if b == c and b == d and b != UNKNOWN:
+                a = b
+            coarse[row, col] = a if a != UNKNOWN else max(b, c, d)
+            if coarse[row, col] == UNKNOWN and wanted[top // BLOCK, left // BLOCK]:
+                coarse_free[row, col] = (
+                    free[top, left] | free[top, right] | free[bottom, left] | free[bottom, right]
+                )
+    return coarse, coarse_free
+
+
+@compiled
+def _enlarge(
+    coarse: NDArray[np.int32],
+    coarse_doubt: NDArray[np.float32],
+    blocks: NDArray[np.bool_],
+    labels: NDArray[np.int32],
+    free: NDArray[np.bool_],
+    doubt: NDArray[np.float32],
+) -> None:
+    """Subdivide the marginals as a quartic B-spline, so that outlines stay smooth at any scale."""
+    taps = np.array([[5, 10, 1], [1, 10, 5]], np.float32) / 16
+    near, doubts, shares = np.empty(9, np.int32), np.empty(9, np.float32), np.empty(9, np.float32)
+    for y in range(labels.shape[0]):
+        for x in range(labels.shape[1]):
+            if not (free[y, x] and blocks[y // BLOCK, x // BLOCK]):
+                continue
+            own, alike = coarse[y // 2, x // 2], True
+            for each in range(9):
+                row = min(max(y // 2 + each // 3 - 1, 0), coarse.shape[0] - 1)
+                col = min(max(x // 2 + each % 3 - 1, 0), coarse.shape[1] - 1)
+                if coarse[row, col] == UNKNOWN:
+                    row, col = y // 2, x // 2
+                near[each], doubts[each] = coarse[row, col], coarse_doubt[row, col]
+                shares[each] = taps[y % 2, each // 3] * taps[x % 2, each % 3]
+                alike &= near[each] == own
+            best = -1.0
+            for label in near[: 1 if alike else 9]:
+                marginal = 0.0
+                for each in range(9):
+                    sure = 1 - doubts[each]
+                    other = min(doubts[each], 0.98 * sure)  # the runner-up has no more than this
+                    marginal += shares[each] * (sure if near[each] == label else other)
+                if marginal > best:
+                    best, labels[y, x] = marginal, label
+            doubt[y, x], free[y, x] = max(1 - best, 0), False

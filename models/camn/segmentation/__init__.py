@@ -1,0 +1,1 @@
+"""From a picture to its labels: Segmenter, heads, results and attention."""

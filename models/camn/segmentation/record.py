@@ -1,0 +1,63 @@
+"""What is kept of a picture so that it can be labelled and explained again."""
+
+import io
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from PIL import Image
+
+from camn.images.pictures import Picture
+from camn.segmentation.model import Features
+
+PREVIEW_SIDE = 1024
+
+
+@dataclass(frozen=True)
+class Record:
+    """The encoder's features and a reduced JPEG of the picture: never the original file."""
+
+    model: str
+    model_version: str
+    width: int
+    height: int
+    features: Features
+    preview_jpeg: bytes
+
+    @classmethod
+    def of(cls, picture: Picture, features: Features, model: str, model_version: str) -> Self:
+        preview, buffer = picture.image.copy(), io.BytesIO()
+        preview.thumbnail((PREVIEW_SIDE, PREVIEW_SIDE), Image.Resampling.BILINEAR)
+        preview.save(buffer, "JPEG", quality=90, subsampling=0)  # the CRF follows its colours
+        return cls(model, model_version, picture.width, picture.height, features, buffer.getvalue())
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
+            (model, version), (width, height) = arrays["model"].tolist(), arrays["size"].tolist()
+            features = Features(*(arrays[name] for name in Features._fields))
+            return cls(model, version, width, height, features, arrays["preview"].tobytes())
+
+    def to_bytes(self) -> bytes:
+        """For a cache that the same version of camn reads: an .npz file, with no pickles."""
+        buffer = io.BytesIO()
+        np.savez(
+            buffer,
+            model=[self.model, self.model_version],
+            size=[self.width, self.height],
+            preview=np.frombuffer(self.preview_jpeg, np.uint8),
+            **self.features._asdict(),
+        )
+        return buffer.getvalue()
+
+    @property
+    def pixels(self) -> int:
+        return self.width * self.height
+
+    @property
+    def nbytes(self) -> int:
+        return len(self.preview_jpeg) + sum(array.nbytes for array in self.features)
+
+    def preview(self) -> Image.Image:
+        """The picture in RGB, at most `PREVIEW_SIDE` px on its longer side."""
+        return Image.open(io.BytesIO(self.preview_jpeg), formats=["JPEG"]).convert("RGB")

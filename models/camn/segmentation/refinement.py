@@ -1,0 +1,73 @@
+"""refine=crf: snap the network's coarse labels to the photo's edges."""
+
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from camn.backends.upsampling import upsample_confidence, upsample_labels
+from camn.crf.dense import DenseCrf
+
+CRF = DenseCrf(
+    appearance_distance=40,
+    appearance_color=8,
+    appearance_weight=4,
+    smoothness_distance=1,
+    smoothness_weight=1,
+    iterations=5,
+)
+"""Chosen on SIFT Flow's `val`, at 256x256. The distances grow with the picture, as the network's
+cells do. A colour of 4 scores the same, and doubles the memory on a noisy photo."""
+
+_MOST_VALUES = 2**23
+"""Classes times pixels. With more classes present, the CRF runs on a smaller picture."""
+_ABSENT = -100
+
+
+@dataclass(frozen=True)
+class RefinedScores:
+    ids: NDArray[np.uint8]
+    log_marginals: NDArray[np.float32]
+    """(ids, height, width)."""
+    class_count: int
+
+    def logits(self) -> NDArray[np.float32]:
+        every = np.full((self.class_count, *self.log_marginals.shape[1:]), _ABSENT, np.float32)
+        every[self.ids] = self.log_marginals
+        return every
+
+    def labels(self, width: int, height: int) -> NDArray[np.uint8]:
+        return self.ids[upsample_labels(self.log_marginals, width, height)]
+
+    def confidence(self, width: int, height: int) -> NDArray[np.uint8]:
+        return upsample_confidence(self.log_marginals, width, height)
+
+
+def refine(logits: NDArray[np.float32], picture: Image.Image, crf: DenseCrf = CRF) -> RefinedScores:
+    """Only classes that win somewhere in the (classes, rows, cols) logits take part."""
+    ids = np.unique(logits.argmax(0)).astype(np.uint8)
+    shrink = min(1, math.sqrt(_MOST_VALUES / (len(ids) * picture.width * picture.height)))
+    size = max(1, round(picture.width * shrink)), max(1, round(picture.height * shrink))
+    planes = [
+        Image.fromarray(-logits[each]).resize(size, Image.Resampling.BILINEAR) for each in ids
+    ]
+    rgb = np.asarray(picture.resize(size, Image.Resampling.BICUBIC))
+    marginals = scaled_to(crf, size)(np.stack([np.asarray(each) for each in planes]), rgb)
+    return RefinedScores(ids, np.log(marginals), len(logits))
+
+
+@functools.cache
+def warm_up() -> None:
+    """Compile the filter, or load it from disk, so that no later call waits for that."""
+    refine(np.eye(2, dtype=np.float32)[:, None], Image.new("RGB", (8, 8)))
+
+
+def scaled_to(crf: DenseCrf, size: tuple[int, int]) -> DenseCrf:
+    scale = math.sqrt(size[0] * size[1]) / 256
+    return crf._replace(
+        appearance_distance=crf.appearance_distance * scale,
+        smoothness_distance=crf.smoothness_distance * scale,
+    )

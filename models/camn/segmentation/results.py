@@ -1,0 +1,174 @@
+"""What a Segmenter returns."""
+
+import io
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from pydantic import Field
+
+from camn.backends.upsampling import HostScores, Scores
+from camn.errors import InputError
+from camn.formats import overlays
+from camn.formats.coco import write_coco
+from camn.images.decoding import MAX_MEGAPIXELS
+from camn.images.label_maps import palette_image
+from camn.images.pictures import PictureSource, read_picture
+from camn.segmentation.record import Record
+from camn.store.manifest import ClassInfo
+
+OVERLAY_SIDE = 4096
+"""An overlay has at most the area of a square of this side: 16.8 megapixels."""
+
+_COUNTED_AT_ONCE = 2**18
+
+
+class ClassShare(ClassInfo):
+    fraction: float = Field(description="The share of the picture's pixels.", examples=[0.42])
+    confidence: float = Field(
+        description="The class's mean probability over its pixels.", examples=[0.97]
+    )
+
+
+class Segmentation:
+    """A labelled picture. Full-size maps are computed when they are first asked for."""
+
+    # Not cached_property: before Python 3.12 it has one lock for all instances.
+    _labels: NDArray[np.uint8] | None = None
+    _confidence: NDArray[np.uint8] | None = None
+    _classes: list[ClassShare] | None = None
+
+    def __init__(
+        self,
+        record: Record,
+        episodes: int,
+        logits: NDArray[np.float32] | Scores,
+        model_classes: tuple[ClassInfo, ...],
+    ) -> None:
+        self.record, self.episodes, self.model_classes = record, episodes, model_classes
+        self._scores = HostScores(logits) if isinstance(logits, np.ndarray) else logits
+
+    def __repr__(self) -> str:
+        return f"Segmentation(episodes={self.episodes})"
+
+    @property
+    def logits(self) -> NDArray[np.float32]:
+        """(classes, rows, cols) scores on a grid that spans the picture. Only this copies them
+        from a GPU."""
+        return self._scores.logits()
+
+    @property
+    def labels(self) -> NDArray[np.uint8]:
+        """(height, width) class ids."""
+        if self._labels is None:
+            self._labels = self._scores.labels(self.record.width, self.record.height)
+        return self._labels
+
+    @property
+    def confidence(self) -> NDArray[np.uint8]:
+        """(height, width): the chosen class's probability, from 0 to 255."""
+        if self._confidence is None:
+            self._confidence = self._scores.confidence(self.record.width, self.record.height)
+        return self._confidence
+
+    @property
+    def classes(self) -> list[ClassShare]:
+        """The classes present, largest first."""
+        if self._classes is None:
+            confidence = _sums(self.labels, self.confidence)
+            self._classes = [
+                ClassShare(
+                    **each.model_dump(),
+                    fraction=pixels / self.labels.size,
+                    confidence=round(confidence[each.id] / pixels / 255, 4),
+                )
+                for each, pixels in self.areas()
+            ]
+        return self._classes
+
+    def areas(self) -> list[tuple[ClassInfo, int]]:
+        """The classes present with their numbers of pixels, largest first."""
+        pixels = Image.fromarray(self.labels).histogram()
+        present = [(each, pixels[each.id]) for each in self.model_classes if pixels[each.id]]
+        return sorted(present, key=lambda pair: -pair[1])
+
+    def label_image(self) -> Image.Image:
+        """The labels as a palette image in the classes' colours."""
+        return palette_image(self.labels, self._colors)
+
+    def coco(self, file_name: str = "image") -> dict[str, Any]:
+        """A COCO data set of this one picture, with one annotation for each class present."""
+        text = io.StringIO()
+        write_coco(text, self.model_classes, [(file_name, self.labels)])
+        return dict(json.loads(text.getvalue()))
+
+    def mask_of(self, classes: Iterable[str]) -> NDArray[np.bool_]:
+        """(height, width): where the label is one of these classes, each a name or an id."""
+        ids = {str(each.id): each.id for each in self.model_classes}
+        ids |= {each.name: each.id for each in self.model_classes}
+        wanted = np.zeros(256, bool)
+        for name in [classes] if isinstance(classes, str) else classes:
+            if name.strip() not in ids:
+                raise InputError(
+                    f"The model {self.record.model!r} has no class {name!r}. Choose from: "
+                    f"{', '.join(each.name for each in self.model_classes)}.",
+                    "unknown_class",
+                )
+            wanted[ids[name.strip()]] = True
+        return wanted[self.labels]
+
+    def overlay(
+        self, picture: PictureSource | None = None, *, max_megapixels: float = MAX_MEGAPIXELS
+    ) -> Image.Image:
+        """Tint the record's preview by class, or `picture`, the original, for a larger overlay."""
+        if picture is None:
+            image = self.record.preview()
+        else:
+            image = read_picture(picture, side=OVERLAY_SIDE, max_megapixels=max_megapixels).image
+        full_size = image.size == (self.record.width, self.record.height)
+        labels = self.labels if full_size else self._scores.labels(*image.size)
+        legend = [
+            (f"{each.name} {_per_cent(pixels / self.labels.size)}", each.color)
+            for each, pixels in self.areas()
+        ]
+        return overlays.label_overlay(image, labels, self._colors, legend)
+
+    @property
+    def _colors(self) -> list[str]:
+        return [each.color for each in self.model_classes]
+
+
+@dataclass(frozen=True, eq=False)
+class Attention:
+    """Where the patch at `row`, `col` looked in one episode."""
+
+    record: Record = field(repr=False)
+    episode: int
+    row: int
+    col: int
+    weights: NDArray[np.float32] = field(repr=False)
+    """The network's alpha: (rows, cols) over the whole picture, summing to 1."""
+
+    def heatmap(self) -> Image.Image:
+        return overlays.heatmap(self.weights, self.record.preview().size)
+
+    def overlay(self) -> Image.Image:
+        return overlays.attention_overlay(self.record.preview(), self.weights, self.row, self.col)
+
+
+def _sums(labels: NDArray[np.uint8], values: NDArray[np.uint8]) -> NDArray[np.float64]:
+    """Each label's total, run by run: a map has far fewer runs than pixels."""
+    sums = np.zeros(256)
+    for start in range(0, labels.size, _COUNTED_AT_ONCE):  # reduceat copies to 32 bits
+        ids, part = (each.ravel()[start : start + _COUNTED_AT_ONCE] for each in (labels, values))
+        runs = np.append(0, np.flatnonzero(ids[1:] != ids[:-1]) + 1)
+        sums += np.bincount(ids[runs], np.add.reduceat(part, runs, dtype=np.uint32), len(sums))
+    return sums
+
+
+def _per_cent(fraction: float) -> str:
+    return f"{fraction:.0%}" if fraction >= 0.01 else "<1%"

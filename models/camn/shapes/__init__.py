@@ -1,0 +1,1 @@
+"""The shape index: building, searching and storing it."""

@@ -1,0 +1,1 @@
+"""Models and backbones on disk: manifests, downloads and migrations."""

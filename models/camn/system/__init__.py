@@ -1,0 +1,1 @@
+"""Files, cores and cancellation: what the other packages need from the machine."""

@@ -1,0 +1,121 @@
+"""The torch network to three ONNX graphs that hold no backbone weights."""
+
+import hashlib
+import json
+import logging
+import warnings
+from pathlib import Path
+
+import onnx
+import torch
+from torch import Tensor, nn
+from torch.export import Dim
+
+from camn.images.preprocessing import Preprocessing
+from camn.network.episodic_head import Head
+from camn.store.manifest import BACKBONE_WEIGHTS, Graph
+
+_OPSET = 20
+_SMALLEST_EXTERNAL = 1024
+"""Bytes. A smaller constant may match a backbone tensor by chance, and may be needed for shapes."""
+
+
+class _Encoder(nn.Module):
+    def __init__(self, backbone: nn.Module, head: Head) -> None:
+        super().__init__()
+        self.backbone, self.projection = backbone, head.projection
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
+        return tuple(self.projection(*self.backbone(pixels), pixels))
+
+
+class _Decoder(nn.Module):
+    def __init__(self, head: Head) -> None:
+        super().__init__()
+        self.head = head
+
+    def forward(self, memory: Tensor, skip: Tensor, guide: Tensor) -> Tensor:
+        return self.head.classify(memory, skip, guide)
+
+
+def trace(
+    backbone: nn.Module, weights: Path, head: Head, preprocessing: Preprocessing
+) -> dict[Graph, bytes]:
+    """Return the serialised graphs. Every input's batch and spatial sizes are dynamic."""
+    size = preprocessing.patch_size
+    pixels = torch.zeros(2, 3, 5 * size, 7 * size)
+    encoder = _Encoder(backbone, head)
+    with torch.no_grad():
+        patches, skip, guide = encoder(pixels)
+    features = ["patches", "skip", "guide"]
+    growing = head.shape.joins_episodes
+    memory = torch.cat([patches] * 2, -1) if growing else patches
+    graphs: dict[Graph, onnx.ModelProto] = {
+        "encoder": _trace(encoder, {"pixels": pixels}, features),
+        "decoder": _trace(
+            _Decoder(head), {"memory": memory, "skip": skip, "guide": guide}, ["logits"], growing
+        ),
+    }
+    if head.memory.episode is not None:
+        reference, memory = patches[:, :3].clone(), memory[:, :3].clone()
+        inputs = {"reference": reference, "context": patches, "memory": memory}
+        outputs = ["new_memory", "attention"]
+        graphs["episode"] = _trace(head.memory.episode, inputs, outputs, growing)
+    _point_at_weights(graphs["encoder"], weights)
+    return {name: graph.SerializeToString() for name, graph in graphs.items()}
+
+
+def _trace(
+    module: nn.Module, inputs: dict[str, Tensor], outputs: list[str], memory_grows: bool = False
+) -> onnx.ModelProto:
+    dynamic = {
+        name: dict.fromkeys((0, 2, 3) if example.ndim == 4 else (0, 1), Dim.DYNAMIC)
+        for name, example in inputs.items()
+    }
+    if memory_grows:
+        dynamic["memory"][2] = Dim.DYNAMIC
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists torchvision's absent ops
+    with warnings.catch_warnings(action="ignore"):  # of torch's own internals
+        program = torch.onnx.export(
+            module.eval(),
+            kwargs=inputs,
+            input_names=list(inputs),
+            output_names=outputs,
+            dynamic_shapes=dynamic,
+            opset_version=_OPSET,
+            optimize=False,  # it would fold transposes into the weights; onnxruntime does, at load
+            verbose=False,
+        )
+    assert program is not None
+    model: onnx.ModelProto = program.model_proto
+    _drop_metadata(model.graph)
+    return model
+
+
+def _drop_metadata(graph: onnx.GraphProto) -> None:
+    """Stack traces name the exporting machine's paths, and would change the model's version."""
+    graph.ClearField("metadata_props")
+    for part in (*graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+        part.ClearField("metadata_props")
+        part.ClearField("doc_string")
+
+
+def _point_at_weights(model: onnx.ModelProto, weights: Path) -> None:
+    """Replace each tensor that the safetensors file holds by its offset in that file.
+
+    Tensors are matched by content, so the names that a library gives them do not matter.
+    """
+    data = memoryview(weights.read_bytes())
+    start = 8 + int.from_bytes(data[:8], "little")
+    header = json.loads(bytes(data[8:start]))
+    header.pop("__metadata__", None)
+    offsets = {}
+    for entry in header.values():
+        begin, end = (start + offset for offset in entry["data_offsets"])
+        offsets[hashlib.sha256(data[begin:end]).digest()] = begin
+    for tensor in model.graph.initializer:
+        raw = tensor.raw_data
+        offset = offsets.get(hashlib.sha256(raw).digest())
+        if offset is not None and len(raw) >= _SMALLEST_EXTERNAL:
+            onnx.external_data_helper.set_external_data(tensor, BACKBONE_WEIGHTS, offset, len(raw))
+            tensor.ClearField("raw_data")

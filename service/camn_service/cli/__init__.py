@@ -1,0 +1,49 @@
+"""The `camn` command."""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+import camn
+from camn_service.cli import doctor, evaluate, inpainting, segment, serve, training
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (
+    serve.serve,
+    segment.segment,
+    inpainting.inpaint,
+    training.train,
+    training.export,
+    evaluate.evaluate,
+    doctor.doctor,
+):
+    app.command()(command)
+app.add_typer(inpainting.index_app, name="index")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"camn {camn.__version__}")
+        raise typer.Exit
+
+
+@app.callback(help=camn.__doc__)
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Declare the options that come before a subcommand."""
+
+
+def main() -> None:
+    """A mistake that the user can mend gets one message and exit status 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # a class's name may not fit the locale
+    try:
+        app(prog_name="camn")
+    except (camn.CamnError, OSError) as error:
+        typer.echo(f"error: {error}", err=True)
+        sys.exit(2)

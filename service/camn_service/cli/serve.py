@@ -1,0 +1,51 @@
+"""camn serve."""
+
+import logging
+import socket
+from typing import Annotated
+
+import typer
+
+from camn_service.scheduler.memory import release_free_memory
+from camn_service.settings import load_settings, misspelt_variables
+
+_log = logging.getLogger(__name__)
+
+
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+) -> None:
+    """Serve the REST API. The first start fetches a backbone and generates the default index."""
+    from camn_service.http.app import (
+        create_app,  # the other commands start faster without the web stack
+    )
+    from camn_service.http.server import Server, exit_on_sigterm, listen
+    from camn_service.telemetry.logs import configure_logging
+
+    exit_on_sigterm()
+    settings = load_settings()
+    configure_logging(settings)
+    for warning in misspelt_variables():
+        _log.warning("%s", warning)
+    settings.apply_pixel_limit()
+    settings.apply_thread_limit()
+    failures: list[Exception] = []
+
+    def stop(error: Exception) -> None:
+        failures.append(error)
+        server.should_exit = True
+
+    app = create_app(settings, on_failure=stop)
+    # Before the port opens, so that no request waits for it, and Ctrl-C stops a download.
+    _log.info("Preparing. The first start fetches the backbone, and makes the default index.")
+    app.state.service.prepare()
+    release_free_memory()
+    server = Server(app)
+    with listen(host, port, settings.request_timeout_s) as listener:
+        address = f"[{host}]" if listener.family == socket.AF_INET6 else host
+        url = f"http://{address}:{listener.getsockname()[1]}"
+        _log.info("camn listens on %s (API reference: %s/docs)", url, url)
+        server.run([listener])
+    if failures:
+        raise failures[0]

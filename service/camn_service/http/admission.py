@@ -1,0 +1,65 @@
+"""A request's wait in the queue. It ends with the answer, the deadline, or the client's leaving."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from anyio import to_thread
+from fastapi import Request, Response
+from starlette.requests import ClientDisconnect
+
+from camn.images.codecs import only_formats
+from camn_service.http.errors import BusyError
+from camn_service.http.state import ServiceState
+from camn_service.scheduler.work_queue import Job
+from camn_service.telemetry.traces import record_stage
+
+
+async def run_queued(
+    request: Request,
+    state: ServiceState,
+    work: Callable[[], Response],
+    memory: int | Callable[[], int],
+    *,
+    quick: bool = False,
+) -> Response:
+    """Call this once the body has been read. `memory` is in bytes; a function of it may block."""
+    arrived, timeout_s = time.monotonic(), state.settings.request_timeout_s
+
+    def timed() -> Response:
+        record_stage("queue", time.monotonic() - arrived)
+        return work()
+
+    with only_formats(state.settings.formats):  # the thread and the job both copy this context
+        if callable(memory):
+            memory = await to_thread.run_sync(memory, limiter=state.estimating)
+        job = Job(timed, memory, quick)
+    state.queue.submit(job)
+    answer, left = asyncio.wrap_future(job.future), asyncio.create_task(_disconnect(request))
+    try:
+        await asyncio.wait(
+            [answer, left],
+            timeout=arrived + timeout_s - time.monotonic(),
+            return_when=asyncio.FIRST_COMPLETED,
+        )
+        if left.done() and not answer.done():
+            left.result()
+            raise ClientDisconnect
+        if not answer.done():
+            raise BusyError(
+                f"There was no answer within {timeout_s:g} s, so the work was stopped. Try again, "
+                "send a smaller picture or hole, or raise CAMN_REQUEST_TIMEOUT_S.",
+                "deadline_exceeded",
+                state.queue.retry_after_s,
+            )
+        response: Response = answer.result()
+        return response
+    finally:
+        state.queue.cancel(job)
+        answer.cancel()
+        left.cancel()
+
+
+async def _disconnect(request: Request) -> None:
+    while (await request.receive())["type"] != "http.disconnect":
+        continue

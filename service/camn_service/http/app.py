@@ -1,0 +1,79 @@
+"""The ASGI application."""
+
+import logging
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, closing
+
+import anyio
+from fastapi import Depends, FastAPI
+
+import camn
+from camn_service.http.errors import add_error_handlers
+from camn_service.http.middleware.auth import SECURITY_SCHEMES, RequireKey
+from camn_service.http.middleware.body_drain import Lingering
+from camn_service.http.middleware.request_log import Observing
+from camn_service.http.middleware.upload_guard import UploadGuard
+from camn_service.http.options import refuse_repeats
+from camn_service.http.routes import attention, huggingface, inpaint, page, segment, status
+from camn_service.http.state import ServiceState
+from camn_service.settings import Settings, load_settings
+
+_OPEN_PATHS = {"/healthz", "/readyz", *page.PATHS}
+
+_log = logging.getLogger(__name__)
+
+
+def _log_failure(error: Exception) -> None:
+    _log.error("The default model cannot be loaded: %s", error)
+
+
+def create_app(
+    settings: Settings | None = None, on_failure: Callable[[Exception], None] = _log_failure
+) -> FastAPI:
+    """Build the app. It listens at once and warms up in the background.
+
+    `on_failure` is called if the default model cannot be loaded.
+    """
+    state = ServiceState(settings or load_settings())
+
+    async def warm_up() -> None:
+        try:
+            await anyio.to_thread.run_sync(state.warm_up)
+        except Exception as error:
+            on_failure(error)
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        with closing(state):
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(warm_up)
+                yield
+
+    app = FastAPI(
+        title="camn",
+        version=camn.__version__,
+        summary=camn.__doc__,
+        lifespan=lifespan,
+        dependencies=[Depends(refuse_repeats)],
+        generate_unique_id_function=lambda route: route.name,
+        redoc_url=None,
+    )
+    app.state.service = state
+    for routes in (segment, attention, inpaint, huggingface, status, page):
+        app.include_router(routes.router)
+    add_error_handlers(app)
+    app.add_middleware(UploadGuard, settings=state.settings)  # the first added is the innermost
+    if state.settings.api_keys:
+        app.add_middleware(RequireKey, keys=state.settings.api_keys, open_paths=_OPEN_PATHS)
+        _describe_keys(app)
+    app.add_middleware(Observing, metrics=state.metrics)
+    app.add_middleware(Lingering, timeout_s=state.settings.upload_timeout_s)
+    return app
+
+
+def _describe_keys(app: FastAPI) -> None:
+    schema = app.openapi()  # FastAPI keeps this object, and serves it
+    schema["components"]["securitySchemes"] = SECURITY_SCHEMES
+    for path in schema["paths"].keys() - _OPEN_PATHS:
+        for operation in schema["paths"][path].values():
+            operation["security"] = [{name: []} for name in SECURITY_SCHEMES]

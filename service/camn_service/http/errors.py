@@ -1,0 +1,100 @@
+"""Every error leaves as JSON: {"error": ..., "code": ...}."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from camn import errors
+from camn_service.http.schemas import ErrorBody
+from camn_service.telemetry.traces import record_error
+
+_RETRY_AFTER_S = 5
+
+
+class BusyError(errors.UnavailableError):
+    """The server has too much to do."""
+
+    def __init__(self, message: str, code: str, retry_after_s: int = _RETRY_AFTER_S) -> None:
+        super().__init__(message, code)
+        self.retry_after_s = retry_after_s
+
+
+class UploadTimeoutError(errors.CamnError):
+    code = "upload_timeout"
+
+
+_STATUS: dict[type[errors.CamnError], int] = {
+    UploadTimeoutError: 408,
+    errors.TooLargeError: 413,
+    errors.UnsupportedFormatError: 415,
+    errors.NotFoundError: 404,
+    errors.InputError: 422,
+    errors.UnavailableError: 503,
+}
+_MEANING = {
+    401: "CAMN_API_KEYS is set, and the request has none of them.",
+    404: "No such model or index, or the result id is unknown or has expired.",
+    408: "The upload stalled.",
+    413: "The upload, the picture or the hole is over a limit, which the message names.",
+    415: "The file is not a picture in a supported format.",
+    422: "An option is wrong, or a file is missing, damaged or of the wrong kind.",
+    503: "The queue is full, the deadline passed, or a model, an index or Redis is not usable.",
+}
+
+
+def error_responses(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """Describe a route's errors for OpenAPI."""
+    return {status: {"model": ErrorBody, "description": _MEANING[status]} for status in statuses}
+
+
+def add_error_handlers(app: FastAPI) -> None:
+    @app.exception_handler(errors.CamnError)
+    async def known(request: Request, error: errors.CamnError) -> JSONResponse:
+        status = next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 500)
+        headers = {
+            408: {"Connection": "close"},
+            503: {"Retry-After": str(getattr(error, "retry_after_s", _RETRY_AFTER_S))},
+        }.get(status)
+        return error_response(status, str(error), error.code, headers)
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid(request: Request, error: RequestValidationError) -> JSONResponse:
+        faults = " ".join(_describe(fault, request) for fault in error.errors())
+        return error_response(422, faults, "invalid_option")
+
+    @app.exception_handler(HTTPException)
+    async def routing(request: Request, error: HTTPException) -> JSONResponse:
+        message = f"{request.method} {request.url.path}: {error.detail}. /docs lists the routes."
+        code = HTTPStatus(error.status_code).name.lower()
+        return error_response(error.status_code, message, code, error.headers)
+
+    @app.exception_handler(ClientDisconnect)
+    async def left(request: Request, error: ClientDisconnect) -> JSONResponse:
+        return error_response(
+            400, "The client left before the answer. Send it again.", "client_left"
+        )
+
+
+def _describe(fault: Mapping[str, Any], request: Request) -> str:
+    name = fault["loc"][1]
+    if fault["type"] == "extra_forbidden":
+        operation = request.app.openapi()["paths"][request.scope["route"].path]
+        parameters = operation[request.method.lower()]["parameters"]
+        known = ", ".join(each["name"] for each in parameters if each["in"] == "query")
+        return f"Unknown option {name!r}. This route takes: {known}."
+    if fault["type"] == "missing":
+        return f"The option {name!r} is missing. Add it to the query string."
+    return f"The option {name!r} is {fault['input']!r}. {fault['msg']}."
+
+
+def error_response(
+    status: int, message: str, code: str, headers: Mapping[str, str] | None = None
+) -> JSONResponse:
+    record_error(code)
+    return JSONResponse(ErrorBody(error=message, code=code).model_dump(), status, headers)

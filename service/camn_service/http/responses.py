@@ -1,0 +1,58 @@
+"""Results to HTTP responses. Encoding takes a while, so these run in worker threads."""
+
+import base64
+import time
+
+from fastapi import Response
+from PIL import Image
+from pydantic import BaseModel
+
+from camn import Segmentation
+from camn.formats.png import encode_png
+from camn_service.http.schemas import SegmentBody
+from camn_service.telemetry.traces import record_stage
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self._start = self._last = time.perf_counter()
+        self._laps: dict[str, float] = {}
+
+    def lap(self, stage: str) -> None:
+        now = time.perf_counter()
+        self._laps[stage], self._last = now - self._last, now
+        record_stage(stage, self._laps[stage])
+
+    def milliseconds(self) -> dict[str, float]:
+        laps = self._laps | {"total": self._last - self._start}
+        return {stage: round(1000 * seconds, 1) for stage, seconds in laps.items()}
+
+
+def png_response(image: Image.Image) -> Response:
+    return Response(encode_png(image), media_type="image/png")
+
+
+def base64_png(image: Image.Image) -> str:
+    return base64.b64encode(encode_png(image)).decode()
+
+
+def json_response(body: BaseModel) -> Response:
+    return Response(body.model_dump_json(), media_type="application/json")
+
+
+def segment_body(result: Segmentation, result_id: str, stopwatch: Stopwatch) -> SegmentBody:
+    classes = result.classes
+    stopwatch.lap("upsample")
+    label_map = base64_png(result.label_image())
+    stopwatch.lap("encode")
+    return SegmentBody(
+        id=result_id,
+        model=result.record.model,
+        model_version=result.record.model_version,
+        episodes=result.episodes,
+        width=result.record.width,
+        height=result.record.height,
+        classes=classes,
+        label_map=label_map,
+        timings_ms=stopwatch.milliseconds(),
+    )

@@ -1,0 +1,57 @@
+"""GET /attention."""
+
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from camn_service.http.admission import run_queued
+from camn_service.http.errors import error_responses
+from camn_service.http.options import AttentionOptions
+from camn_service.http.responses import json_response, png_response
+from camn_service.http.schemas import PNG_CONTENT, AttentionBody
+from camn_service.http.state import ServiceState, State
+from camn_service.scheduler import estimates
+
+router = APIRouter(tags=["attention"])
+
+
+@router.get(
+    "/attention",
+    responses={
+        200: {
+            "description": "A PNG of at most 1024 px a side, or JSON, as `format` chooses.",
+            "model": AttentionBody,
+            "content": PNG_CONTENT,
+        },
+        **error_responses(401, 404, 422, 503),
+    },
+)
+async def attention(
+    request: Request, options: Annotated[AttentionOptions, Query()], state: State
+) -> Response:
+    """Show which patches the model attended to when it labelled the patch under a pixel."""
+    work = partial(_answer, options, state)
+    return await run_queued(request, state, work, estimates.QUICK, quick=True)
+
+
+def _answer(options: AttentionOptions, state: ServiceState) -> Response:
+    record = state.results.get(options.id).record
+    segmenter = state.models.get(record.model)
+    found = segmenter.attention(record, options.x, options.y, episode=options.episode)
+    match options.format:
+        case "overlay":
+            return png_response(found.overlay())
+        case "heatmap":
+            return png_response(found.heatmap())
+        case "json":
+            body = AttentionBody(
+                episode=found.episode,
+                episodes=segmenter.manifest.episodes,
+                rows=found.weights.shape[0],
+                cols=found.weights.shape[1],
+                row=found.row,
+                col=found.col,
+                weights=found.weights.tolist(),
+            )
+            return json_response(body)

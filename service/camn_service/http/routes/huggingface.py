@@ -1,0 +1,107 @@
+"""POST /huggingface: /segment in the form of Hugging Face's image-segmentation task."""
+
+import base64
+import binascii
+from typing import Annotated, BinaryIO, Literal
+
+import numpy as np
+from fastapi import APIRouter, Query, Request, Response
+from PIL import Image
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+
+from camn import InputError
+from camn.system.cancellation import stop_if_cancelled
+from camn_service.http.admission import run_queued
+from camn_service.http.errors import error_responses
+from camn_service.http.options import ModelOptions
+from camn_service.http.responses import Stopwatch, base64_png
+from camn_service.http.schemas import HubSegment
+from camn_service.http.state import State
+from camn_service.http.uploads import REQUEST_BODY, receive_picture
+from camn_service.scheduler import estimates
+
+router = APIRouter(tags=["labels"])
+
+_Share = Annotated[float, Field(ge=0, le=1)]
+_SEGMENTS = TypeAdapter(list[HubSegment])
+_EXPECTED = 'Expected {"inputs": a picture in base64, "parameters": {...}}. No URL is fetched.'
+
+
+class _Parameters(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    threshold: _Share | None = Field(default=None, description="The lowest score to return.")
+    subtask: Literal["semantic"] | None = None
+    mask_threshold: _Share | None = Field(default=None, description="For instances: no effect.")
+    overlap_mask_area_threshold: _Share | None = Field(default=None, description="The same.")
+
+
+class _Envelope(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    inputs: str
+    parameters: _Parameters | None = None
+
+
+@router.post(
+    "/huggingface",
+    response_model=list[HubSegment],
+    responses=error_responses(401, 404, 408, 413, 415, 422, 503),
+    openapi_extra={
+        "requestBody": REQUEST_BODY
+        | {"description": f"A picture as for /segment, or JSON. {_EXPECTED}"}
+    },
+)
+async def huggingface(
+    request: Request, options: Annotated[ModelOptions, Query()], state: State
+) -> Response:
+    """Answer `huggingface_hub.InferenceClient(URL).image_segmentation(...)`. Nothing is stored."""
+    limit, threshold = state.settings.max_megapixels, 0.0
+
+    def memory() -> int:
+        nonlocal threshold
+        threshold = _unwrap(upload).threshold or 0
+        return estimates.for_segment(upload, limit, refine=options.refine != "none")
+
+    def work() -> Response:
+        segmenter, data = state.models.get(options.model), upload.read()
+        stopwatch, segments = Stopwatch(), []
+        result = segmenter.segment(data, refine=options.refine, max_megapixels=limit)
+        stopwatch.lap("model")
+        classes = [each for each in result.classes if each.confidence >= threshold]
+        stopwatch.lap("upsample")
+        for each in classes:
+            stop_if_cancelled()
+            mask = base64_png(Image.fromarray((result.labels == each.id) * np.uint8(255)))
+            segments.append(HubSegment(label=each.name, mask=mask, score=each.confidence))
+        stopwatch.lap("encode")
+        return Response(_SEGMENTS.dump_json(segments), media_type="application/json")
+
+    state.queue.check_room()
+    async with receive_picture(request, state.settings.max_upload_mb) as upload:
+        return await run_queued(request, state, work, memory)
+
+
+def _unwrap(upload: BinaryIO) -> _Parameters:
+    """Replace a JSON body by the picture in it, so that it waits on disk like any other."""
+    wrapped = upload.read(64).lstrip().startswith(b"{")
+    upload.seek(0)
+    if not wrapped:
+        return _Parameters()
+    try:
+        envelope = _Envelope.model_validate_json(upload.read())
+        text = envelope.inputs.rpartition("base64,")[2]  # it may be a data URL
+        picture = base64.b64decode("".join(text.split()), validate=True)
+    except ValidationError as error:
+        fault = error.errors(include_input=False)[0]
+        where = ".".join(map(str, fault["loc"]))[:80] or "the body"
+        raise InputError(
+            f"In the JSON, {where}: {fault['msg']}. {_EXPECTED}", "invalid_body"
+        ) from None
+    except (binascii.Error, ValueError):
+        raise InputError(f"`inputs` is not base64. {_EXPECTED}", "invalid_body") from None
+    upload.seek(0)
+    upload.truncate()
+    upload.write(picture)
+    upload.seek(0)
+    return envelope.parameters or _Parameters()

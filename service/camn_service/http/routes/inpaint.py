@@ -1,0 +1,165 @@
+"""POST /inpaint, and the indexes that it looks in."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Annotated, BinaryIO
+
+from anyio import to_thread
+from fastapi import APIRouter, Depends, Query, Request, Response
+from PIL import Image
+
+from camn import InputError
+from camn.images.pictures import PictureSource
+from camn.inpainting.api import inpaint as fill
+from camn.shapes.store import DEFAULT
+from camn_service.http.admission import run_queued
+from camn_service.http.errors import error_responses
+from camn_service.http.options import InpaintOptions, choose_format, refuse_options
+from camn_service.http.responses import Stopwatch, base64_png, json_response, png_response
+from camn_service.http.schemas import PNG_CONTENT, CacheUse, IndexBody, IndexesBody, InpaintBody
+from camn_service.http.state import ServiceState, State
+from camn_service.http.uploads import INPAINT_BODY, receive_files
+from camn_service.scheduler import estimates
+from camn_service.storage.lookup_cache import LookupCache
+from camn_service.storage.result_store import StoredResult
+
+router = APIRouter(tags=["inpainting"])
+
+_HOW = (
+    "Send the shape or label map as the multipart file `image` and the hole as the file `mask` "
+    "(curl -F image=@shape.png -F mask=@hole.png)."
+)
+
+
+@router.post(
+    "/inpaint",
+    responses={
+        200: {
+            "description": "JSON or a PNG, as `format` chooses.",
+            "model": InpaintBody,
+            "content": PNG_CONTENT,
+            "headers": {
+                "X-Hole-Pixels": {"description": "The hole's area.", "schema": {"type": "integer"}}
+            },
+        },
+        **error_responses(401, 404, 408, 413, 415, 422, 503),
+    },
+    openapi_extra={"requestBody": INPAINT_BODY},
+)
+async def inpaint(
+    request: Request, options: Annotated[InpaintOptions, Query()], state: State
+) -> Response:
+    """Fill a hole in a shape, in a label map, or in a result of /segment."""
+    chosen, settings = choose_format(options.format, request), state.settings
+
+    def work() -> Response:
+        index, cache = state.indexes.open(options.index), LookupCache(state.redis, state.lookups)
+        stopwatch = Stopwatch()
+        picture, hole = _inputs(files, stored, options, state)
+        stopwatch.lap("read")
+        result = fill(
+            picture,
+            hole,
+            index=index,
+            kind="labels" if options.id is not None and options.kind == "auto" else options.kind,
+            cache=cache,
+            max_megapixels=settings.max_megapixels,
+            max_hole_megapixels=settings.max_hole_megapixels,
+            **options.model_dump(exclude={"id", "classes", "index", "kind", "format"}),
+        )
+        stopwatch.lap("fill")
+        state.metrics.count_lookups(cache.backend, result.cache_hits, result.cache_misses)
+        if chosen == "json":
+            image = base64_png(result.image())
+            stopwatch.lap("encode")
+            body = InpaintBody(
+                width=result.raster.size[0],
+                height=result.raster.size[1],
+                kind=result.kind,
+                index=result.index,
+                method=result.parameters.method,
+                hole_pixels=result.hole_pixels,
+                image=image,
+                cache=CacheUse(
+                    backend=cache.backend, hits=result.cache_hits, misses=result.cache_misses
+                ),
+                timings_ms=stopwatch.milliseconds(),
+            )
+            response = json_response(body)
+        elif chosen == "png":
+            response = png_response(result.image())
+        else:
+            response = png_response(Image.fromarray(result.confidence))
+        response.headers.update({"X-Hole-Pixels": str(result.hole_pixels), "Vary": "Accept"})
+        return response
+
+    state.queue.check_room()
+    async with receive_files(request, settings.max_upload_mb, _HOW, others=["mask"]) as files:
+        _check_one_of_each(files, options)
+        stored = (
+            None if options.id is None else await to_thread.run_sync(state.results.get, options.id)
+        )
+        memory = partial(estimates.for_inpaint, files.values(), stored, settings.max_megapixels)
+        return await run_queued(request, state, work, memory)
+
+
+@router.get("/indexes", responses=error_responses(401, 422), dependencies=[Depends(refuse_options)])
+def list_indexes(state: State) -> IndexesBody:
+    """List the shape indexes."""
+    return IndexesBody(
+        indexes=[
+            IndexBody(
+                name=name,
+                images=header.images,
+                shapes=header.shapes,
+                windows=header.windows,
+                content_hash=header.content_hash,
+                built_in=name == DEFAULT,
+            )
+            for name, header in state.indexes.headers().items()
+        ]
+    )
+
+
+def _check_one_of_each(files: Mapping[str, BinaryIO], options: InpaintOptions) -> None:
+    if "image" in files and options.id is not None:
+        raise InputError(
+            "Both a picture and an `id` came. Send one of them. With an `id`, a mask goes in the "
+            "multipart file `mask`.",
+            "conflicting_inputs",
+        )
+    if "image" not in files and options.id is None:
+        raise InputError(
+            f"There is nothing to fill. {_HOW} Or give a /segment result's `id`.", "missing_picture"
+        )
+    given = {"mask": files.get("mask"), "box": options.box, "classes": options.classes}
+    ways = [f"`{name}`" for name, value in given.items() if value is not None]
+    if len(ways) != 1:
+        raise InputError(
+            f"The hole is given by {' and '.join(ways) or 'nothing'}. Expected one of: the "
+            "multipart file `mask`, `box=x,y,width,height`, or, with `id`, `classes=car,person`.",
+            "invalid_hole",
+        )
+    if options.classes is not None and options.id is None:
+        raise InputError(
+            "`classes` came with a picture, but only a /segment result has class names. "
+            "Give that result's `id`, or mark the hole with a mask or a box.",
+            "invalid_hole",
+        )
+
+
+def _inputs(
+    files: Mapping[str, BinaryIO],
+    stored: StoredResult | None,
+    options: InpaintOptions,
+    state: ServiceState,
+) -> tuple[PictureSource, PictureSource | None]:
+    """Return what to fill, and the mask unless the hole is a box."""
+    mask = files["mask"].read() if "mask" in files else None
+    if stored is None:
+        return files["image"].read(), mask
+    segmenter = state.models.get(stored.record.model)
+    result = segmenter.relabel(stored.record, episodes=stored.episodes, refine=stored.refine)
+    if options.classes is None:
+        return result.label_image(), mask
+    return result.label_image(), result.mask_of(options.classes.split(","))

@@ -1,0 +1,35 @@
+"""The web page and its files. It needs no key, and gets all else from the public routes."""
+
+from pathlib import Path
+
+from fastapi import APIRouter, Response
+from starlette.exceptions import HTTPException
+
+router = APIRouter(include_in_schema=False)
+
+_FOLDER = Path(__file__).parents[2] / "web"
+_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+"""Not from `mimetypes`, which Windows's registry can make wrong for scripts."""
+_STATIC = {path.name: path for path in _FOLDER.iterdir() if path.suffix in _TYPES}
+_HEADERS = {
+    "Cache-Control": "no-cache",
+    "Content-Security-Policy": (
+        "default-src 'self'; img-src 'self' blob:; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+}
+
+PATHS = {"/", *(f"/static/{name}" for name in _STATIC)}
+
+
+@router.get("/")
+def page() -> Response:
+    return Response((_FOLDER / "index.html").read_bytes(), headers=_HEADERS, media_type="text/html")
+
+
+@router.get("/static/{name}")
+def static_file(name: str) -> Response:
+    if name not in _STATIC:
+        raise HTTPException(404)
+    path = _STATIC[name]
+    return Response(path.read_bytes(), headers=_HEADERS, media_type=_TYPES[path.suffix])

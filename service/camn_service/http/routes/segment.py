@@ -1,0 +1,144 @@
+"""POST /segment, and its results again at /results/{id}."""
+
+import json
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any
+
+from anyio import to_thread
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
+from PIL import Image
+
+from camn import Segmentation
+from camn_service.http.admission import run_queued
+from camn_service.http.errors import error_responses
+from camn_service.http.options import (
+    ResultFormat,
+    ResultOptions,
+    SegmentOptions,
+    choose_format,
+    refuse_options,
+)
+from camn_service.http.responses import Stopwatch, json_response, png_response, segment_body
+from camn_service.http.schemas import EXAMPLE_ID, PNG_CONTENT, CocoBody, SegmentBody
+from camn_service.http.state import State
+from camn_service.http.uploads import REQUEST_BODY, file_name, receive_picture
+from camn_service.scheduler import estimates
+
+router = APIRouter(tags=["labels"])
+
+ResultId = Annotated[str, Path(description="From /segment.", examples=[EXAMPLE_ID])]
+
+_LABELLED: dict[int | str, dict[str, Any]] = {
+    200: {
+        "description": "JSON or a PNG, as `format` chooses.",
+        "model": SegmentBody | CocoBody,
+        "content": PNG_CONTENT,
+        "headers": {
+            "X-Result-Id": {"description": "The result's id.", "schema": {"type": "string"}}
+        },
+    }
+}
+
+
+@router.post(
+    "/segment",
+    responses=_LABELLED | error_responses(401, 404, 408, 413, 415, 422, 503),
+    openapi_extra={"requestBody": REQUEST_BODY},
+)
+async def segment(
+    request: Request, options: Annotated[SegmentOptions, Query()], state: State
+) -> Response:
+    """Label every pixel of a picture."""
+    chosen, limit = choose_format(options.format, request), state.settings.max_megapixels
+    refine = options.refine or "none"
+
+    def work() -> Response:
+        segmenter, data = state.models.get(options.model), upload.read()
+        stopwatch = Stopwatch()
+        result = segmenter.segment(
+            data, episodes=options.episodes, refine=refine, max_megapixels=limit
+        )
+        result_id = state.results.add(result.record, options.episodes, refine)
+        overlay = partial(result.overlay, data, max_megapixels=limit)
+        return _respond(result, result_id, chosen, stopwatch, overlay, file_name(request))
+
+    def memory() -> int:
+        return estimates.for_segment(
+            upload, limit, overlay=chosen == "overlay", refine=refine != "none"
+        )
+
+    state.queue.check_room()
+    async with receive_picture(request, state.settings.max_upload_mb) as upload:
+        return await run_queued(request, state, work, memory)
+
+
+@router.get("/results/{id}", responses=_LABELLED | error_responses(401, 404, 422, 503))
+async def get_result(
+    request: Request, id: ResultId, options: Annotated[ResultOptions, Query()], state: State
+) -> Response:
+    """Give a result again, in any format and after any episode, with no backbone pass.
+
+    An overlay is drawn on the stored preview, so it is at most 1024 px on its longer side.
+    """
+    chosen = choose_format(options.format, request)
+    state.queue.check_room()
+    stored = await to_thread.run_sync(state.results.get, id)
+    episodes, refine = options.episodes or stored.episodes, options.refine or stored.refine
+
+    def work() -> Response:
+        segmenter = state.models.get(stored.record.model)
+        stopwatch = Stopwatch()
+        result = segmenter.relabel(stored.record, episodes=episodes, refine=refine)
+        return _respond(result, id, chosen, stopwatch, result.overlay, file_name(request))
+
+    memory = estimates.for_result(stored.record.pixels, refine=refine != "none")
+    return await run_queued(request, state, work, memory)
+
+
+@router.get(
+    "/results/{id}/preview",
+    response_class=Response,
+    responses={200: {"content": {"image/jpeg": {}}}, **error_responses(401, 404, 422)},
+    dependencies=[Depends(refuse_options)],
+)
+def get_preview(id: ResultId, state: State) -> Response:
+    """Give the stored JPEG: the picture as it was read, upright and at most 1024 px a side."""
+    return Response(state.results.get(id).record.preview_jpeg, media_type="image/jpeg")
+
+
+@router.delete(
+    "/results/{id}",
+    status_code=204,
+    responses=error_responses(401, 404, 422, 503),
+    dependencies=[Depends(refuse_options)],
+)
+def delete_result(id: ResultId, state: State) -> None:
+    """Forget a result: its features and its preview."""
+    state.results.delete(id)
+
+
+def _respond(
+    result: Segmentation,
+    result_id: str,
+    chosen: ResultFormat,
+    stopwatch: Stopwatch,
+    overlay: Callable[[], Image.Image],
+    name: str,
+) -> Response:
+    stopwatch.lap("model")
+    if chosen == "json":
+        response = json_response(segment_body(result, result_id, stopwatch))
+    elif chosen == "coco":
+        response = Response(json.dumps(result.coco(name)), media_type="application/json")
+        stopwatch.lap("encode")
+    else:
+        if chosen == "confidence":
+            image = Image.fromarray(result.confidence)
+        else:
+            image = overlay() if chosen == "overlay" else result.label_image()
+        stopwatch.lap("upsample")
+        response = png_response(image)
+        stopwatch.lap("encode")
+    response.headers.update({"X-Result-Id": result_id, "Vary": "Accept"})
+    return response

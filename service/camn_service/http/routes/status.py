@@ -1,0 +1,69 @@
+"""What the server has, and whether it can answer."""
+
+from anyio import to_thread
+from fastapi import APIRouter, Depends, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+
+from camn import UnavailableError
+from camn_service.http.errors import error_responses
+from camn_service.http.options import refuse_options
+from camn_service.http.schemas import DamagedModel, HealthBody, ModelBody, ModelsBody, ReadyBody
+from camn_service.http.state import State
+
+router = APIRouter(
+    tags=["status"], dependencies=[Depends(refuse_options)], responses=error_responses(422)
+)
+
+
+@router.get("/models", responses=error_responses(401))
+def list_models(state: State) -> ModelsBody:
+    """List the models, built-in ones included before their first use, and say which are damaged."""
+    return ModelsBody(
+        damaged=[
+            DamagedModel(name=name, error=fault.message, code=fault.code)
+            for name, fault in state.models.faults().items()
+        ],
+        models=[
+            ModelBody(
+                name=name,
+                model_version=manifest.model_version,
+                classes=list(manifest.classes),
+                episodes=manifest.episodes,
+                backbone=manifest.backbone.name,
+                built_in=state.models.store.is_built_in(name),
+                default=name == state.settings.default_model,
+                provenance=manifest.provenance,
+            )
+            for name, manifest in state.models.store.manifests().items()
+        ],
+    )
+
+
+@router.get("/healthz")
+async def health() -> HealthBody:
+    """Answer 200 while the process lives."""
+    return HealthBody(status="ok")
+
+
+@router.get("/readyz", responses=error_responses(503))
+async def readiness(state: State) -> ReadyBody:
+    """Answer 200 once the default model has labelled a picture, with what really ran it."""
+    warm = state.models.warm
+    if state.stopping:
+        raise UnavailableError("The server is stopping. Use another replica.", "stopping")
+    if warm is None:
+        raise UnavailableError("The default model is not loaded yet. Try again.", "not_ready")
+    shared = state.redis is not None and await to_thread.run_sync(state.redis.check)
+    return ReadyBody(
+        device=warm.device, provider=warm.provider, cache="redis" if shared else "memory"
+    )
+
+
+@router.get(
+    "/metrics",
+    response_class=Response,
+    responses={200: {"content": {"text/plain": {}}}, **error_responses(401)},
+)
+async def metrics(state: State) -> Response:
+    """Give this process's metrics in Prometheus's text format."""
+    return Response(generate_latest(state.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -1,0 +1,161 @@
+"""The JSON bodies of the API."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from camn.inpainting.options import Method
+from camn.segmentation.results import ClassShare
+from camn.store.manifest import ClassInfo
+
+EXAMPLE_ID = "3f2b8c0d9e5a41768b1c2d3e4f5a6b7c"
+_EXAMPLE_VERSION = "9c1d5e7a20b34f68"
+
+
+def _base64_png() -> Any:
+    return Field(
+        description="The body of format=png, in base64.",
+        examples=["iVBORw0KGgo="],
+        json_schema_extra={"contentEncoding": "base64", "contentMediaType": "image/png"},
+    )
+
+
+class ErrorBody(BaseModel):
+    error: str = Field(
+        description="What came, what was expected, and what to do.",
+        examples=["episodes is 9, but the model 'siftflow' has 3 episodes. Expected 1 to 3."],
+    )
+    code: str = Field(description="A stable name for the cause.", examples=["invalid_episode"])
+
+
+class SegmentBody(BaseModel):
+    id: str = Field(description="For /attention and /results/{id}.", examples=[EXAMPLE_ID])
+    model: str = Field(examples=["siftflow"])
+    model_version: str = Field(examples=[_EXAMPLE_VERSION])
+    episodes: int = Field(description="The episodes that were run.", examples=[3])
+    width: int = Field(description="As displayed, after EXIF orientation.", examples=[4032])
+    height: int = Field(examples=[3024])
+    classes: list[ClassShare] = Field(description="The classes present, largest first.")
+    label_map: str = _base64_png()
+    timings_ms: dict[str, float] = Field(
+        description="`model` reads the picture and runs the network, `upsample` makes the "
+        "full-size maps, and `encode` the PNG. Upload and waiting are not counted.",
+        examples=[{"model": 310.2, "upsample": 95.7, "encode": 41.0, "total": 446.9}],
+    )
+
+
+class CocoBody(BaseModel):
+    """format=coco. A category's id is the class's, and each class present has one annotation."""
+
+    images: list[dict[str, Any]] = Field(
+        examples=[[{"id": 1, "file_name": "photo.jpg", "width": 3, "height": 2}]]
+    )
+    categories: list[dict[str, Any]] = Field(examples=[[{"id": 27, "name": "sky"}]])
+    annotations: list[dict[str, Any]] = Field(
+        description="With `area`, `bbox`, and `segmentation` in compressed run-length encoding.",
+        examples=[
+            [
+                {
+                    "id": 1,
+                    "image_id": 1,
+                    "category_id": 27,
+                    "segmentation": {"size": [2, 3], "counts": "06"},
+                }
+            ]
+        ],
+    )
+
+
+class HubSegment(BaseModel):
+    label: str = Field(examples=["sky"])
+    mask: str = Field(description="A grey PNG of 0 and 255, in base64.", examples=["iVBORw0KGgo="])
+    score: float = Field(
+        description="The class's mean probability over its pixels.", examples=[0.97]
+    )
+
+
+class AttentionBody(BaseModel):
+    episode: int = Field(examples=[3])
+    episodes: int = Field(description="How many the model has.", examples=[3])
+    rows: int = Field(description="Of the patch grid, which spans the picture.", examples=[2])
+    cols: int = Field(examples=[3])
+    row: int = Field(description="Of the reference patch, from 0.", examples=[0])
+    col: int = Field(examples=[1])
+    weights: list[list[float]] = Field(
+        description="The network's alpha: `rows` lists of `cols` numbers that sum to 1.",
+        examples=[[[0.3, 0.4, 0.25], [0.02, 0.02, 0.01]]],
+    )
+
+
+class ModelBody(BaseModel):
+    name: str = Field(examples=["siftflow"])
+    model_version: str = Field(description="From the weights' hash.", examples=[_EXAMPLE_VERSION])
+    classes: list[ClassInfo]
+    episodes: int = Field(examples=[3])
+    backbone: str = Field(examples=["facebook/dinov2-small"])
+    built_in: bool = Field(examples=[True])
+    default: bool = Field(description="Serves requests that name no model.", examples=[True])
+    provenance: dict[str, Any] = Field(
+        description="How it was trained.", examples=[{"dataset": "siftflow", "pictures": 2286}]
+    )
+
+
+class DamagedModel(BaseModel):
+    name: str = Field(examples=["mine"])
+    error: str = Field(examples=["The model 'mine' is damaged: decoder.onnx is missing."])
+    code: str = Field(examples=["model_damaged"])
+
+
+class ModelsBody(BaseModel):
+    models: list[ModelBody]
+    damaged: list[DamagedModel] = []
+
+
+class CacheUse(BaseModel):
+    backend: Literal["redis", "memory"] = Field(
+        description="`memory` also when Redis failed during the request.", examples=["redis"]
+    )
+    hits: int = Field(description="Look-ups in the index that the cache answered.", examples=[9])
+    misses: int = Field(examples=[1])
+
+
+class InpaintBody(BaseModel):
+    width: int = Field(description="As displayed, after EXIF orientation.", examples=[320])
+    height: int = Field(examples=[240])
+    kind: Literal["shape", "labels"] = Field(description="As it was read.", examples=["shape"])
+    index: str = Field(examples=["default"])
+    method: Method = Field(examples=["context"])
+    hole_pixels: int = Field(description="The hole's area, as it was read.", examples=[768])
+    image: str = _base64_png()
+    cache: CacheUse
+    timings_ms: dict[str, float] = Field(
+        description="`read` gets the upload or the stored result, `fill` decodes it and fills the "
+        "hole, and `encode` makes the PNG. Upload and waiting are not counted.",
+        examples=[{"read": 0.1, "fill": 41.3, "encode": 0.9, "total": 42.3}],
+    )
+
+
+class IndexBody(BaseModel):
+    name: str = Field(examples=["horses"])
+    images: int = Field(description="The pictures that it was built from.", examples=[219])
+    shapes: int = Field(description="A label map gives one for each label.", examples=[219])
+    windows: int = Field(description="What a look-up of a rim scans.", examples=[999397])
+    content_hash: str = Field(description="SHA-256.", examples=[_EXAMPLE_VERSION * 4])
+    built_in: bool = Field(examples=[False])
+
+
+class IndexesBody(BaseModel):
+    indexes: list[IndexBody]
+
+
+class HealthBody(BaseModel):
+    status: Literal["ok"] = Field(examples=["ok"])
+
+
+class ReadyBody(BaseModel):
+    device: str = Field(examples=["cpu"])
+    provider: str = Field(description="onnxruntime's.", examples=["CPUExecutionProvider"])
+    cache: str = Field(description="`redis` if it answers now, else `memory`.", examples=["memory"])
+
+
+PNG_CONTENT = {"image/png": {"schema": {"type": "string", "format": "binary"}}}

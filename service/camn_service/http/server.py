@@ -1,0 +1,108 @@
+"""uvicorn, with time-outs for silent connections and a stop that loses nothing."""
+
+import asyncio
+import logging
+import signal
+import socket
+import sys
+from contextlib import suppress
+from types import FrameType
+
+import uvicorn
+from fastapi import FastAPI
+from uvicorn.protocols.http.h11_impl import H11Protocol
+
+from camn import InputError
+from camn_service.http.state import ServiceState
+
+_FIRST_REQUEST_S = 1
+
+_log = logging.getLogger(__name__)
+
+
+class Server(uvicorn.Server):
+    def __init__(self, app: FastAPI) -> None:
+        self._state: ServiceState = app.state.service
+        settings = self._state.settings
+        longest_s = settings.upload_timeout_s + settings.request_timeout_s
+        config = uvicorn.Config(
+            app,
+            http=_impatient_protocol(settings.upload_timeout_s),
+            ws="none",
+            loop="asyncio",  # the tested one, whatever else is installed
+            log_config=None,
+            access_log=False,
+            timeout_lame_duck=settings.drain_s,
+            timeout_graceful_shutdown=round(longest_s) + 5,
+        )
+        super().__init__(config)
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        self._state.stopping = True
+        super().handle_exit(sig, frame)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        _log.info("Stopping, once the accepted requests are answered.")
+        await super().shutdown(sockets)
+
+
+def exit_on_sigterm() -> None:
+    """A container's first process would ignore it. uvicorn calls this after its own clean stop."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+
+
+def listen(host: str, port: int, timeout_s: float) -> socket.socket:
+    """Connections inherit the listener's options."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise InputError(
+            f"Cannot listen on {host}, port {port}: {error.strerror}. "
+            "Choose another --host or --port."
+        ) from error
+    # Without it, small answers wait 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if sys.platform == "linux":  # an answer that its client does not read would stay in memory
+        with suppress(OSError):  # some sandboxes lack it
+            milliseconds = round(1000 * timeout_s)
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
+    return listener
+
+
+def _impatient_protocol(timeout_s: float) -> type[asyncio.Protocol]:
+    class Impatient(H11Protocol):
+        """uvicorn waits for ever for headers, and for the rest of a body that was refused."""
+
+        def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+            super().connection_made(transport)
+            self._watch()
+
+        def connection_lost(self, exc: Exception | None) -> None:
+            self._timer.cancel()
+            super().connection_lost(exc)
+
+        def on_response_complete(self) -> None:
+            self._timer.cancel()
+            self._watch()
+            super().on_response_complete()
+
+        def shutdown(self) -> None:
+            """A connection that was just accepted has its request on the way."""
+            if self.cycle is None:
+                self.loop.call_later(_FIRST_REQUEST_S, self._shut_down_if_open)
+            else:
+                super().shutdown()
+
+        def _shut_down_if_open(self) -> None:
+            if not self.transport.is_closing():
+                super().shutdown()
+
+        def _watch(self) -> None:
+            self._timer = self.loop.call_later(timeout_s, self._close_if_idle)
+
+        def _close_if_idle(self) -> None:
+            if self.cycle is None or self.cycle.response_complete:
+                self.transport.close()
+
+    return Impatient

@@ -1,0 +1,73 @@
+"""What the routes share."""
+
+from typing import Annotated
+
+from anyio import CapacityLimiter
+from fastapi import Depends, Request
+
+from camn import NotFoundError, inpainting
+from camn.backends.sessions import usable_device
+from camn.segmentation import refinement
+from camn.shapes.cache import MemoryCache
+from camn.shapes.store import DEFAULT, IndexStore
+from camn_service.scheduler.work_queue import WorkQueue
+from camn_service.settings import Settings
+from camn_service.storage.model_pool import ModelPool
+from camn_service.storage.redis_link import RedisLink
+from camn_service.storage.result_store import ResultStore
+from camn_service.storage.shared_results import SharedResultStore
+from camn_service.telemetry.metrics import Metrics
+
+
+class ServiceState:
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.stopping = settings, False
+        self.queue = WorkQueue(
+            settings.workers_on("cpu"), settings.max_queue, settings.work_memory_mb * 2**20
+        )
+        self.estimating = CapacityLimiter(2)
+        """Some formats' readers take in the whole file to find its header."""
+        self.metrics = Metrics(self.queue)
+        self.models = ModelPool(settings, self.metrics.batch_size.observe)
+        self.indexes = IndexStore(settings.home)
+        self.redis = RedisLink(settings.redis_url) if settings.redis_url else None
+        self.lookups = MemoryCache()
+        bounds = settings.result_store_mb * 2**20, settings.result_ttl_s
+        self.results = (
+            SharedResultStore(self.redis, *bounds) if self.redis else ResultStore(*bounds)
+        )
+        self.metrics.redis_up.set_function(lambda: bool(self.redis and self.redis.up))
+        self.metrics.damaged_models.set_function(self.models.known_faults)
+
+    def prepare(self) -> None:
+        """Do what is slow on a first start, with the checks that fail soonest first."""
+        usable_device(self.settings.device)
+        try:
+            self.models.get(None)
+        except NotFoundError as error:
+            raise NotFoundError(f"CAMN_DEFAULT_MODEL is wrong. {error}", error.code) from None
+        inpainting.warm_up()
+        refinement.warm_up()
+        self.indexes.open(DEFAULT)
+
+    def warm_up(self) -> None:
+        """The model's first pass comes last: after it, the server says that it is ready."""
+        if self.redis:
+            self.redis.check()
+        self.prepare()
+        default = self.models.get(None)
+        self.queue.workers = self.settings.workers_on(default.device)
+        self.metrics.provider.labels(default.device, default.provider).set(1)
+        self.models.warm_up()
+
+    def close(self) -> None:
+        if self.redis:
+            self.redis.close()
+
+
+async def _state(request: Request) -> ServiceState:
+    state: ServiceState = request.app.state.service
+    return state
+
+
+State = Annotated[ServiceState, Depends(_state)]

@@ -1,0 +1,1 @@
+"""Decide when work may start, by workers and estimated memory."""

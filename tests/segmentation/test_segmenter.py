@@ -1,0 +1,58 @@
+import numpy as np
+import onnxruntime
+import pytest
+
+from camn import InputError, NotFoundError, Segmenter, UnavailableError
+from camn.evaluation.scoring import evaluate
+from tests import tiny
+
+
+def test_paths_bytes_images_and_arrays_give_the_same_right_labels(segmenter, tmp_path):
+    picture, truth = tiny.scene(100, 150, 100)
+    picture.save(path := tmp_path / "a.png")
+    first, *others = (
+        segmenter.segment(source).labels
+        for source in (picture, path, str(path), path.read_bytes(), np.asarray(picture))
+    )
+    assert (first == truth).mean() > 0.93
+    assert all(np.array_equal(first, other) for other in others)
+
+
+def test_classes_describe_the_maps(segmenter):
+    result = segmenter.segment(tiny.scene(101, 1300, 900)[0])
+    assert sorted(each.name for each in result.classes) == sorted(tiny.CLASSES)
+    fractions = [each.fraction for each in result.classes]
+    assert fractions == sorted(fractions, reverse=True)
+    for each in result.classes:
+        own = result.labels == each.id
+        assert each.fraction == pytest.approx(own.mean())
+        assert each.confidence == pytest.approx(result.confidence[own].mean() / 255, abs=1e-4)
+
+
+def test_attention_follows_the_patch_under_the_pixel(segmenter):
+    record = segmenter.segment(tiny.scene(102, 150, 100)[0]).record
+    sky, grass = segmenter.attention(record, 149, 0), segmenter.attention(record, 149, 99)
+    rows, cols = sky.weights.shape
+    assert (sky.row, sky.col, grass.row, grass.col) == (0, cols - 1, rows - 1, cols - 1)
+    assert sky.weights[:2].sum() > 0.6
+    assert grass.weights[:2].sum() < 0.2
+
+
+def test_a_record_belongs_to_the_version_that_made_it(segmenter, tiny_home):
+    record = Segmenter.load("plain", home=tiny_home).segment(tiny.scene(0)[0]).record
+    for use in (segmenter.relabel, segmenter.attention):
+        with pytest.raises(NotFoundError, match="again"):
+            use(record)
+
+
+@pytest.mark.skipif(onnxruntime.get_device() != "CPU", reason="needs the CPU build of onnxruntime")
+def test_cuda_never_falls_back(tiny_home, monkeypatch):
+    monkeypatch.setenv("CAMN_DEVICE", "cuda")
+    with pytest.raises(UnavailableError, match=r"for the CPU alone.*`gpu`"):
+        Segmenter.load("tiny", home=tiny_home)
+
+
+def test_evaluation_refuses_other_classes(segmenter, dataset, monkeypatch):
+    monkeypatch.setattr(dataset, "classes", dataset.classes[::-1])
+    with pytest.raises(InputError, match="same order"):
+        evaluate(segmenter, dataset, "val")

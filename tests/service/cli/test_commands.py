@@ -1,0 +1,116 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+from PIL import Image
+
+from camn.store.models import ModelStore
+from tests import tiny
+
+
+def start(command, home, module="camn_service", **variables):
+    return subprocess.Popen(
+        [sys.executable, "-m", module, *command.split()],
+        env={**os.environ, "CAMN_HOME": str(home), "CAMN_DEFAULT_MODEL": "tiny", **variables},
+        cwd=Path(__file__).parents[3],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def run(*arguments, **variables):
+    with start(*arguments, **variables) as process:
+        try:
+            out, err = process.communicate(timeout=300)
+        finally:
+            process.kill()
+    return process.returncode, out, err
+
+
+def assert_mistake(outcome, message):
+    status, out, err = outcome
+    assert (status, out) == (2, "")
+    assert message in err
+    assert "Traceback" not in err
+
+
+def test_train_survives_a_kill_then_export_and_evaluate_work(dataset, tmp_path):
+    home = tiny.make_home(tmp_path)
+    command = f"train {dataset.root} --name mine --backbone tiny --size 48 --epochs 40"
+    with start(command, home, "tests.tiny") as process:
+        next(line for line in process.stderr if line.startswith("Epoch 2/40: loss"))
+        process.kill()
+    assert "mine" not in ModelStore(home).names()
+
+    status, out, err = run(command, home, "tests.tiny")
+    assert status == 0, err
+    assert "Resuming after epoch" in err
+    assert "Epoch 1/40" not in err
+    version = ModelStore(home).manifest("mine").model_version
+    assert version in out
+    assert "red <ball>" in out
+    assert str(home / "reports/mine.html") in out
+
+    (checkpoint,) = home.glob("checkpoints/*.pt")
+    assert version in run(f"export {checkpoint} --name copy", home, "tests.tiny")[1]
+    scores = json.loads(run(f"evaluate {dataset.root} --split val --model copy --json", home)[1])
+    assert set(scores) == {"pixel_accuracy", "class_accuracy", "mean_iou", "per_class"}
+    assert scores["mean_iou"] > 85
+
+
+def test_index_build_and_inpaint_need_no_server(dataset, tmp_path):
+    status, out, err = run(f"index build {dataset.root}/labels --name scenes", tmp_path)
+    assert (status, "20 pictures" in out, "Indexing" in err) == (0, True, True)
+    truth = tiny.scene(99)[1]
+    Image.fromarray(np.where(np.indices(truth.shape)[1] // 8 == 6, 2, truth)).save(
+        tmp_path / "in.png"
+    )
+    command = (
+        f"inpaint {tmp_path}/in.png --box 48,0,8,64 --index scenes --out {tmp_path}/new/out.png"
+    )
+    assert "Filled 512 pixels" in run(f"{command} --dimensions auto", tmp_path)[1]
+    assert (truth != tiny.decode((tmp_path / "new/out.png").read_bytes())).sum() <= 8
+
+
+def test_evaluate_prints_class_names_as_text(dataset, tiny_home):
+    assert "red <ball>" in run(f"evaluate {dataset.root} --split val", tiny_home)[1]
+
+
+@pytest.mark.parametrize(
+    ("command", "variables", "message"),
+    [
+        ("train absent --name a", {}, "absent does not exist"),
+        ("train {data} --name siftflow", {}, "built-in"),
+        ("train {data} --name a --episodes -1", {}, "--episodes is -1"),
+        ("train {data} --name a --backbone vgg16-fcn8s", {}, "with --weights"),
+        ("export absent.pt --name a", {}, "no such file"),
+        ("evaluate {data} --split test", {}, "no split 'test'"),
+        ("serve --port 0", {"CAMN_MAX_UPLOAD_MB": "lots"}, "CAMN_MAX_UPLOAD_MB is 'lots'"),
+        ("inpaint absent.png --box 1,1,2,2 --out a.png", {}, "Cannot read absent.png"),
+        ("inpaint {data}/images/1.png --box 1,1,2,2 --out a.png", {}, "/segment"),
+        ("inpaint {data}/labels/1.png --box 1,1,2,2 --out a.jpg", {}, "name a .png"),
+        ("index build {data}/images --name a", {}, "images/0.png: The picture looks like a photo"),
+        ("serve --port 0", {"CAMN_DEFAULT_MODEL": "absent"}, "CAMN_DEFAULT_MODEL is wrong"),
+        pytest.param(
+            "serve --port 0",
+            {"CAMN_DEVICE": "cuda"},
+            "CUDA is not usable",
+            marks=pytest.mark.skipif(onnxruntime.get_device() != "CPU", reason="has a GPU build"),
+        ),
+    ],
+)
+def test_a_mistake_gets_one_message_and_status_2(command, variables, message, dataset, tiny_home):
+    assert_mistake(run(command.format(data=dataset.root), tiny_home, **variables), message)
+
+
+def test_a_port_in_use_is_named(tiny_home):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert_mistake(run(f"serve --port {port}", tiny_home), f"port {port}")

@@ -1,0 +1,59 @@
+import json
+import shutil
+
+import pytest
+from typer.testing import CliRunner
+
+from camn.backends import sessions
+from camn_service.cli import app
+
+
+@pytest.fixture
+def doctor(home, monkeypatch):
+    shutil.copytree(home / "models/tiny", home / "models/siftflow")  # so that nothing is fetched
+    monkeypatch.setattr("camn.store.models.PRETRAINED", home / "absent")
+    monkeypatch.setattr("PIL.Image.MAX_IMAGE_PIXELS", None)
+
+    def run(**variables):
+        env = {"CAMN_HOME": str(home), "CAMN_DEVICE": "cpu", **variables}
+        done = CliRunner().invoke(app, ["doctor", "--json"], env=env, catch_exceptions=False)
+        report = json.loads(done.stdout)
+        assert done.exit_code == (not report["ok"])
+        return report, {
+            each["subject"]: each for each in report["findings"] if each["status"] != "ok"
+        }
+
+    return run
+
+
+def test_a_healthy_install(doctor, redis):
+    report, faults = doctor(CAMN_REDIS_URL=redis.url)
+    assert (report["ok"], report["provider"], report["cache"]) == (
+        True,
+        "CPUExecutionProvider",
+        "redis",
+    )
+    assert list(faults) == ["cache"]
+    assert "maxmemory" in faults["cache"]["detail"]
+
+
+def test_each_fault_is_named_and_hides_no_other(doctor, home, redis):
+    redis.kill()
+    next(home.glob("models/plain/*/decoder.onnx")).write_bytes(b"")
+    (home / "indexes").mkdir()
+    (home / "indexes/mine.index").write_bytes(b"no index")
+    report, faults = doctor(CAMN_REDIS_URL=redis.url, CAMN_DEFAULT_MODEL="absent")
+    assert (report["ok"], report["cache"]) == (False, "memory")
+    assert set(faults) == {"cache", "model absent", "model plain", "index mine"}
+    assert "Export the model again" in faults["model plain"]["detail"]
+
+
+@pytest.mark.parametrize(("device", "status"), [("auto", "warning"), ("cuda", "failed")])
+@pytest.mark.filterwarnings("ignore:Specified provider")
+@pytest.mark.skipif(sessions.has_cuda_build(), reason="has a GPU build")
+def test_a_driver_alone_does_not_pass_for_a_working_gpu(device, status, doctor, monkeypatch):
+    monkeypatch.setattr(sessions, "has_cuda_build", lambda: True)
+    monkeypatch.setattr(sessions, "cuda_fault", lambda: None)
+    report, faults = doctor(CAMN_DEVICE=device)
+    assert (report["provider"], faults["device"]["status"]) == ("CPUExecutionProvider", status)
+    assert "CUDA is not usable" in faults["device"]["detail"]

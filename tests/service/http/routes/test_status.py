@@ -1,0 +1,52 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+from camn.segmentation.model import Graphs
+from tests.tiny import CLASSES, encode, scene
+
+
+def test_models_lists_built_in_ones_before_their_first_use(client, tiny_home):
+    models = {each["name"]: each for each in client.get("/models").json()["models"]}
+    assert not (tiny_home / "built-in/siftflow").exists()
+    assert (len(models["siftflow"]["classes"]), models["siftflow"]["built_in"]) == (33, True)
+    assert [each["name"] for each in models["tiny"]["classes"]] == CLASSES
+    assert (models["tiny"]["episodes"], models["plain"]["episodes"]) == (3, 0)
+    assert [name for name, each in models.items() if each["default"]] == ["tiny"]
+
+
+def test_the_server_answers_while_inference_is_held_up(make_client, monkeypatch):
+    entered, release, real_encode = threading.Semaphore(0), threading.Event(), Graphs.encode
+
+    def held(self, pixels):
+        entered.release()
+        assert release.wait(60)
+        return real_encode(self, pixels)
+
+    monkeypatch.setattr(Graphs, "encode", held)
+    client = make_client(device="cpu")
+    with ThreadPoolExecutor() as pool:
+        posted = pool.submit(client.post, "/segment", content=encode(scene(0)[0]))
+        assert entered.acquire(timeout=60)  # the warm-up
+        assert entered.acquire(timeout=60)  # the request
+        assert client.get("/healthz").status_code == 200
+        assert client.get("/readyz").status_code == 503
+        assert not posted.done()
+        release.set()
+        assert posted.result().status_code == 200
+    client.__exit__(None, None, None)  # waits for the warm-up
+    ready = client.get("/readyz").json()
+    assert ready == {"device": "cpu", "provider": "CPUExecutionProvider", "cache": "memory"}
+
+
+def test_openapi_types_every_answer_and_gives_examples(client):
+    schema = client.get("/openapi.json").json()
+    for operation in (each for path in schema["paths"].values() for each in path.values()):
+        for status, response in operation["responses"].items():
+            types = response.get("content", {})
+            if status != "204" and not {"text/plain", "image/jpeg"} & types.keys():
+                model = str(types["application/json"]["schema"])
+                assert "$ref" in model
+                assert ("ErrorBody" in model) == (status != "200")
+    for model in schema["components"]["schemas"].values():
+        for name, field in model["properties"].items():
+            assert "examples" in field or "$ref" in field.get("items", field), name

@@ -1,0 +1,153 @@
+"""A real uvicorn in this process, so that a test can hold its work up and watch its queue."""
+
+import json
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
+from types import SimpleNamespace
+
+import httpx2
+import pytest
+
+from camn.segmentation.model import Graphs
+from camn_service.http.app import create_app
+from camn_service.http.server import Server, listen
+from camn_service.settings import Settings
+from tests.tiny import encode, scene
+from tests.waiting import wait_until
+
+PHOTO = encode(scene(0)[0])
+PHOTO_BYTES = len(PHOTO)
+
+
+@pytest.fixture
+def serve(tiny_home, monkeypatch):
+    """Backbone passes wait for `gate`, and `passes` counts them."""
+    with ExitStack() as stack:
+
+        def start(**settings):
+            app = create_app(Settings(home=tiny_home, default_model="tiny", workers=1, **settings))
+            server, listener, state = Server(app), listen("127.0.0.1", 0, 60), app.state.service
+            address, gate, passes = listener.getsockname(), threading.Event(), []
+            pool = stack.enter_context(ThreadPoolExecutor(8))
+            running = pool.submit(server.run, [listener])
+            stack.callback(setattr, server, "should_exit", True)
+            stack.callback(gate.set)
+            url = f"http://127.0.0.1:{address[1]}"
+            client = stack.enter_context(httpx2.Client(base_url=url, timeout=60, trust_env=False))
+            wait_until(lambda: state.models.warm)
+            real = Graphs.encode
+
+            def held(self, pixels):
+                passes.append(gate.wait(60))
+                return real(self, pixels)
+
+            def begin(body=b"", length=PHOTO_BYTES, head=None):
+                connection = stack.enter_context(socket.create_connection(address, 60))
+                usual = f"POST /segment HTTP/1.1\r\nHost: a\r\nContent-Length: {length}\r\n\r\n"
+                connection.sendall((usual if head is None else head).encode() + body)
+                return connection
+
+            def post():
+                return pool.submit(client.post, "/segment", content=PHOTO)
+
+            monkeypatch.setattr(Graphs, "encode", held)
+            return SimpleNamespace(**locals(), queue=state.queue)
+
+        yield start
+
+
+def read_all(connection):
+    return b"".join(iter(lambda: connection.recv(65536), b""))
+
+
+def test_beyond_the_queue_comes_a_503_before_the_upload(serve):
+    s = serve(max_queue=2)
+    s.gate.set()
+    result_id = s.post().result().json()["id"]
+    s.gate.clear()
+    accepted = [s.post() for _ in range(3)]
+    wait_until(lambda: len(s.queue.waiting) == 2)
+    refused = s.post().result()
+    assert (refused.status_code, refused.json()["code"]) == (503, "queue_full")
+    assert int(refused.headers["retry-after"]) >= 1
+    assert b" 503 " in s.begin().recv(100)
+    assert "camn_queue_depth 2.0" in s.client.get("/metrics").text
+    for path in ("/healthz", "/readyz", "/models", f"/attention?id={result_id}"):
+        assert s.client.get(path).status_code == 200
+    s.gate.set()
+    assert [each.result().status_code for each in accepted] == [200] * 3
+
+
+def test_the_deadline_answers_at_once_and_stops_the_work(serve):
+    s = serve(request_timeout_s=0.5)
+    late = [s.post(), s.post()]
+    assert [each.result().json()["code"] for each in late] == ["deadline_exceeded"] * 2
+    (job,) = s.queue.running
+    s.gate.set()
+    assert type(job.future.exception(60)).__name__ == "CancelledError"
+    assert len(s.passes) == 1
+
+
+def test_work_for_a_client_that_left_is_dropped(serve):
+    s = serve()
+    connections = [s.begin(PHOTO) for _ in range(3)]
+    wait_until(lambda: len(s.queue.waiting) == 2)
+    for each in connections:
+        each.close()
+    wait_until(lambda: not s.queue.waiting and s.queue.running[0].cancelled.is_set())
+    s.gate.set()
+    assert s.post().result().status_code == 200
+    assert len(s.passes) <= 2
+
+
+def test_silent_connections_time_out(serve):
+    s = serve(upload_timeout_s=0.3)
+    stalled, mute, halfway = s.begin(PHOTO[:500]), s.begin(head=""), s.begin(head="POST /seg")
+    head, _, body = read_all(stalled).partition(b"\r\n\r\n")
+    assert (head.split()[1], json.loads(body)["code"]) == (b"408", "upload_timeout")
+    assert read_all(mute) == read_all(halfway) == b""
+
+
+def test_stalled_uploads_take_no_place_in_the_queue_but_their_room_is_bounded(serve):
+    s = serve(max_queue=0, max_upload_mb=1, upload_spool_mb=9)
+    s.gate.set()
+    stalled = [s.begin(PHOTO[:500]) for _ in range(3)]
+    assert s.post().result().status_code == 200
+
+    def one_more_fills_it():
+        """A stalled upload that races with the post may be the one refused, so keep adding."""
+        stalled.append(s.begin(PHOTO[:500]))
+        return "CAMN_UPLOAD_SPOOL_MB" in s.post().result().text
+
+    wait_until(one_more_fills_it)
+    for each in stalled:
+        each.close()
+    wait_until(lambda: s.post().result().status_code == 200)
+
+
+def test_a_key_is_checked_before_the_body(serve):
+    assert b" 401 " in serve(api_keys="secret").begin(length=10**7).recv(100)
+
+
+@pytest.mark.parametrize("connection", ["close", "keep-alive"])
+def test_an_early_refusal_reaches_a_client_that_sends_all_first(connection, serve):
+    address = serve(api_keys="secret").address
+    with closing(HTTPConnection(*address)) as client:
+        client.request("POST", "/segment", bytes(30 * 2**20), {"Connection": connection})
+        assert json.load(client.getresponse())["code"] == "missing_api_key"
+
+
+def test_a_stop_finishes_what_was_accepted(serve):
+    s = serve()
+    uploading, accepted = s.begin(PHOTO[:500]), [s.post() for _ in range(3)]
+    wait_until(lambda: len(s.queue.waiting) == 2)
+    s.server.should_exit = True
+    wait_until(lambda: s.listener.fileno() < 0)
+    uploading.sendall(PHOTO[500:])
+    s.gate.set()
+    assert [each.result().status_code for each in accepted] == [200] * 3
+    assert read_all(uploading).startswith(b"HTTP/1.1 200")
+    s.running.result(60)

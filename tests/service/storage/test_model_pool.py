@@ -1,0 +1,77 @@
+"""Models that change under a running server."""
+
+import hashlib
+import json
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from camn.store.models import ModelStore
+from tests.tiny import encode, scene
+
+PHOTO = encode(scene(0)[0])
+
+
+@pytest.fixture
+def client(make_client, home):
+    return make_client(home=home)
+
+
+def served(client, name="mine"):
+    body = client.post(f"/segment?model={name}", content=PHOTO).json()
+    return body.get("code") or body["model_version"]
+
+
+def damaged(client):
+    return {each["name"]: each["error"] for each in client.get("/models").json()["damaged"]}
+
+
+def test_every_answer_comes_from_a_whole_version_while_it_is_replaced(client, home, head_of):
+    store, heads = ModelStore(home), [head_of("tiny"), head_of("plain")]
+    versions = [store.install(head, "mine").model_version for head in heads]
+    with ThreadPoolExecutor(1) as pool:
+        replacing = pool.submit(lambda: [store.install(head, "mine") for head in heads * 15])
+        seen = {served(client)}
+        while not replacing.done():
+            seen.add(served(client))
+    assert len(replacing.result()) == 30
+    assert seen <= set(versions)
+    assert (served(client), damaged(client)) == (versions[1], {})
+    shutil.rmtree(home / "models/mine")
+    assert served(client) == "unknown_model"
+
+
+def test_the_old_version_serves_until_a_copy_is_whole(client, home, head_of):
+    old = ModelStore(home).install(head_of("tiny"), "mine").model_version
+    assert served(client) == old
+    shutil.copy(home / "models/plain/manifest.json", home / "models/mine")
+    assert served(client) == old
+    assert "is missing or differs" in damaged(client)["mine"]
+    assert "camn_damaged_models 1.0" in client.get("/metrics").text
+    shutil.copytree(home / "models/plain", home / "models/mine", dirs_exist_ok=True)
+    assert served(client) == served(client, "plain") != old
+    assert damaged(client) == {}
+
+
+def test_emptying_a_loaded_model_s_files_changes_no_answer(client, home):
+    before = client.post("/segment?format=confidence", content=PHOTO).content
+    for path in home.glob("models/tiny/*/*"):
+        path.write_bytes(b"")
+    assert client.post("/segment?format=confidence", content=PHOTO).content == before
+    assert list(damaged(client)) == ["tiny"]
+
+
+def test_a_graph_that_onnxruntime_refuses_and_a_broken_manifest_are_reported(client, home):
+    shutil.copytree(home / "models/plain", home / "models/mine")
+    (home / "models/plain/manifest.json").write_text("{")
+    (folder,), path = home.glob("models/mine/*/"), home / "models/mine/manifest.json"
+    manifest = json.loads(path.read_text())
+    manifest["graphs"]["decoder"] = hashlib.sha256(b"no graph").hexdigest()
+    path.write_text(json.dumps(manifest))
+    (folder / "decoder.onnx").write_bytes(b"no graph")
+    folder.rename(folder.with_name(ModelStore(home).manifest("mine").model_version))
+    assert served(client) == served(client, "plain") == "model_damaged"
+    assert "onnxruntime cannot load" in damaged(client)["mine"]
+    assert set(damaged(client)) == {"mine", "plain"}
+    assert client.post("/segment", content=PHOTO).status_code == 200

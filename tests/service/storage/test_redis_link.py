@@ -1,0 +1,170 @@
+"""Replicas over a real Redis, in good health and in every kind of bad."""
+
+import time
+
+import pytest
+
+from camn import InputError
+from camn.shapes.cache import MemoryCache
+from camn_service.settings import load_settings
+from camn_service.storage import lookup_cache
+from camn_service.storage.lookup_cache import LookupCache
+from tests.service.http.routes.test_inpaint import FILES
+from tests.tiny import encode, scene
+from tests.waiting import wait_until
+
+PHOTO = encode(scene(0)[0])
+
+
+def wait_for(client, cache):
+    wait_until(lambda: client.get("/readyz").json().get("cache") == cache)
+    return client
+
+
+@pytest.fixture
+def replica(redis, make_client):
+    return lambda **settings: wait_for(make_client(redis_url=redis.url, **settings), "redis")
+
+
+def inpaint(client, method="context"):
+    body = client.post(f"/inpaint?method={method}", files=FILES).raise_for_status().json()
+    return body["image"], body["cache"]
+
+
+def segment(client, query=""):
+    return client.post(f"/segment?{query}", content=PHOTO).raise_for_status().json()["id"]
+
+
+def fill_up(redis):
+    redis.client.flushall()
+    redis.client.config_set("maxmemory", 1)
+
+
+def damage(redis):
+    keys = sorted(redis.client.keys("camn:[lr]*"))
+    values = redis.client.mget(keys)
+    for number, (key, value) in enumerate(zip(keys, values, strict=True)):
+        redis.client.delete(key)
+        if number % 5 == 4:
+            redis.client.rpush(key, value)
+        else:
+            flipped = value[:-1] + bytes([value[-1] ^ 64])
+            redis.client.set(key, [flipped, value[:40], values[number - 1], b""][number % 5])
+
+
+FAULTS = {
+    "down": (lambda redis: redis.kill(), lambda redis: redis.start()),
+    "frozen": (lambda redis: redis.freeze(), lambda redis: redis.thaw()),
+    "flushed": (lambda redis: redis.client.flushall(), lambda redis: None),
+    "full": (fill_up, lambda redis: redis.client.config_set("maxmemory", 0)),
+    "damaged": (damage, lambda redis: None),
+}
+
+
+@pytest.mark.parametrize(("method", "batches"), [("context", 2), ("paper", 1)])
+def test_look_ups_are_batched_and_shared(method, batches, replica, redis, default_index):
+    one, other = replica(), replica()
+    redis.client.config_resetstat()
+    image, cold = inpaint(one, method)
+    assert redis.client.info("commandstats")["cmdstat_mget"]["calls"] == batches
+    assert cold == {"backend": "redis", "hits": 0, "misses": cold["misses"]}
+    warm = {"backend": "redis", "hits": cold["misses"], "misses": 0}
+    assert inpaint(other, method) == (image, warm)
+    keys = redis.client.keys(f"*{default_index.header.content_hash[:32]}*")
+    assert len(keys) == cold["misses"] > batches
+    assert all(redis.client.ttl(key) > 0 for key in keys)
+
+
+def test_any_replica_answers_for_a_result_until_one_deletes_it(replica, redis):
+    one, other = replica(result_ttl_s=500), replica()
+    result_id = segment(one, "episodes=1")
+    for method, url in [
+        ("GET", f"/attention?id={result_id}"),
+        ("GET", f"/results/{result_id}?format=confidence"),
+        ("POST", f"/inpaint?id={result_id}&classes=2&format=png"),
+    ]:
+        assert (
+            one.request(method, url).content
+            == other.request(method, url).raise_for_status().content
+        )
+    (key,) = redis.client.keys("camn:result*")
+    assert 0 < redis.client.ttl(key) <= 500
+    assert result_id.encode() not in key
+    assert other.delete(f"/results/{result_id}").status_code == 204
+    assert not redis.client.exists(key)
+    assert [each.get(f"/results/{result_id}").status_code for each in (one, other)] == [404, 404]
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_changes_no_answer_and_redis_is_used_again(fault, replica, redis):
+    one, other = replica(), replica()
+    images, before = [inpaint(one, method)[0] for method in ("context", "paper")], segment(one)
+    cause, mend = FAULTS[fault]
+    cause(redis)
+    image, cache = inpaint(one)
+    assert [image, inpaint(one, "paper")[0]] == images
+    assert cache["hits"] == 0
+    backend = "memory" if fault in ("down", "frozen") else "redis"
+    assert cache["backend"] == one.get("/readyz").json()["cache"] == backend
+    during = segment(one)
+    assert other.get(f"/attention?id={before}").status_code == 404
+
+    mend(redis)
+    inpaint(wait_for(one, "redis"))
+    image, cache = inpaint(wait_for(other, "redis"))
+    assert (image, cache["backend"], cache["misses"]) == (images[0], "redis", 0)
+    assert other.get(f"/attention?id={segment(one)}").status_code == 200
+    assert [one.get(f"/attention?id={each}").status_code for each in (before, during)] == [200, 200]
+
+
+def test_a_frozen_redis_is_asked_once_and_not_by_each_request(replica, redis):
+    client = replica()
+    redis.client.config_resetstat()
+    redis.freeze()
+    for _ in range(3):
+        inpaint(client)
+        segment(client)
+    redis.thaw()
+    deadline = time.monotonic() + 60
+    while not client.app.state.service.redis.up and time.monotonic() < deadline:
+        time.sleep(0.02)
+    assert redis.client.info("commandstats").get("cmdstat_mget", {"calls": 0})["calls"] <= 1
+    assert not redis.client.keys("camn:[lr]*")
+
+
+def test_a_request_gives_up_on_a_slow_redis(replica, monkeypatch):
+    cache = LookupCache(replica().app.state.service.redis, MemoryCache())
+    with monkeypatch.context() as patch:
+        patch.setattr(lookup_cache, "monotonic", iter([0, 0.1, 1, 1.1]).__next__)
+        assert (cache.get_many(["a"]), cache.backend) == ([None], "redis")
+        assert (cache.get_many(["a"]), cache.backend) == ([None], "memory")
+
+
+def test_a_deletion_during_an_outage_reaches_redis_afterwards(replica, redis):
+    one, other = replica(), replica()
+    result_id = segment(one)
+    redis.freeze()
+    assert other.delete(f"/results/{result_id}").status_code == 503
+    assert one.delete(f"/results/{result_id}").status_code == 204
+    redis.thaw()
+    assert wait_for(one, "redis").get(f"/results/{result_id}").status_code == 404
+    deadline = time.monotonic() + 60
+    while redis.client.keys("camn:result*"):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def test_a_server_starts_without_its_redis(redis, make_client):
+    redis.kill()
+    client = wait_for(make_client(redis_url=redis.url), "memory")
+    assert inpaint(client)[1]["backend"] == "memory"
+    redis.start()
+    assert inpaint(wait_for(client, "redis"))[1]["backend"] == "redis"
+
+
+@pytest.mark.parametrize("url", ["http://:secret@host", "redis://:secret/x@host:port", "secret"])
+def test_a_bad_url_is_named_but_not_shown(url, monkeypatch):
+    monkeypatch.setenv("CAMN_REDIS_URL", url)
+    with pytest.raises(InputError, match="CAMN_REDIS_URL") as caught:
+        load_settings()
+    assert "secret" not in str(caught.value)

@@ -1,0 +1,27 @@
+import os
+
+import pytest
+
+from camn.system.cores import usable_cores
+
+V1 = "sys/fs/cgroup/cpu/cpu.cfs_"
+
+
+@pytest.mark.parametrize(
+    ("group", "files", "cores"),
+    [
+        ("0::/", {"sys/fs/cgroup/cpu.max": "150000 100000\n"}, 2),
+        ("0::/", {"sys/fs/cgroup/cpu.max": "max 100000\n"}, 16),
+        ("0::/", {"sys/fs/cgroup/cpu.max": "6400000 100000\n"}, 16),
+        ("0::/a/b", {"sys/fs/cgroup/a/cpu.max": "3 1", "sys/fs/cgroup/a/b/cpu.max": "5 1"}, 3),
+        ("3:cpu,cpuacct:/docker/1", {f"{V1}quota_us": "50000\n", f"{V1}period_us": "100000\n"}, 1),
+        ("3:cpu,cpuacct:/", {f"{V1}quota_us": "-1\n", f"{V1}period_us": "100000\n"}, 16),
+        ("", {}, 16),
+    ],
+)
+def test_the_lowest_quota_binds(group, files, cores, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16), raising=False)
+    for name, text in (files | {"proc/self/cgroup": group}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert usable_cores(tmp_path) == cores
