@@ -15,10 +15,10 @@ import onnx
 import onnx.parser
 import typer
 
-from camn.backends.cuda.float16 import to_half
-from camn.backends.cuda.score_map import finishing_graphs
+from camn.backends.cuda.float16 import to_float16
+from camn.backends.cuda.score_map import score_map_graphs
 from camn.store.models import ModelStore
-from camn.system.files import resolve_home
+from camn.system.home import resolve_home
 
 _SUCCEED = (
     "cuCtxGetCurrent cuCtxPopCurrent_v2 cuCtxPushCurrent_v2 cuCtxSetCurrent cuDeviceGet cuInit "
@@ -43,15 +43,15 @@ control (float[3, 3] x) => (float y) { [relu] z = Relu(x) [det] y = Det(z) }
 
 def main(model: str = "siftflow") -> None:
     """The status is 1 if an operator has no CUDA kernel."""
-    manifest, folder = ModelStore(resolve_home()).open(model)
-    graphs = {str(name): to_half(folder / f"{name}.onnx") for name in manifest.graphs}
+    _, files, weights = ModelStore(resolve_home()).read(model)
+    graphs = {name.removesuffix(".onnx"): to_float16(data, weights) for name, data in files.items()}
     with tempfile.TemporaryDirectory() as scratch:
         driver = stand_in_driver(Path(scratch))
         if _without_kernel("control", onnx.parser.parse_model(_CONTROL), driver) != ["Det"]:
             raise RuntimeError("The control was not found: onnxruntime's log may have changed.")
         missing = [
             _without_kernel(name, graph, driver)
-            for name, graph in (graphs | finishing_graphs()).items()
+            for name, graph in (graphs | score_map_graphs()).items()
         ]
     raise typer.Exit(any(missing))
 

@@ -9,20 +9,21 @@ import typer
 from onnx import helper
 
 from camn import Segmenter
-from camn.backends.cuda.backend import DeviceGraphs
-from camn.backends.sessions import Device, Session
+from camn.backends.cuda.backend import CudaBackend
+from camn.backends.sessions import Session
 from camn.datasets import Dataset
 from camn.evaluation.metrics import ConfusionMatrix
+from camn.segmentation.model import LoadedModel
 from camn.store.models import ModelStore
-from camn.system.files import resolve_home
+from camn.system.home import resolve_home
 
 
-class RoundedGraphs(DeviceGraphs):
+class RoundedBackend(CudaBackend):
     """The CPU provider computes a chain of float16 operators in float32 from end to end, which
     would hide both rounding and overflow. Here every result is stored as float16, as on a GPU."""
 
-    def _session(self, graph: onnx.ModelProto, device: Device) -> Session:
-        return super()._session(stored_in_half(graph), device)
+    def session(self, graph: onnx.ModelProto) -> Session:
+        return super().session(stored_in_half(graph))
 
 
 def stored_in_half(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -53,13 +54,13 @@ def stored_in_half(model: onnx.ModelProto) -> onnx.ModelProto:
 def main(dataset: Path, split: str = "val", every: int = 4, model: str = "siftflow") -> None:
     """Eight callers at once label every EVERYth picture of the split."""
     data, sizes = Dataset(dataset), list[int]()
-    manifest, folder = ModelStore(resolve_home()).open(model)
-    graphs = RoundedGraphs(folder, manifest, "cpu")
-    graphs.on_batch = sizes.append
+    stored = ModelStore(resolve_home()).read(model)
+    half = LoadedModel(stored, RoundedBackend(device="cpu"))
+    half.on_batch = sizes.append
     samples, maps = data.split(split)[::every], []
     both = {
         "float32": Segmenter.load(model, device="cpu", cpu_precision="fp32"),
-        "float16": Segmenter(model, manifest, graphs),
+        "float16": Segmenter(model, stored.manifest, half),
     }
     for name, segmenter in both.items():
         with ThreadPoolExecutor(8) as pool:

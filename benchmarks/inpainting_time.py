@@ -30,7 +30,7 @@ from camn.shapes.cache import MemoryCache
 from camn.shapes.index import ShapeIndex
 from camn.shapes.matching import best_matches
 from camn.store.models import ModelStore
-from camn.system.files import resolve_home
+from camn.system.home import resolve_home
 
 Call = Callable[[], object]
 
@@ -41,7 +41,7 @@ def main(data: Data) -> None:
     print(f"{processor()}; {len(cases)} holes")
     with tempfile.TemporaryDirectory() as home:
         ModelStore(resolve_home()).open("siftflow")
-        Path(home, "downloads").symlink_to(resolve_home() / "downloads")
+        Path(home, "backbones").symlink_to(resolve_home() / "backbones")
         index = camn.build_index(data / "horses/train", "horses", home=home)
         with running_server({"CAMN_HOME": home}) as server:
             _against_biharmonic(server, cases, "no Redis")
@@ -60,7 +60,8 @@ def _against_biharmonic(server: Server, cases: list[Case], title: str) -> None:
     """Each hole is new to the server, which has filled one other."""
     _request(server, Case(cases[0].truth, Box(20, 20, 90, 90)), "context")()
     answers: list[httpx2.Response] = []
-    posts = [_request(server, case, "context", answers) for case in cases]
+    requests = [_request(server, case, "context") for case in cases]
+    posts = [partial(lambda send: answers.append(send()), each) for each in requests]
     fills = [partial(other_fills.biharmonic, *case.blanked()) for case in cases]
     own, other = _medians_ms(posts, fills)
     maps = (pixels_of(base64.b64decode(each.json()["image"])) for each in answers)
@@ -134,13 +135,11 @@ def _fill(case: Case, index: ShapeIndex) -> Call:
     return partial(camn.inpaint, *case.blanked(), index=index, cache=MemoryCache())
 
 
-def _request(
-    server: Server, case: Case, method: str, answers: list[httpx2.Response] | None = None
-) -> Call:
-    body, kept = encode_png(Image.fromarray(case.blanked()[0])), [] if answers is None else answers
+def _request(server: Server, case: Case, method: str) -> Callable[[], httpx2.Response]:
+    body = encode_png(Image.fromarray(case.blanked()[0]))
     query = {"index": "horses", "method": method, "box": ",".join(map(str, case.box))}
     post = partial(server.client.post, "/inpaint", params=query, content=body)
-    return lambda: kept.append(post().raise_for_status())
+    return lambda: post().raise_for_status()
 
 
 def _enlarged(case: Case, factor: float) -> Case:

@@ -16,11 +16,11 @@ from camn.images.label_maps import UNLABELLED
 from camn.inpainting import pieces
 from camn.inpainting.options import DEFAULTS
 from camn.inpainting.window import Window
+from camn.shapes.geometry import fill_from_nearest
 
 
 def nearest(labels: Labels, hole: NDArray[np.bool_]) -> Labels:
-    places = ndimage.distance_transform_edt(hole, return_distances=False, return_indices=True)
-    return np.asarray(labels[tuple(places)])
+    return fill_from_nearest(labels, hole)
 
 
 def telea(labels: Labels, hole: NDArray[np.bool_]) -> Labels:

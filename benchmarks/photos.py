@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from camn.images.decoding import SUFFIXES
+from camn.images.folders import find_pictures
 
 TWELVE_MEGAPIXELS = (4032, 3024)
 
 
 def spread_over(folder: Path, count: int) -> list[Path]:
     """Pictures from all through the folder, since neighbours in name are often alike."""
-    paths = sorted(path for path in folder.iterdir() if path.suffix.lower() in SUFFIXES)
+    paths = find_pictures(folder)
     if len(paths) < count:
         raise ValueError(f"{folder} has {len(paths)} pictures, and {count} are needed.")
     return paths[:: len(paths) // count][:count]

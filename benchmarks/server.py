@@ -7,8 +7,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,10 +28,11 @@ class Server(NamedTuple):
 
     def memory_mb(self, field: str = "VmHWM") -> float:
         """The peak resident size so far, or with VmRSS the present one. Linux only."""
-        return peak_memory_mb(self.pid, field)
+        return process_memory_mb(self.pid, field)
 
 
-def peak_memory_mb(pid: int, field: str = "VmHWM") -> float:
+def process_memory_mb(pid: int, field: str = "VmHWM") -> float:
+    """As `Server.memory_mb`, for any process."""
     (size,) = re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
     return int(size) * 1024 / 1e6
 
@@ -53,7 +54,7 @@ def running_server(
             )
         try:
             with new_client() as client:
-                _wait_until_ready(client, process, log)
+                wait_until_ready(lambda: _is_ready(client, log), process, log)
                 yield Server(client, process.pid, log, process)
         finally:
             process.terminate()
@@ -73,12 +74,21 @@ def processor() -> str:
     return f"{name[1] if name else platform.machine()} ({extensions}), {usable_cores()} cores"
 
 
-def _wait_until_ready(client: httpx2.Client, process: subprocess.Popen[bytes], log: Path) -> None:
+def wait_until_ready(
+    is_ready: Callable[[], bool], process: subprocess.Popen[bytes], log: Path
+) -> None:
+    """Poll a server that is starting. If it ends or takes too long, raise with its log."""
     deadline = time.monotonic() + _START_TIMEOUT_S
     while process.poll() is None and time.monotonic() < deadline:
-        if address := re.search(rb"listens on (\S+) ", log.read_bytes()):
-            client.base_url = httpx2.URL(address[1].decode())
-            if client.get("/readyz").is_success:
+        with suppress(httpx2.TransportError):
+            if is_ready():
                 return
         time.sleep(0.1)
     raise RuntimeError(f"The server did not start:\n{log.read_text()}")
+
+
+def _is_ready(client: httpx2.Client, log: Path) -> bool:
+    if address := re.search(rb"listens on (\S+) ", log.read_bytes()):
+        client.base_url = httpx2.URL(address[1].decode())
+        return client.get("/readyz").is_success
+    return False

@@ -22,7 +22,7 @@ from camn.datasets.survey import survey
 from camn.evaluation.metrics import ConfusionMatrix, Scores
 from camn.network.backbones import find_backbone
 from camn.segmentation import refinement
-from camn.system.files import resolve_home
+from camn.system.home import resolve_home
 from camn.training.checkpoint import Checkpoint
 from camn.training.feature_cache import FeatureCache
 from camn.training.recipe import Recipe

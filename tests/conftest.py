@@ -3,13 +3,11 @@ import shutil
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from playwright.sync_api import expect, sync_playwright
 
 from benchmarks.redis_server import RedisServer
-from camn import Segmenter
-from camn.datasets import Dataset
-from camn.shapes.store import IndexStore
-from camn.store.models import ModelStore
+from camn import Dataset, IndexStore, ModelStore, Segmenter
 from camn.training.export import export
 from camn.training.run import train
 from tests import tiny
@@ -17,7 +15,7 @@ from tests import tiny
 
 def pytest_collection_modifyitems(items):
     """The longest files first, so that no worker is left alone with one at the end."""
-    longest = ("test_siftflow.py", "test_install.py", "test_commands.py", "test_voc.py")
+    longest = ("test_siftflow.py", "test_install.py", "test_recipe.py", "test_voc.py")
     items.sort(key=lambda item: item.path.name not in longest)
 
 
@@ -36,6 +34,32 @@ def _own_settings(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def _own_pixel_limit(monkeypatch):
+    """Each command sets Pillow's limit for its whole process."""
+    monkeypatch.setattr("PIL.Image.MAX_IMAGE_PIXELS", 128_000_000)
+
+
+@pytest.fixture(scope="session")
+def made_once(tmp_path_factory):
+    """`made_once(name, make)` gives a folder that `make` fills once, for all of xdist's workers."""
+    root = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        root = root.parent
+
+    def folder_made_by(name, make):
+        folder, done = root / name, root / f"{name}.done"
+        with FileLock(root / f"{name}.lock"):
+            if not done.exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+                make(folder)
+                done.touch()
+        return folder
+
+    return folder_made_by
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     folder = Path(__file__).parents[2] / "shared" / "data"
@@ -45,10 +69,9 @@ def shared_data():
 
 
 @pytest.fixture(scope="session")
-def with_default_index(tmp_path_factory):
+def with_default_index(made_once):
     """Give a CAMN_HOME the `default` index, which is generated once for all of them."""
-    first = tmp_path_factory.mktemp("default-index")
-    IndexStore(first).open("default")
+    first = made_once("default-index", lambda home: IndexStore(home).open("default"))
     (generated,) = first.glob("built-in/*.index")
 
     def link(home):
@@ -81,31 +104,33 @@ def browser():
 
 
 @pytest.fixture(scope="session")
-def real_home(with_default_index, tmp_path_factory):
-    """A CAMN_HOME with the shipped model, assembled from the real hub."""
-    home = tmp_path_factory.mktemp("real-home")
-    ModelStore(home).open("siftflow")
-    return with_default_index(home)
+def real_home(with_default_index, made_once):
+    """A CAMN_HOME with the built-in models' backbone, from the real hub."""
+    return made_once("real-home", lambda home: ModelStore(with_default_index(home)).read("voc"))
 
 
 @pytest.fixture(scope="session")
-def dataset(tmp_path_factory):
-    return Dataset(tiny.make_dataset(tmp_path_factory.mktemp("scenes")))
+def dataset(made_once):
+    return Dataset(made_once("scenes", tiny.make_dataset))
 
 
 @pytest.fixture(scope="session")
-def checkpoint(dataset, tmp_path_factory):
-    return train(dataset, "tiny", tiny.RECIPE, tiny.make_home(tmp_path_factory.mktemp("training")))
-
-
-@pytest.fixture(scope="session")
-def tiny_home(dataset, checkpoint, with_default_index, tmp_path_factory):
+def tiny_home(dataset, with_default_index, made_once):
     """A CAMN_HOME with two trained models: `tiny`, and `plain`, which has no episodes."""
-    home = tiny.make_home(tmp_path_factory.mktemp("home"))
-    export(checkpoint, "tiny", home)
-    plain = tiny.RECIPE.model_copy(update={"episodes": 0})
-    export(train(dataset, "plain", plain, home), "plain", home)
-    return with_default_index(home)
+
+    def make(home):
+        with_default_index(tiny.make_home(home))
+        for name, episodes in (("tiny", 3), ("plain", 0)):
+            recipe = tiny.RECIPE.model_copy(update={"episodes": episodes})
+            export(train(dataset, name, recipe, home), name, home)
+
+    return made_once("tiny-home", make)
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tiny_home):
+    (path,) = tiny_home.glob("checkpoints/tiny-*.pt")
+    return path
 
 
 @pytest.fixture
@@ -116,13 +141,12 @@ def home(tiny_home, tmp_path):
 
 @pytest.fixture
 def head_of(tiny_home, tmp_path):
-    """Take a model of `tiny_home` apart into a head, as the package ships one."""
+    """Copy a model of `tiny_home` into one flat folder, as the package ships one."""
 
     def make(name, folder=None):
         _, files = ModelStore(tiny_home).open(name)
         folder = folder or tmp_path / "heads" / name
-        ignore = shutil.ignore_patterns("*.safetensors")
-        shutil.copytree(files, folder, ignore=ignore, dirs_exist_ok=True)
+        shutil.copytree(files, folder, dirs_exist_ok=True)
         shutil.copy(files.parent / "manifest.json", folder)
         return folder
 

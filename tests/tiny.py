@@ -13,7 +13,7 @@ from safetensors.torch import load_file, save
 from torch import nn
 
 from camn.network.backbones import BACKBONES, BackboneSpec
-from camn.store.hub import HubFile
+from camn.store.backbones import HubFile
 from camn.training.recipe import Recipe
 from camn_service.cli import main
 
@@ -52,7 +52,7 @@ SPEC = BACKBONES["tests/tiny"] = BackboneSpec(
 
 
 def make_home(home):
-    """A CAMN_HOME that already holds the tiny backbone's download."""
+    """A CAMN_HOME that already holds the tiny backbone's weights."""
     SPEC.weights.path(home).parent.mkdir(parents=True)
     SPEC.weights.path(home).write_bytes(WEIGHTS)
     return home

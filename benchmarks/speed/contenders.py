@@ -11,11 +11,11 @@ from pathlib import Path
 
 import httpx2
 
-from benchmarks.server import Server, peak_memory_mb, running_server
+from benchmarks.server import Server, process_memory_mb, running_server
 from benchmarks.speed.peer import running_peer
 from camn import Segmenter
 from camn.backends.cpu.precision import Precision
-from camn.backends.sessions import Device
+from camn.backends.devices import Device
 from camn.system.cores import usable_cores
 
 MODEL, FAST_MODEL = "siftflow", "siftflow-fast"
@@ -53,7 +53,7 @@ class Contender:
 
     def memory_mb(self) -> float:
         """The largest of its processes' peaks so far. That flatters the peer, which has several."""
-        return max(map(peak_memory_mb, _family(self.server.pid)))
+        return max(map(process_memory_mb, _family(self.server.pid)))
 
     def send(self, number: signal.Signals) -> None:
         for pid in _family(self.server.pid):

@@ -13,8 +13,8 @@ from torch.nn import functional
 from benchmarks.photos import pixels_of
 from benchmarks.speed.contenders import Contender
 from camn import Segmenter
-from camn.images.pictures import read_picture
-from camn.segmentation.model import Features
+from camn.images.pictures import read_input
+from camn.segmentation.heads.protocol import Features
 from camn.segmentation.record import Record
 
 Answer = TypeVar("Answer")
@@ -61,7 +61,7 @@ def equal_to_full_bilinear(segmenter: Segmenter, photo: bytes, png: bytes) -> fl
 
 
 def _decode(photo: bytes, segmenter: Segmenter, features: Features) -> None:
-    picture = read_picture(photo, roughly=True)
+    picture = read_input(photo)
     segmenter.manifest.preprocessing(picture.image)
     Record.of(picture, features, "", "")
 

@@ -7,12 +7,10 @@ import socket
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import httpx2
 import litserve
 import onnx
 import torch
@@ -23,32 +21,32 @@ from PIL import Image
 from torch import nn
 from torch.nn import functional
 
-from benchmarks.server import Server, new_client
+from benchmarks.server import Server, new_client, wait_until_ready
 from camn.images.label_maps import palette_image
 from camn.network.backbones import find_backbone
-from camn.network.episodic_head import Head
-from camn.store.manifest import BACKBONE_WEIGHTS, Manifest
+from camn.network.episodic_head import TrainableHead
+from camn.store.manifest import Manifest
 from camn.store.models import ModelStore
-from camn.system.files import resolve_home
+from camn.system.home import resolve_home
 from camn.training.checkpoint import build_head
 from camn.training.recipe import Recipe
 
-_START_TIMEOUT_S = 300
-_PREFIXES = {"encoder": "", "episode": "memory.episode.", "decoder": ""}
+_PREFIXES = {"projection": "", "episode": "memory.episode.", "decoder": ""}
 
 
-def torch_network(name: str, home: Path) -> tuple[Manifest, nn.Module, Head]:
+def torch_network(name: str, home: Path) -> tuple[Manifest, nn.Module, TrainableHead]:
     """Read an installed model's weights back from its graphs."""
-    manifest, folder = ModelStore(home).open(name)
-    recipe, weights = Recipe(**manifest.provenance["recipe"]), {}
+    manifest, files, backbone_weights = ModelStore(home).read(name)
+    recipe = Recipe(**manifest.provenance["recipe"])
     head = build_head(recipe, len(manifest.classes))
-    for graph in manifest.graphs:
-        for tensor in onnx.load(folder / f"{graph}.onnx").graph.initializer:
-            key = _PREFIXES[graph] + tensor.name.removeprefix("head.")
+    weights = {}
+    for graph, prefix in _PREFIXES.items():
+        for tensor in onnx.load_from_string(files[f"{graph}.onnx"]).graph.initializer:
+            key = prefix + tensor.name.removeprefix("head.")
             weights[key] = torch.from_numpy(numpy_helper.to_array(tensor).copy())
     head.load_state_dict({key: weights[key] for key in head.state_dict() if "tracked" not in key})
     spec = find_backbone(recipe.backbone, recipe.weights_sha256)
-    return manifest, spec.build(folder / BACKBONE_WEIGHTS).eval(), head.eval()
+    return manifest, spec.build(backbone_weights).eval(), head.eval()
 
 
 class Api(litserve.LitAPI):  # type: ignore[misc]
@@ -95,22 +93,12 @@ def running_peer(model: str, device: str, workers: int, threads: int) -> Iterato
             )
         try:
             with new_client(f"http://127.0.0.1:{port}") as client:
-                _wait_until_ready(client, process, log)
+                wait_until_ready(lambda: client.get("/health").is_success, process, log)
                 yield Server(client, process.pid, log, process)
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)  # its workers too
             process.wait()
-
-
-def _wait_until_ready(client: httpx2.Client, process: subprocess.Popen[bytes], log: Path) -> None:
-    deadline = time.monotonic() + _START_TIMEOUT_S
-    while process.poll() is None and time.monotonic() < deadline:
-        with suppress(httpx2.TransportError):
-            if client.get("/health").is_success:
-                return
-        time.sleep(0.2)
-    raise RuntimeError(f"The peer did not start:\n{log.read_text()}")
 
 
 def serve(model: str, device: str, workers: int, threads: int, port: int) -> None:

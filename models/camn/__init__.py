@@ -1,46 +1,108 @@
 """Label every pixel of a photo, see what the model looked at, and fill holes in shapes."""
 
+# These names are the library's public interface, and all that the server and the commands use.
+
 from importlib import import_module
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
+from camn.backends.cpu.precision import Precision
+from camn.backends.devices import Device, has_cuda_build, onnxruntime_version, usable_device
+from camn.batch.job import LabellingJob
 from camn.compat.aliases import alias_modules
 from camn.compat.moved import MOVED
-from camn.errors import CamnError, InputError, NotFoundError, UnavailableError
-from camn.segmentation.record import Record
-from camn.segmentation.results import Attention, Segmentation
+from camn.datasets import Dataset
+from camn.errors import (
+    CamnError,
+    InputError,
+    NotFoundError,
+    TooLargeError,
+    UnavailableError,
+    UnsupportedFormatError,
+)
+from camn.evaluation.metrics import Scores
+from camn.evaluation.scoring import evaluate
+from camn.formats.png import encode_png
+from camn.formats.registry import OUTPUT_FORMATS, FormatName
+from camn.images.classes import ClassInfo
+from camn.images.decoding.codecs import (
+    PICTURE_FORMATS,
+    limit_decoder_threads,
+    only_formats,
+    parse_formats,
+)
+from camn.images.decoding.header import PictureHeader, read_header
+from camn.images.decoding.sources import MAX_MEGAPIXELS
+from camn.images.holes import MAX_HOLE_MEGAPIXELS
+from camn.images.pictures import PictureSource, read_picture
+from camn.inpainting.options import InpaintOptions, Method
+from camn.options import Options
+from camn.progress import Reporter
+from camn.segmentation.options import Refine, SegmentOptions
+from camn.segmentation.record import PREVIEW_SIDE, Record
+from camn.segmentation.results import OVERLAY_SIDE, Attention, ClassShare, Segmentation
 from camn.segmentation.segmenter import Segmenter
+from camn.shapes.cache import MemoryCache
+from camn.store.manifest import Manifest
+from camn.store.models import ModelStore, check_own_name
+from camn.system.cancellation import cancelled_by, stop_if_cancelled
+from camn.system.cores import usable_cores
+from camn.system.home import resolve_home
+from camn.training.recipe import Recipe
 
 if TYPE_CHECKING:
     from camn.inpainting.api import Inpainting, inpaint
     from camn.shapes.folders import build_index
+    from camn.shapes.store import DEFAULT_INDEX, IndexStore
+
+    # Not in __all__, so that `from camn import *` works without torch.
+    from camn.training.export import export as export
+    from camn.training.pipeline import train_and_install as train_and_install
+    from camn.training.pipeline import with_weights as with_weights
 
 __version__ = version("camn")
 
+__all__ = [
+    "DEFAULT_INDEX", "MAX_HOLE_MEGAPIXELS", "MAX_MEGAPIXELS", "OUTPUT_FORMATS", "OVERLAY_SIDE",
+    "PICTURE_FORMATS", "PREVIEW_SIDE", "Attention", "CamnError", "ClassInfo", "ClassShare",
+    "Dataset", "Device", "FormatName", "IndexStore", "InpaintOptions", "Inpainting", "InputError",
+    "LabellingJob", "Manifest", "MemoryCache", "Method", "ModelStore", "NotFoundError", "Options",
+    "PictureHeader", "PictureSource", "Precision", "Recipe", "Record", "Refine",
+    "Reporter", "Scores", "SegmentOptions", "Segmentation", "Segmenter", "TooLargeError",
+    "UnavailableError", "UnsupportedFormatError", "alias_modules", "build_index", "cancelled_by",
+    "check_own_name", "encode_png", "evaluate", "has_cuda_build", "inpaint",
+    "limit_decoder_threads", "only_formats", "onnxruntime_version", "parse_formats", "read_header",
+    "read_picture", "resolve_home", "stop_if_cancelled", "usable_cores", "usable_device",
+    "warm_up",
+]  # fmt: skip
+
+_LAZY = {
+    "DEFAULT_INDEX": "camn.shapes.store",
+    "IndexStore": "camn.shapes.store",
+    "Inpainting": "camn.inpainting.api",
+    "build_index": "camn.shapes.folders",
+    "export": "camn.training.export",
+    "inpaint": "camn.inpainting.api",
+    "train_and_install": "camn.training.pipeline",
+    "with_weights": "camn.training.pipeline",
+}
+"""These need numba, scipy or torch, which take seconds to import."""
+
 alias_modules(MOVED)
 
-__all__ = [
-    "Attention",
-    "CamnError",
-    "Inpainting",
-    "InputError",
-    "NotFoundError",
-    "Record",
-    "Segmentation",
-    "Segmenter",
-    "UnavailableError",
-    "alias_modules",
-    "build_index",
-    "inpaint",
-]
 
-_LAZY = {"Inpainting": "inpainting", "inpaint": "inpainting", "build_index": "shapes.folders"}
+def warm_up() -> None:
+    """Compile both CRFs, or load them from disk, so that no later call waits for that."""
+    from camn import inpainting
+    from camn.segmentation import refinement
+
+    inpainting.warm_up()
+    refinement.warm_up()
 
 
 def __getattr__(name: str) -> Any:
-    """Import numba and scipy, which take a second, only for a program that fills holes."""
+    if name in _LAZY:
+        return getattr(import_module(_LAZY[name]), name)
     if f"camn.{name}" in MOVED:
         return import_module(f"camn.{name}")
-    if name not in _LAZY:
-        raise AttributeError(f"module 'camn' has no attribute {name!r}")
-    return getattr(import_module(f"camn.{_LAZY[name]}"), name)
+    raise AttributeError(f"module 'camn' has no attribute {name!r}")

@@ -1,4 +1,10 @@
-"""The errors that a user can mend. Each message says what came, what was expected and the fix."""
+"""Errors that a user can fix. Each message says what came, what was expected and what to do."""
+
+import errno
+import re
+
+_EXHAUSTED = (errno.ENOMEM, errno.EMFILE, errno.ENFILE)
+_EXHAUSTED_IN_NATIVE_CODE = re.compile(r"bad_alloc|Failed to allocate|pthread_create")
 
 
 class CamnError(Exception):
@@ -49,3 +55,22 @@ class ExportError(CamnError):
     """The ONNX graphs do not answer as the torch network does."""
 
     code = "export_mismatch"
+
+
+def raise_if_exhausted(error: BaseException) -> None:
+    """Raise `out_of_resources` if the process ran out of memory, threads or file descriptors.
+
+    Call it before blaming a file for `error`: such a failure says nothing about the file.
+    """
+    if isinstance(error, OSError):
+        exhausted = error.errno in _EXHAUSTED
+    else:  # onnxruntime has no exception type for these
+        exhausted = isinstance(error, MemoryError) or bool(
+            _EXHAUSTED_IN_NATIVE_CODE.search(str(error))
+        )
+    if exhausted:
+        raise UnavailableError(
+            f"The process ran out of memory, threads or open files ({type(error).__name__}). "
+            "Try again, or raise its limits.",
+            "out_of_resources",
+        ) from error

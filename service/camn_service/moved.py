@@ -1,5 +1,11 @@
 """Where the contents of each released module are now, in the form that `alias_modules` takes."""
 
+from typing import Literal
+
+# The types of two flags, which are now made from the library's options.
+Ignore = str | None
+KindOption = Literal["auto", "shape", "labels"]
+
 MOVED = {
     "camn_service.admission": "camn_service.http.admission",
     "camn_service.app": "camn_service.http.app",
@@ -7,12 +13,16 @@ MOVED = {
     "camn_service.commands.console": "camn_service.cli.console",
     "camn_service.commands.doctor": "camn_service.cli.doctor",
     "camn_service.commands.evaluate": "camn_service.cli.evaluate",
-    "camn_service.commands.inpainting": "camn_service.cli.inpainting",
+    "camn_service.commands.inpainting": """
+        camn_service.cli.inpainting
+        Ignore=camn_service.moved:Ignore
+        KindOption=camn_service.moved:KindOption
+    """,
     "camn_service.commands.segment": "camn_service.cli.segment",
     "camn_service.commands.serve": "camn_service.cli.serve",
     "camn_service.commands.training": "camn_service.cli.training",
     "camn_service.diagnosis": "camn_service.cli.diagnosis",
-    "camn_service.errors": "camn_service.http.errors",
+    "camn_service.errors": "camn_service.http.errors camn_service.scheduler.work_queue",
     "camn_service.estimates": "camn_service.scheduler.estimates",
     "camn_service.logs": "camn_service.telemetry.logs",
     "camn_service.lookup_cache": "camn_service.storage.lookup_cache",
@@ -20,8 +30,14 @@ MOVED = {
     "camn_service.metrics": "camn_service.telemetry.metrics",
     "camn_service.middleware": "",
     "camn_service.middleware.auth": "camn_service.http.middleware.auth",
-    "camn_service.middleware.lingering": "camn_service.http.middleware.body_drain",
-    "camn_service.middleware.observing": "camn_service.http.middleware.request_log",
+    "camn_service.middleware.lingering": """
+        camn_service.http.middleware.body_drain
+        Lingering=camn_service.http.middleware.body_drain:BodyDrain
+    """,
+    "camn_service.middleware.observing": """
+        camn_service.http.middleware.request_log
+        Observing=camn_service.http.middleware.request_log:RequestLog
+    """,
     "camn_service.middleware.upload_guard": "camn_service.http.middleware.upload_guard",
     "camn_service.model_pool": "camn_service.storage.model_pool",
     "camn_service.options": "camn_service.http.options",

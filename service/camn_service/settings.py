@@ -12,15 +12,19 @@ from pydantic import Field, ValidationError, field_validator
 from pydantic_core import ErrorDetails, PydanticCustomError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from camn.backends.cpu.precision import Precision
-from camn.backends.sessions import Device
-from camn.errors import InputError
-from camn.images.codecs import FORMATS, limit_decoder_threads, parse_formats
-from camn.images.decoding import MAX_MEGAPIXELS
-from camn.images.holes import MAX_HOLE_MEGAPIXELS
-from camn.segmentation.segmenter import Segmenter
-from camn.system.cores import usable_cores
-from camn.system.files import resolve_home
+from camn import (
+    MAX_HOLE_MEGAPIXELS,
+    MAX_MEGAPIXELS,
+    PICTURE_FORMATS,
+    Device,
+    InputError,
+    Precision,
+    Segmenter,
+    limit_decoder_threads,
+    parse_formats,
+    resolve_home,
+    usable_cores,
+)
 
 MOST_WORKERS = 64
 
@@ -37,7 +41,7 @@ class Settings(BaseSettings):
     device: Device = "auto"
     cpu_precision: Precision = "auto"
     default_model: str = "siftflow"
-    formats: Annotated[tuple[str, ...], NoDecode] = FORMATS
+    formats: Annotated[tuple[str, ...], NoDecode] = PICTURE_FORMATS
     max_upload_mb: float = Field(default=100, gt=0)
     max_megapixels: float = Field(default=MAX_MEGAPIXELS, gt=0)
     max_hole_megapixels: float = Field(default=MAX_HOLE_MEGAPIXELS, gt=0)
@@ -140,6 +144,13 @@ def load_settings() -> Settings:
     except ValidationError as error:
         faults = " ".join(_describe(fault) for fault in error.errors())
         raise InputError(faults, "invalid_setting") from None
+
+
+def start_command() -> Settings:
+    """Load the settings, and apply the limits that hold for the whole process."""
+    settings = load_settings()
+    settings.apply_pixel_limit()
+    return settings
 
 
 def misspelt_variables() -> list[str]:

@@ -1,6 +1,5 @@
 """The rewritten graphs against the stored ones."""
 
-import shutil
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,22 +10,22 @@ from onnx import helper, numpy_helper
 from PIL import Image
 from skimage import data
 
-from camn import InputError, Segmenter
-from camn.backends.cpu import precision
-from camn.backends.cpu.backend import YieldingSession
-from camn.backends.cpu.editor import MICROSOFT, Editor
+from camn import InputError, ModelStore, Segmenter
+from camn.backends.cpu import backend, precision
+from camn.backends.cpu.backend import AdaptiveSession, CpuBackend
 from camn.backends.cpu.quantisation import weight_codes
 from camn.backends.cpu.rewrites import rewrite
+from camn.backends.editor import MICROSOFT, GraphEditor
 from camn.backends.sessions import Session
-from camn.segmentation.model import Graphs
-from camn.store.models import PRETRAINED, ModelStore
+from camn.segmentation.model import LoadedModel
+from camn.store.models import PRETRAINED
 from tests.tiny import scene
 
 PHOTO = Image.fromarray(data.rocket())
 
 
-def operators(path):
-    rewrite(graph := Editor(path))
+def operators(data, weights):
+    rewrite(graph := GraphEditor(data, weights))
     nodes = onnx.load_from_string(graph.serialised()).graph.node
     return Counter(node.op_type for node in nodes)
 
@@ -37,8 +36,12 @@ def error(found, expected):
 
 @pytest.fixture(scope="module")
 def stored(real_home):
-    manifest, folder = ModelStore(real_home).open("siftflow")
-    return Segmenter("siftflow", manifest, Graphs(folder, manifest, "cpu"))
+    """A subclass compares unequal, so it shares no rewritten backbone."""
+    model = ModelStore(real_home).read("siftflow")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(backend, "rewrite", lambda graph: None)
+        plain = type("Unmodified", (CpuBackend,), {})(threads=1)
+        return Segmenter("siftflow", model.manifest, LoadedModel(model, plain))
 
 
 @pytest.fixture(scope="module")
@@ -48,21 +51,19 @@ def int8(real_home):
 
 @pytest.mark.parametrize("name", sorted(each.name for each in PRETRAINED.iterdir()))
 def test_every_rewrite_finds_its_pattern_in_the_built_in_models(name, real_home):
-    _, folder = ModelStore(real_home).open(name)
-    encoder = operators(folder / "encoder.onnx")
-    assert (encoder["MultiHeadAttention"], encoder["Softmax"], encoder["EyeLike"]) == (12, 0, 2)
-    assert operators(folder / "episode.onnx")["Unsqueeze"] == 0
+    _, files, weights = ModelStore(real_home).read(name)
+    found = operators(files["backbone.onnx"], weights)
+    assert (found["MultiHeadAttention"], found["Softmax"], found["EyeLike"]) == (12, 0, 2)
+    assert operators(files["episode.onnx"], None)["Unsqueeze"] == 0
 
 
-def test_attention_with_a_real_mask_is_left_alone(real_home, tmp_path):
-    _, folder = ModelStore(real_home).open("siftflow")
-    (tmp_path / "backbone.safetensors").symlink_to(folder / "backbone.safetensors")
-    model = onnx.load(folder / "encoder.onnx", load_external_data=False)
+def test_attention_with_a_real_mask_is_left_alone(real_home):
+    _, files, weights = ModelStore(real_home).read("siftflow")
+    model = onnx.load_from_string(files["backbone.onnx"])
     (comparison,) = (node for node in model.graph.node if node.op_type == "GreaterOrEqual")
     model.graph.initializer.append(numpy_helper.from_array(np.array(5), "five"))
     comparison.input[1] = "five"
-    (tmp_path / "masked.onnx").write_bytes(model.SerializeToString())
-    assert operators(tmp_path / "masked.onnx")["Softmax"] == 12
+    assert operators(model.SerializeToString(), weights)["Softmax"] == 12
 
 
 def test_in_float32_only_the_rounding_differs(stored, real_home):
@@ -91,9 +92,9 @@ def test_side_by_side_runs_give_the_bits_of_runs_alone(int8, monkeypatch):
     monkeypatch.setattr(Session, "run_and_release", spied(Session.run_and_release, used := []))
     with ThreadPoolExecutor(2) as pool:
         together = list(pool.map(int8.segment, [PHOTO] * 3))
-    assert set(used) == {Session, YieldingSession}
+    assert set(used) == {Session, AdaptiveSession}
     assert all(np.array_equal(each.logits, alone) for each in together)
-    assert not YieldingSession._at_work
+    assert not AdaptiveSession._active_runs
 
 
 def spied(method, kinds):
@@ -130,7 +131,8 @@ def test_auto_follows_the_processor(extensions, expected, real_home, monkeypatch
 
 
 def test_a_user_s_model_is_quantised_only_on_request(real_home, tmp_path, monkeypatch):
-    shutil.copytree(real_home / "built-in/siftflow", tmp_path / "models/mine")
+    (tmp_path / "backbones").symlink_to(real_home / "backbones")
+    ModelStore(tmp_path).install(PRETRAINED / "siftflow", "mine")
     assert Segmenter.load("mine", home=tmp_path, device="cpu", threads=1).precision == "fp32"
     monkeypatch.setenv("CAMN_CPU_PRECISION", "int8")
     assert Segmenter.load("mine", home=tmp_path, device="cpu", threads=1).precision == "int8"

@@ -9,28 +9,29 @@ import numpy as np
 import onnx
 import pytest
 
-from benchmarks.half_precision import RoundedGraphs, stored_in_half
-from camn import Segmenter, UnavailableError
-from camn.backends import sessions
-from camn.backends.cuda.backend import DeviceGraphs
+from benchmarks.half_precision import RoundedBackend, stored_in_half
+from camn import ModelStore, Segmenter, UnavailableError
+from camn.backends import devices
+from camn.backends.cuda.backend import CudaBackend
 from camn.backends.cuda.batcher import Batcher
-from camn.backends.cuda.float16 import to_half
-from camn.backends.cuda.score_map import DeviceScores
-from camn.backends.upsampling import HostScores
-from camn.store.models import ModelStore
+from camn.backends.cuda.float16 import to_float16
+from camn.backends.cuda.score_map import DeviceScoreMap
+from camn.backends.sessions import Session
+from camn.backends.upsampling import HostScoreMap
+from camn.segmentation.model import LoadedModel
 from camn_service.cli.diagnosis import compare, generated_landscape
 from tests.tiny import scene
 from tests.waiting import wait_until
 
 
-def on_device(home, name, kind=DeviceGraphs):
-    manifest, folder = ModelStore(home).open(name)
-    graphs = kind(folder, manifest, "cpu")
-    return Segmenter(name, manifest, graphs), graphs
+def on_device(home, name, kind=CudaBackend):
+    stored = ModelStore(home).read(name)
+    model = LoadedModel(stored, kind(device="cpu"))
+    return Segmenter(name, stored.manifest, model), model
 
 
 def test_the_shipped_model_keeps_its_labels_in_float16(real_home):
-    picture, (half, _) = generated_landscape(), on_device(real_home, "siftflow", RoundedGraphs)
+    picture, (half, _) = generated_landscape(), on_device(real_home, "siftflow", RoundedBackend)
     full = Segmenter.load(home=real_home, device="cpu", cpu_precision="fp32")
     found, expected = half.segment(picture), full.segment(picture)
     assert (found.labels == expected.labels).mean() > 0.995
@@ -39,33 +40,33 @@ def test_the_shipped_model_keeps_its_labels_in_float16(real_home):
     assert np.abs(np.subtract(*weights)).sum() < 0.02
 
 
-def test_the_check_of_float16_sees_an_overflow(tmp_path):
+def test_the_check_of_float16_sees_an_overflow():
     text = """<ir_version: 10, opset_import: ["" : 20]>
     g (float[N] x) => (float[N] y) { a = Exp(x) b = Sqrt(a) y = Log(b) }"""
-    onnx.save(onnx.parser.parse_model(text), tmp_path / "g.onnx")
-    rounded = stored_in_half(to_half(tmp_path / "g.onnx")).SerializeToString()
-    (found,) = sessions.Session(rounded, "cpu").run(x=np.float32([2, 20]))
+    graph = onnx.parser.parse_model(text).SerializeToString()
+    rounded = stored_in_half(to_float16(graph)).SerializeToString()
+    (found,) = Session(rounded, "cpu").run(x=np.float32([2, 20]))
     assert found.tolist() == [pytest.approx(1, 0.01), np.inf]
 
 
 def test_the_weights_are_float16(tiny_home):
-    _, folder = ModelStore(tiny_home).open("tiny")
-    tensors = to_half(folder / "encoder.onnx").graph.initializer
+    _, files, weights = ModelStore(tiny_home).read("tiny")
+    tensors = to_float16(files["backbone.onnx"], weights).graph.initializer
     kinds = {each.data_type for each in tensors if np.prod(each.dims) > 8}
     assert kinds == {onnx.TensorProto.FLOAT16}
 
 
 @pytest.mark.parametrize("name", ["tiny", "plain"])
 def test_batches_of_mixed_shapes_give_each_caller_its_own_labels(name, tiny_home, monkeypatch):
-    half, graphs = on_device(tiny_home, name)
+    half, model = on_device(tiny_home, name)
     pictures, sizes = [scene(seed, 96 if seed % 4 else 64)[0] for seed in range(16)], []
 
     def note(size):
-        wait_until(lambda: sizes or graphs.batcher.waiting == len(pictures) - size)
+        wait_until(lambda: sizes or model.backbone.batcher.waiting == len(pictures) - size)
         sizes.append(size)
 
-    graphs.on_batch = note
-    monkeypatch.delattr(DeviceScores, "logits")  # they stay on the device
+    model.on_batch = note
+    monkeypatch.delattr(DeviceScoreMap, "logits")  # they stay on the device
     with ThreadPoolExecutor(len(pictures)) as pool:
         results = list(pool.map(half.segment, pictures))
     assert (sum(sizes), max(sizes)) == (16, 8)
@@ -78,9 +79,9 @@ def test_batches_of_mixed_shapes_give_each_caller_its_own_labels(name, tiny_home
 
 @pytest.mark.parametrize("size", [(1, 1), (300, 200), (1100, 513)])
 def test_maps_finished_on_the_device_are_the_host_s(size, tiny_home):
-    half, graphs = on_device(tiny_home, "tiny")
-    device = graphs.scores(half.segment(scene(0, 96)[0]).record.features, 3)
-    host = HostScores(device.logits())
+    half, model = on_device(tiny_home, "tiny")
+    device = model.head.scores(half.segment(scene(0, 96)[0]).record.features, 3)
+    host = HostScoreMap(device.logits())
     assert (device.labels(*size) == host.labels(*size)).mean() > 0.9999
     assert np.abs(device.confidence(*size) - host.confidence(*size).astype(int)).max() <= 1
 
@@ -107,16 +108,16 @@ def test_a_batch_is_padded_to_a_fixed_size_and_its_failure_is_its_own():
     assert shapes == [(1, 2), (4, 1)]
 
 
-@pytest.mark.skipif(sessions.has_cuda_build(), reason="has a GPU build")
+@pytest.mark.skipif(devices.has_cuda_build(), reason="has a GPU build")
 @pytest.mark.parametrize("fault", ["there is no NVIDIA driver", None])
 @pytest.mark.filterwarnings("ignore:Specified provider")
 def test_auto_warns_once_and_cuda_refuses(fault, tiny_home, monkeypatch, caplog):
     """With no fault of the driver, the provider itself fails to load."""
-    monkeypatch.setattr(sessions, "has_cuda_build", lambda: True)
-    monkeypatch.setattr(sessions, "cuda_fault", lambda: fault)
+    monkeypatch.setattr(devices, "has_cuda_build", lambda: True)
+    monkeypatch.setattr(devices, "cuda_fault", lambda: fault)
     with caplog.at_level(logging.WARNING):
-        devices = [Segmenter.load(name, home=tiny_home).device for name in ("tiny", "plain")]
-    assert (devices, len(caplog.records)) == (["cpu", "cpu"], 1)
+        used = [Segmenter.load(name, home=tiny_home).device for name in ("tiny", "plain")]
+    assert (used, len(caplog.records)) == (["cpu", "cpu"], 1)
     with pytest.raises(UnavailableError, match=f"{fault or 'cuDNN'}.*CAMN_DEVICE=cpu") as caught:
         Segmenter.load("tiny", home=tiny_home, device="cuda")
     assert str(caught.value).count("CUDA is not usable") == 1
@@ -125,7 +126,7 @@ def test_auto_warns_once_and_cuda_refuses(fault, tiny_home, monkeypatch, caplog)
 def test_the_doctor_s_comparison_can_fail(segmenter, tiny_home, monkeypatch):
     half, _ = on_device(tiny_home, "tiny")
     assert compare(half, segmenter, scene(0)[0])[0] == "ok"
-    monkeypatch.setattr(DeviceScores, "labels", lambda _, *size: np.zeros(size, np.uint8))
+    monkeypatch.setattr(DeviceScoreMap, "labels", lambda _, *size: np.zeros(size, np.uint8))
     assert compare(half, segmenter, scene(0)[0])[0] == "failed"
 
 
@@ -137,6 +138,6 @@ def test_the_driver_s_faults_are_named(status, version, message, monkeypatch):
         reference._obj.value = version
 
     driver = SimpleNamespace(cuInit=lambda _: status, cuDriverGetVersion=get_version)
-    monkeypatch.setattr(sessions, "has_cuda_build", lambda: True)
-    monkeypatch.setattr(sessions.ctypes, "CDLL", lambda _: driver)
-    assert message in sessions.cuda_fault.__wrapped__()
+    monkeypatch.setattr(devices, "has_cuda_build", lambda: True)
+    monkeypatch.setattr(devices.ctypes, "CDLL", lambda _: driver)
+    assert message in devices.cuda_fault.__wrapped__()

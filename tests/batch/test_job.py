@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from camn import InputError, Segmenter
-from camn.batch.job import Batch
+from camn import InputError, ModelStore, Reporter, Segmenter
+from camn.backends.cpu.backend import CpuBackend
+from camn.backends.cuda.backend import CudaBackend
+from camn.batch.job import LabellingJob
 from camn.batch.sources import Sources
-from camn.segmentation.model import Graphs
+from camn.segmentation.heads.episodic import EpisodicHead
+from camn.segmentation.model import LoadedModel
 from camn_service.cli import app
 from tests.tiny import decode, encode, scene
 
@@ -31,7 +34,7 @@ def widths(out):
 
 @pytest.fixture
 def batch(segmenter, tmp_path):
-    return Batch(segmenter, tmp_path / "out")
+    return LabellingJob(segmenter, tmp_path / "out")
 
 
 def test_every_picture_gets_an_output_of_its_own(batch, segmenter, tmp_path):
@@ -80,13 +83,13 @@ def test_a_rerun_does_only_what_changed_and_keeps_the_user_s_corrections(
         "corrected.png": 11,
     }
     other = Segmenter.load("plain", home=tiny_home)
-    assert Batch(other, batch.out).run([photos]).counts == {"labelled": 3, "foreign": 1}
-    assert Batch(other, batch.out, overwrite=True).run([photos]).counts == {"labelled": 4}
+    assert LabellingJob(other, batch.out).run([photos]).counts == {"labelled": 3, "foreign": 1}
+    assert LabellingJob(other, batch.out, overwrite=True).run([photos]).counts == {"labelled": 4}
 
 
 @pytest.mark.parametrize(("kind", "name"), [("coco", "annotations.json"), ("cvat", "cvat.zip")])
 def test_a_collected_file_is_replaced_only_if_camn_wrote_it(kind, name, segmenter, tmp_path):
-    batch, path = Batch(segmenter, tmp_path / "out", kind), tmp_path / "out" / name
+    batch, path = LabellingJob(segmenter, tmp_path / "out", kind), tmp_path / "out" / name
     batch.run([make(tmp_path / "in", "a.png")])
     first = path.read_bytes()
     batch.run([make(tmp_path / "in", "a.png", "b.png")])
@@ -95,40 +98,39 @@ def test_a_collected_file_is_replaced_only_if_camn_wrote_it(kind, name, segmente
     with pytest.raises(InputError, match="--overwrite"):
         batch.run([tmp_path / "in"])
     assert path.read_text() == "corrected"
-    Batch(segmenter, tmp_path / "out", kind, overwrite=True).run([tmp_path / "in"])
+    LabellingJob(segmenter, tmp_path / "out", kind, overwrite=True).run([tmp_path / "in"])
     assert len(path.read_bytes()) > len(first)
 
 
 def test_no_output_takes_a_picture_s_place_or_is_labelled_in_its_turn(segmenter, tmp_path):
     photos = make(tmp_path / "in", "a.png")
     for _ in range(2):
-        assert Batch(segmenter, photos / "out", "overlay").run([photos]).counts.total() == 1
-    Batch(segmenter, photos, overwrite=True).run([photos / "a.png"])
+        assert LabellingJob(segmenter, photos / "out", "overlay").run([photos]).counts.total() == 1
+    LabellingJob(segmenter, photos, overwrite=True).run([photos / "a.png"])
     assert set(widths(photos)) == {"a.png", "a.png.png", "out/a.overlay.png"}
     assert decode((photos / "a.png").read_bytes()).mode == "RGB"
     for out, paths in [(photos, [photos]), (tmp_path, [photos, make(tmp_path / "b", "b.png")])]:
         with pytest.raises(InputError, match="among the pictures"):
-            Batch(segmenter, out).run(paths)
+            LabellingJob(segmenter, out).run(paths)
 
 
 def test_two_are_at_work_at_once_and_no_result_is_kept(batch, tmp_path, monkeypatch):
     photos = make(tmp_path / "in", *(f"{number}.png" for number in range(30)))
-    pair, real, alive, most = threading.Barrier(2), Graphs.encode, [], []
+    pair, real, alive, most = threading.Barrier(2), EpisodicHead.project, [], []
 
-    def encode_in_pairs(self, pixels):
+    def project_in_pairs(self, maps):
         pair.wait(60)
-        features = real(self, pixels)
+        features = real(self, maps)
         alive.append(weakref.ref(features.patches))
         most.append(sum(each() is not None for each in alive))
         return features
 
-    monkeypatch.setattr(Graphs, "encode", encode_in_pairs)
+    monkeypatch.setattr(EpisodicHead, "project", project_in_pairs)
     assert batch.run([photos], workers=2).counts == {"labelled": 30}
     assert max(most) <= 2
 
 
 def test_the_command_lists_what_failed_and_says_so_in_its_status(tiny_home, tmp_path, monkeypatch):
-    monkeypatch.setattr("PIL.Image.MAX_IMAGE_PIXELS", None)
     photos = make(tmp_path / "in", "a.png", "blocked.png", "z.png")
     (photos / "[bold]cut.png").write_bytes((photos / "a.png").read_bytes()[:200])
     (photos / "gone.png").symlink_to("absent")
@@ -162,6 +164,83 @@ def test_the_command_lists_what_failed_and_says_so_in_its_status(tiny_home, tmp_
 def test_the_accepted_formats_do_not_apply_to_camn_s_own_files(segmenter, tmp_path, monkeypatch):
     monkeypatch.setenv("CAMN_FORMATS", "jpeg")
     scene(0)[0].save(make(tmp_path / "in", "a.png") / "b.jpg")
-    summary = Batch(segmenter, tmp_path / "out", "coco").run([tmp_path / "in"])
+    summary = LabellingJob(segmenter, tmp_path / "out", "coco").run([tmp_path / "in"])
     assert summary.counts == {"labelled": 1, "failed": 1}
     assert "b.jpg" in (tmp_path / "out/annotations.json").read_text()
+
+
+def test_an_output_never_replaces_another_input(segmenter, tmp_path):
+    photos = make(tmp_path / "p", "a.png", "x/a.png", "b.png", "x/b.png", "x/b.png.png")
+    before = {path: path.read_bytes() for path in photos.rglob("*.png")}
+    summary = LabellingJob(segmenter, photos / "x", overwrite=True).run(list(before))
+    assert {path: path.read_bytes() for path in before} == before
+    assert widths(photos / "x")["a.png.png"] == 60
+    assert list(summary.failures) == [photos / "b.png"]
+    assert "which is an input" in summary.failures[photos / "b.png"]
+
+
+def test_an_input_that_is_a_link_into_the_outputs_is_not_replaced(segmenter, tmp_path):
+    out = make(tmp_path / "out", "a.png")
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/a.png").symlink_to(out / "a.png")
+    LabellingJob(segmenter, out, overwrite=True).run([tmp_path / "in"])
+    assert decode((out / "a.png").read_bytes()).mode == "RGB"
+
+
+def test_another_folder_s_outputs_are_not_replaced_in_silence(batch, segmenter, tmp_path):
+    day1, day2 = make(tmp_path / "day1", "a.png"), make(tmp_path / "day2", "b.png", "a.png")
+    batch.run([day1])
+    summary = batch.run([day2])
+    assert "the output of another picture" in summary.failures[day2 / "a.png"]
+    assert widths(batch.out) == {"a.png": 60, "b.png": 60}
+    assert batch.run([day1.rename(tmp_path / "moved")]).counts == {"finished": 1}
+    LabellingJob(segmenter, batch.out, overwrite=True).run([day2])
+    assert widths(batch.out)["a.png"] == 61
+
+
+def test_another_folder_s_collection_is_not_replaced_in_silence(segmenter, tmp_path):
+    day1, day2 = make(tmp_path / "day1", "a.png"), make(tmp_path / "day2", "b.png")
+    job = LabellingJob(segmenter, tmp_path / "out", "coco")
+    job.run([day1])
+    with pytest.raises(InputError, match="day1, which this run leaves out"):
+        job.run([day2])
+    job.run([day1, day2])
+    assert len(json.loads(job.output.read_text())["images"]) == 2
+
+
+def test_pictures_that_arrive_during_a_run_push_none_out(batch, tmp_path):
+    photos = make(tmp_path / "in", "m.png", "z/m.png")
+
+    class Growing(Reporter):
+        def track(self, items, description):
+            make(photos, "a.png", "b.png")
+            return items
+
+    assert batch.run([photos], reporter=Growing()).counts == {"labelled": 2}
+    assert set(widths(batch.out)) == {"m.png", "z/m.png"}
+
+
+def test_a_named_picture_in_the_output_folder_is_labelled(segmenter, tmp_path):
+    photos = make(tmp_path / "in", "a.jpg", "sub/b.jpg")
+    LabellingJob(segmenter, photos / "sub").run([photos, photos / "sub/b.jpg"])
+    assert widths(photos / "sub") == {"a.png": 60, "sub/b.png": 61}
+
+
+def test_another_precision_or_other_colours_redo_the_outputs(batch, home, tmp_path):
+    photos = make(tmp_path / "in", "a.png")
+    batch.run([photos])
+    path = home / "models/tiny/manifest.json"
+    path.write_text(path.read_text().replace("#7ec8f8", "#123456"))
+    stored = ModelStore(home).read("tiny")
+    for backend in (CpuBackend(1), CudaBackend(device="cpu")):
+        job = LabellingJob(Segmenter("a", stored.manifest, LoadedModel(stored, backend)), batch.out)
+        assert [job.run([photos]).counts for _ in range(2)] == [{"labelled": 1}, {"finished": 1}]
+    assert decode((batch.out / "a.png").read_bytes()).getpalette()[:3] == [0x12, 0x34, 0x56]
+
+
+def test_a_rerun_removes_what_a_kill_left(batch, tmp_path):
+    photos = make(tmp_path / "in", "x/a.png")
+    batch.run([photos])
+    (batch.out / "x/.a.png.0123abcd.partial").touch()
+    batch.run([photos])
+    assert [each.name for each in (batch.out / "x").iterdir()] == ["a.png"]

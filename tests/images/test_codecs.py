@@ -8,7 +8,7 @@ from PIL import Image
 
 from camn import InputError
 from camn.errors import UnsupportedFormatError
-from camn.images.codecs import FORMATS
+from camn.images.decoding.codecs import PICTURE_FORMATS
 from camn.images.pictures import read_picture
 from camn.images.rasters import read_raster
 from tests.images.files import any_png, saved, tiff
@@ -48,12 +48,12 @@ for path in sys.argv[1:]:
 
 
 @pytest.mark.parametrize("reader", [read_picture, read_raster])
-@pytest.mark.parametrize("kind", FORMATS)
+@pytest.mark.parametrize("kind", PICTURE_FORMATS)
 def test_only_the_listed_formats_are_read(kind, reader, monkeypatch):
     data = encode(PICTURE, kind)
     monkeypatch.setenv("CAMN_FORMATS", kind.lower())
     reader(data)
-    monkeypatch.setenv("CAMN_FORMATS", ",".join(set(FORMATS) - {kind}))
+    monkeypatch.setenv("CAMN_FORMATS", ",".join(set(PICTURE_FORMATS) - {kind}))
     with pytest.raises(UnsupportedFormatError, match="CAMN_FORMATS does not allow"):
         reader(data)
 

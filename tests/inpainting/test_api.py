@@ -227,3 +227,9 @@ def test_accuracy_on_real_shapes(holes_file, own, method, least, fill, shared_da
         options["index"] = camn.build_index(path.parent / "train", "own", home=tmp_path)
     cases = hole_lists.listed(path)
     assert hole_lists.accuracy(cases, lambda *given: fill(*given, **options).labels) >= least
+
+
+def test_values_that_no_png_holds_are_refused_before_any_crf_runs(fill, windows):
+    with pytest.raises(camn.InputError, match="A PNG holds"):
+        fill(regions() - 3.5, box=(50, 30, 30, 30), for_png=True)
+    assert not windows

@@ -4,7 +4,7 @@ import torch
 from scipy.special import softmax
 
 from camn.network.episodic import EpisodicMemory
-from camn.network.episodic_head import Head, HeadShape
+from camn.network.episodic_head import HeadShape, TrainableHead
 
 SCORES = {
     "feed-forward": lambda w, q, k: w @ np.tanh(q + k),
@@ -56,7 +56,9 @@ def test_matches_a_literal_loop_over_the_equations(patches, episodes, score, wei
 
 
 def test_the_classifier_can_take_every_episode_s_state():
-    last, every = (Head(HeadShape(5, 5, 2, 3, 6, 4, classify_from=c)) for c in ("last", "all"))
+    last, every = (
+        TrainableHead(HeadShape(5, 5, 2, 3, 6, 4, classify_from=c)) for c in ("last", "all")
+    )
     every.memory.load_state_dict(last.memory.state_dict())
     x = torch.randn(1, 5, 6)
     (_, one, two, three), grown = last.memory(x, x)[0], every.memory(x, x)[0]

@@ -13,7 +13,7 @@ from tests.tiny import decode
 
 @pytest.fixture(scope="module")
 def client(shared_data, real_home):
-    with running_server({"CAMN_HOME": str(real_home)}) as server:
+    with running_server({"CAMN_HOME": str(real_home), "CAMN_THREADS": "1"}) as server:
         yield server.client
 
 

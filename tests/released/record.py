@@ -1,6 +1,6 @@
 """Record what a release offers and stores, for the tests beside this file.
 
-Run it from a checkout of the release, with the folder to write in:
+The files here are from commit b5e700c. Run it from the release's checkout, naming a folder:
 
     PYTHONPATH=. python path/to/record.py FOLDER
 

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 import camn
+from camn.segmentation.model import load_model
 from camn.training.export import export
+from camn.training.run import train
 from tests import drawings, tiny
 
 
@@ -71,3 +73,62 @@ def test_the_built_in_models(name, root, answers, real_home):
     segmenter = camn.Segmenter.load(name, home=real_home, device="cpu", cpu_precision="fp32")
     assert segmenter.manifest.model_version == answers[f"{name} version"]
     assert_close(segmenter.segment(root / "photos/a.png").logits[:, ::8, ::8], answers[name])
+
+
+def test_an_unfinished_run_resumes(root, dataset):
+    said = []
+    reporter = camn.Reporter()
+    reporter.say = said.append
+    recipe = tiny.RECIPE.model_copy(update={"epochs": 6, "width": 8, "attention_width": 4})
+    train(dataset, "unfinished", recipe, root / "home", reporter=reporter)
+    assert "Resuming after epoch 5 of 6." in said
+
+
+@pytest.mark.parametrize("kept", ["downloads", "models"])
+def test_any_copy_of_the_backbone_serves_with_no_hub(kept, root, monkeypatch):
+    monkeypatch.setattr("camn.store.hub.download", lambda *_: pytest.fail("a download"))
+    for path in root.glob("home/*/**/*.safetensors"):
+        if path.relative_to(root).parts[1] != kept:
+            path.unlink()
+    assert camn.ModelStore(root / "home").read("hub").weights.read_bytes() == tiny.WEIGHTS
+
+
+def test_the_copies_of_a_backbone_become_one_and_no_file_changes(root):
+    before = {path: path.read_bytes() for path in root.glob("home/**/*.*") if path.is_file()}
+    camn.ModelStore(root / "home").tidy()
+    assert len({path.stat().st_ino for path in root.rglob("*.safetensors")}) == 1
+    assert {path: path.read_bytes() for path in before} == before
+
+
+def test_old_and_new_models_share_one_loaded_backbone(root, tiny_home):
+    old, new = camn.ModelStore(root / "home").read("hub"), camn.ModelStore(tiny_home).read("tiny")
+    assert load_model(old, "cpu", 1, False).backbone is load_model(new, "cpu", 1, False).backbone
+
+
+@pytest.mark.parametrize("kind", ["png", "coco"])
+def test_old_outputs_are_recognised_and_made_again_once(kind, root):
+    job = camn.LabellingJob(camn.Segmenter.load("hub", home=root / "home"), root / "labels", kind)
+    assert [job.run([root / "photos"]).counts for _ in range(2)] == [
+        {"labelled": 1},
+        {"finished": 1},
+    ]
+
+
+@pytest.mark.parametrize("name", ["hub", "tiny"])
+def test_a_segmenter_made_from_the_released_classes(name, root, tiny_home):
+    from camn.runtime.cpu.graphs import CpuGraphs
+    from camn.runtime.cuda.graphs import DeviceGraphs
+    from camn.runtime.cuda.half import to_half
+    from camn.runtime.graphs import Graphs
+
+    home, photo = root / "home" if name == "hub" else tiny_home, root / "photos/a.png"
+    expected = camn.Segmenter.load(name, home=home).segment(photo)
+    manifest, folder = camn.ModelStore(home).open(name)
+    for graphs in (
+        Graphs(folder, manifest, "cpu"),
+        CpuGraphs(folder, manifest),
+        DeviceGraphs(folder, manifest, "cpu"),
+    ):
+        assert_close(camn.Segmenter(name, manifest, graphs).segment(photo).logits, expected.logits)
+        assert_close(graphs.logits(expected.record.features, 3), expected.logits)
+    assert all(to_half(path).graph.node for path in folder.glob("*.onnx"))

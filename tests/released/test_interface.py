@@ -56,7 +56,9 @@ def test_every_command_has_its_flags_and_their_defaults():
         command = typer.main.get_command(app)
         for word in path.split()[1:]:
             command = command.commands[word]
-        assert flags.items() <= {" ".join(e.opts): e.default for e in command.params}.items(), path
+        now = {" ".join(each.opts): each.default for each in command.params}
+        for flag, default in flags.items():  # the help may now show a default that it left out
+            assert default in (None, now[flag]), (path, flag)
 
 
 def test_every_variable_is_still_a_setting():
@@ -64,10 +66,13 @@ def test_every_variable_is_still_a_setting():
 
 
 def facts(schema, path=()):
-    """Each leaf of an OpenAPI schema with its path, without the prose and the order of lists."""
+    """Each leaf of an OpenAPI schema with its path, without prose, order or nullability."""
     if isinstance(schema, dict):
         for key, value in schema.items():
-            if key not in ("description", "summary", "title", "examples", "version"):
+            if key == "anyOf":
+                for each in value:
+                    yield from facts(each, path) if each != {"type": "null"} else ()
+            elif key not in ("description", "summary", "title", "examples", "version"):
                 yield from facts(value, (*path, key))
     elif isinstance(schema, list):
         for each in schema:

@@ -1,8 +1,10 @@
+from functools import partial
+
 import numpy as np
 import onnxruntime
 import pytest
 
-from camn import InputError, NotFoundError, Segmenter, UnavailableError
+from camn import InputError, NotFoundError, Segmenter, UnavailableError, inpaint
 from camn.evaluation.scoring import evaluate
 from tests import tiny
 
@@ -56,3 +58,20 @@ def test_evaluation_refuses_other_classes(segmenter, dataset, monkeypatch):
     monkeypatch.setattr(dataset, "classes", dataset.classes[::-1])
     with pytest.raises(InputError, match="same order"):
         evaluate(segmenter, dataset, "val")
+
+
+def test_classes_are_chosen_by_name_or_by_id(segmenter):
+    result = segmenter.segment(tiny.scene(0)[0])
+    for grass in (["grass"], "grass", [1], 1, ["1"], np.array([1]), np.uint8(1)):
+        np.testing.assert_array_equal(result.mask_of(grass), result.labels == 1)
+    for unknown in ([27], [-1], [None], [1.5]):
+        with pytest.raises(InputError, match="has no class"):
+            result.mask_of(unknown)
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG"])
+def test_a_pillow_image_that_is_cut_short_is_named(kind, segmenter, default_index):
+    data = tiny.encode(tiny.scene(0)[0], kind)
+    for use in (segmenter.segment, partial(inpaint, box=(1, 1, 2, 2), index=default_index)):
+        with pytest.raises(InputError, match="cut short"):
+            use(tiny.decode(data[: len(data) * 3 // 4]))

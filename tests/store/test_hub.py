@@ -60,9 +60,9 @@ def hub(backbone, real_home):
 
 
 @pytest.fixture
-def env(hub, tmp_path):
+def env(hub, with_default_index, tmp_path):
     return os.environ | {
-        "CAMN_HOME": str(tmp_path),
+        "CAMN_HOME": str(with_default_index(tmp_path)),
         "HF_HOME": str(tmp_path / "hf"),
         "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}",
         "NO_PROXY": "127.0.0.1",

@@ -1,20 +1,25 @@
+import errno
+import json
 import shutil
+from pathlib import Path
 
 import pytest
 
-from camn import NotFoundError, Segmenter, UnavailableError
+from camn import ModelStore, NotFoundError, Segmenter, UnavailableError
 from camn.store import models as store
-from camn.store.models import ModelStore
+from camn.system.fingerprints import sha256_of
+from tests import tiny
 
 
-def test_an_upgrade_replaces_the_assembled_copy(home, head_of, tmp_path, monkeypatch):
+def test_an_upgraded_built_in_model_needs_no_files_in_the_home(
+    home, head_of, tmp_path, monkeypatch
+):
     monkeypatch.setattr(store, "PRETRAINED", tmp_path / "pretrained")
-    head_of("tiny", tmp_path / "pretrained/shipped")
-    assert "shipped" in ModelStore(home).names()
-    _, old = ModelStore(home).open("shipped")
-    head_of("plain", tmp_path / "pretrained/shipped")
-    assert Segmenter.load("shipped", home=home).manifest.episodes == 0
-    assert not old.exists()
+    before = sorted(home.rglob("*"))
+    for name, episodes in (("tiny", 3), ("plain", 0)):
+        head_of(name, tmp_path / "pretrained/shipped")
+        assert Segmenter.load("shipped", home=home).manifest.episodes == episodes
+    assert sorted(home.rglob("*")) == before
 
 
 def test_a_new_built_in_name_leaves_a_users_model_alone(home, head_of, tmp_path, monkeypatch):
@@ -22,27 +27,56 @@ def test_a_new_built_in_name_leaves_a_users_model_alone(home, head_of, tmp_path,
     assert Segmenter.load("tiny", home=home).manifest.episodes == 3
 
 
-def test_a_built_in_model_mends_what_a_kill_left(home, head_of, tmp_path, monkeypatch):
-    monkeypatch.setattr(store, "PRETRAINED", head_of("tiny", tmp_path / "pretrained/m").parent)
-    _, folder = ModelStore(home).open("m")
-    whole = {path: path.read_bytes() for path in folder.iterdir()}
-    (folder / "backbone.safetensors").rename(folder / ".backbone.safetensors.1.partial")
-    (folder / "decoder.onnx").write_bytes(b"half")
-    ModelStore(home).open("m")
-    assert {path: path.read_bytes() for path in folder.iterdir()} == whole
+def cut_decoder(head):
+    (head / "decoder.onnx").write_bytes((head / "decoder.onnx").read_bytes()[:5000])
 
 
-def test_a_failed_install_keeps_the_old_model(home, head_of):
-    head = head_of("plain")
-    (head / "decoder.onnx").unlink()
-    with pytest.raises(UnavailableError):
+def cut_before_hashing(head):
+    cut_decoder(head)
+    manifest = json.loads((head / "manifest.json").read_text())
+    manifest["graphs"]["decoder"] = sha256_of(head / "decoder.onnx")
+    (head / "manifest.json").write_text(json.dumps(manifest))
+
+
+@pytest.mark.parametrize(
+    "damage", [cut_decoder, cut_before_hashing, lambda head: (head / "decoder.onnx").unlink()]
+)
+def test_a_damaged_head_is_refused_and_the_old_model_stays(damage, home, head_of):
+    damage(head := head_of("plain"))
+    with pytest.raises(UnavailableError, match=r"decoder\.onnx") as caught:
         ModelStore(home).install(head, "tiny")
+    assert caught.value.code == "model_damaged"
     assert Segmenter.load("tiny", home=home).manifest.episodes == 3
 
 
-def test_a_model_folder_works_alone_in_another_home(tiny_home, tmp_path, segmenter):
-    shutil.copytree(tiny_home / "models/tiny", tmp_path / "models/moved")
+def test_a_full_disk_keeps_the_old_model(home, head_of, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    head = head_of("plain")
+    monkeypatch.setattr(Path, "write_bytes", full)
+    with pytest.raises(UnavailableError, match="No space") as caught:
+        ModelStore(home).install(head, "tiny")
+    assert caught.value.code == "home_not_writable"
+    assert Segmenter.load("tiny", home=home).manifest.episodes == 3
+
+
+def test_an_install_removes_the_older_version_and_what_a_kill_left(home, head_of):
+    (home / "models/tiny/.manifest.json.0123abcd.partial").touch()
+    version = ModelStore(home).install(head_of("plain"), "tiny").model_version
+    assert {each.name for each in (home / "models/tiny").iterdir()} == {"manifest.json", version}
+
+
+def test_a_copied_model_works_in_another_home_that_has_its_backbone(tiny_home, tmp_path, segmenter):
+    shutil.copytree(tiny_home / "models/tiny", tiny.make_home(tmp_path) / "models/moved")
     assert Segmenter.load("moved", home=tmp_path).manifest == segmenter.manifest
+
+
+def test_a_manifest_cannot_name_a_file_outside_its_folder(home):
+    path = home / "models/tiny/manifest.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"data": {"../x": "0" * 64}}))
+    with pytest.raises(UnavailableError, match="not a readable"):
+        ModelStore(home).read("tiny")
 
 
 def test_a_damaged_file_is_named(home):

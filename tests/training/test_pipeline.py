@@ -7,8 +7,8 @@ import pytest
 from camn.datasets import Dataset
 from camn.evaluation.scoring import evaluate
 from camn.formats.cvat import write_cvat
+from camn.images.classes import ClassInfo
 from camn.segmentation.segmenter import Segmenter
-from camn.store.manifest import ClassInfo
 from camn.training.pipeline import train_and_install
 from camn.training.recipe import Recipe
 from tests import tiny

@@ -12,6 +12,7 @@ import torch
 from camn import InputError, Segmenter
 from camn.evaluation.scoring import evaluate
 from camn.network import vgg
+from camn.store.backbones import OwnFile
 from camn.store.models import ModelStore
 from camn.training.checkpoint import Checkpoint
 from camn.training.export import export
@@ -67,7 +68,7 @@ def test_an_option_is_exported_and_served(options, dataset, vgg_file, tmp_path):
     checkpoint = train(dataset, "m", with_weights(recipe, vgg_file if is_vgg else None, home), home)
     vgg_file.unlink()
     manifest = export(checkpoint, "m", home)  # it compares labels and attention with torch's
-    assert manifest.format_version == 2
+    assert isinstance(manifest.backbone, OwnFile)
 
     elsewhere = tmp_path / "elsewhere"  # the model brings its own backbone
     shutil.copytree(home / "models", elsewhere / "models")

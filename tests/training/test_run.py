@@ -1,17 +1,21 @@
+import dataclasses
 import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from PIL import Image
 
 from camn import InputError, UnavailableError
 from camn.datasets import Dataset
-from camn.network.backbones import BackboneSpec
+from camn.images.label_maps import palette_image, read_label_map
+from camn.network.backbones import BACKBONES, BackboneSpec
 from camn.progress import Reporter
 from camn.training.checkpoint import Checkpoint
 from camn.training.run import choose_device, train
+from camn.training.trainer import Trainer
 from tests import tiny
 
 SHORT = tiny.RECIPE.model_copy(update={"epochs": 3})
@@ -48,8 +52,45 @@ def test_another_seed_is_another_run_on_the_same_cached_features(dataset, home, 
     assert not same_weights(first, second)
 
 
-def test_changed_labels_are_read_again_and_all_unlabelled_is_refused(dataset, home, tmp_path):
-    root = shutil.copytree(dataset.root, tmp_path / "data")
+@pytest.fixture
+def root(dataset, tmp_path):
+    return shutil.copytree(dataset.root, tmp_path / "data")
+
+
+def test_changed_labels_are_learnt_in_a_new_run(root, home):
+    before = train(Dataset(root), "m", SHORT, home)
+    for path in root.glob("labels/*.png"):
+        ids = read_label_map(path)
+        Image.fromarray(np.where(ids < 2, 1 - ids, ids)).save(path)  # sky and grass swap
+    after = train(Dataset(root), "m", SHORT, home)
+    assert after != before
+    assert not same_weights(before, after)
+
+
+def test_recolouring_a_class_trains_nothing_again(root, home, monkeypatch):
+    def paint(colors):
+        for path in root.glob("labels/*.png"):
+            palette_image(read_label_map(path), colors).save(path)
+        return train(Dataset(root), "m", SHORT, home)
+
+    before = paint(["#0000ff", "#00ff00", "#ff0000"])
+    monkeypatch.setattr(Trainer, "run_epoch", lambda *_: pytest.fail("an epoch ran again"))
+    monkeypatch.setattr(BackboneSpec, "load", lambda *_: pytest.fail("the backbone ran again"))
+    assert paint(["#0000ff", "#00ff00", "#ff00ff"]) == before
+    assert Checkpoint.load(before).colors[2] == "#ff00ff"
+
+
+@pytest.mark.parametrize("change", ["the cache's version", "the preprocessing"])
+def test_a_run_is_not_resumed_on_other_features(change, dataset, home, monkeypatch):
+    before = train(dataset, "m", SHORT, home)
+    if change == "the preprocessing":
+        monkeypatch.setitem(BACKBONES, "tests/tiny", dataclasses.replace(tiny.SPEC, std=(1, 1, 1)))
+    else:
+        monkeypatch.setattr("camn.training.feature_cache.CACHE_VERSION", 99)
+    assert train(dataset, "m", SHORT, home) != before
+
+
+def test_a_wholly_unlabelled_data_set_is_refused(root, home):
     for path in root.glob("labels/*.png"):
         with Image.open(path) as image:
             size = image.size

@@ -1,6 +1,9 @@
 import numpy as np
 import pytest
+from PIL import Image
 
+from camn import Dataset
+from camn.segmentation.heads.episodic import EpisodicHead
 from camn.training.feature_cache import FeatureCache
 from camn.training.views import make_view
 from tests import tiny
@@ -8,12 +11,21 @@ from tests import tiny
 PREPROCESSING = tiny.SPEC.preprocessing(96)
 
 
-def test_training_and_serving_feed_the_same_pixels(dataset, home, segmenter):
-    cache = FeatureCache(home, tiny.SPEC, tiny.SPEC.preprocessing(tiny.RECIPE.size), "cpu")
-    sample = dataset.split("train")[1]
-    cached = cache.load([cache.ensure(dataset, sample, 0)]).pixels
-    served = segmenter.manifest.preprocessing(dataset.read(sample)[0].image)
-    np.testing.assert_array_equal(cached, served)
+@pytest.mark.parametrize("size", [(96, 64), (1100, 1855), (4032, 3024)])
+def test_training_and_serving_feed_the_same_pixels(size, home, tmp_path, segmenter, monkeypatch):
+    root = tiny.make_dataset(tmp_path / "data")
+    (root / "images/1.png").unlink()
+    tiny.scene(0, 400, 300)[0].resize(size, Image.Resampling.NEAREST).save(root / "images/1.jpg")
+    Image.new("L", size).save(root / "labels/1.png")
+    dataset, fed = Dataset(root), []
+    cache = FeatureCache(home, tiny.SPEC, segmenter.manifest.preprocessing, "cpu")
+    cached = cache.load([cache.ensure(dataset, dataset.split("train")[1], 0)]).pixels
+    project = EpisodicHead.project
+    monkeypatch.setattr(
+        EpisodicHead, "project", lambda head, maps: fed.append(maps.pixels) or project(head, maps)
+    )
+    segmenter.segment((root / "images/1.jpg").read_bytes())
+    np.testing.assert_array_equal(cached, fed[0])
 
 
 @pytest.mark.parametrize("view", range(4))

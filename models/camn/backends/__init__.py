@@ -1,1 +1,1 @@
-"""Inference with onnxruntime. Nothing here imports torch."""
+"""Run ONNX graphs with onnxruntime, on the CPU or on CUDA. Nothing here imports torch."""

@@ -1,7 +1,7 @@
 """Coarse logits to a full-size label map, without ever holding full-size logits."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,18 +16,10 @@ _BAND_VALUES = 2**20
 """The most interpolated scores held at once."""
 
 
-class Scores(Protocol):
-    """Class scores on a coarse grid that spans the picture, wherever they are kept."""
-
-    def logits(self) -> NDArray[np.float32]: ...
-
-    def labels(self, width: int, height: int) -> NDArray[np.uint8]: ...
-
-    def confidence(self, width: int, height: int) -> NDArray[np.uint8]: ...
-
-
 @dataclass(frozen=True)
-class HostScores:
+class HostScoreMap:
+    """A `ScoreMap` over (classes, rows, cols) logits in the host's memory."""
+
     array: NDArray[np.float32]
 
     def logits(self) -> NDArray[np.float32]:

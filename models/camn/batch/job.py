@@ -1,7 +1,6 @@
 """Label many pictures, a few at a time, so that one's decoding overlaps another's inference."""
 
 import errno
-import hashlib
 import os
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
@@ -13,131 +12,156 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from camn.batch.outputs import lacks_receipt, receipted_path, standing, write_marked
+from camn.batch import outputs
 from camn.batch.sources import Source, Sources
 from camn.errors import InputError
-from camn.formats import cvat
-from camn.formats.coco import write_coco
-from camn.images.codecs import only_formats
+from camn.formats.registry import FormatName, LabelledPicture, OutputFormat, find_format
 from camn.images.decoding import MAX_MEGAPIXELS, Encoded, open_image
+from camn.images.decoding.codecs import only_formats
 from camn.progress import SILENT, Reporter
-from camn.segmentation.segmenter import Refine, Segmenter
+from camn.segmentation.options import Refine, SegmentOptions
+from camn.segmentation.segmenter import Segmenter
+from camn.system.files import remove_partial_files
+from camn.system.fingerprints import fingerprint, sha256_of
 
-Format = Literal["png", "overlay", "coco", "cvat"]
 Outcome = Literal["labelled", "finished", "foreign", "failed"]
 
-COLLECTED = {"coco": "annotations.json", "cvat": "cvat.zip"}
-"""These formats are one file. It is collected from label maps that stay in OUT/.camn."""
-
-_OWN_FAULTS = (errno.ENAMETOOLONG, errno.EISDIR, errno.ENOTDIR, errno.EEXIST)
+_NAME_ERRORS = (errno.ENAMETOOLONG, errno.EISDIR, errno.ENOTDIR, errno.EEXIST)
 """These come from one output's name. A full or read-only disk would fail every picture."""
+_HOW_TO_REPLACE = "Move it, choose another --out, or replace it with --overwrite."
 
 
 @dataclass
 class Summary:
+    """How many pictures had each outcome, and why each failure failed."""
+
     counts: Counter[Outcome] = field(default_factory=Counter)
     failures: dict[Path, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class Batch:
+class LabellingJob:
+    """Labels files and folders into the folder `out`, as `camn segment` does."""
+
     segmenter: Segmenter
     out: Path
-    format: Format = "png"
+    format: FormatName = "png"
     episodes: int | None = None
     refine: Refine = "none"
     overwrite: bool = False
     max_megapixels: float = MAX_MEGAPIXELS
 
+    @property
+    def output(self) -> Path:
+        """Where the result is: the one file of a format that collects all pictures, else `out`."""
+        return self.out / self._format.file_name if self._format.collect else self.out
+
     def run(self, paths: Sequence[Path], workers: int = 2, reporter: Reporter = SILENT) -> Summary:
-        """A picture that cannot be read is noted in the summary, and passed over."""
+        """Label what is not yet finished. A picture that fails is noted, and the rest go on."""
         episodes = self.segmenter.episodes_to_run(self.episodes)
-        recipe = f"{self.segmenter.manifest.model_version} {episodes} {self.refine}"
-        sources, summary = Sources(paths, self.out), Summary()
-        total = sum(1 for _ in sources)
-        if not total:
+        options = SegmentOptions.checked(episodes=episodes or None, refine=self.refine)
+        drawn_as = "png" if self._format.collect else self.format
+        settings = fingerprint(self.segmenter.fingerprint, options, drawn_as)
+        sources = Sources(paths, self.out, find_format(drawn_as).file_name)
+        if not sources:
             raise InputError(f"There is no picture in {', '.join(map(str, paths))}.", "no_pictures")
-        if self.format in COLLECTED:
-            self._spare_own_collection()
+        self._check_collection(paths)
+        if any(path.resolve() in self.out.resolve().parents for path in paths):
+            reporter.say(f"{self.out} is for the outputs, so it is not searched for pictures.")
         self.out.mkdir(parents=True, exist_ok=True)
-        tasks = self._started(sources, recipe, workers)
-        for _, (source, task) in zip(
-            reporter.track(range(total), "Labelling"), tasks, strict=False
-        ):
+        for folder in {self.out, *(self._target(each).parent for each in sources)}:
+            remove_partial_files(folder)
+
+        summary = Summary(failures=dict(sources.unlisted))
+        progress = reporter.track(range(len(sources)), "Labelling")
+        tasks = self._start(sources, options, settings, workers)
+        for _, (source, task) in zip(progress, tasks, strict=False):
             try:
                 outcome = task.result()
             except InputError as error:
-                outcome, summary.failures[source.path] = "failed", str(error)
-            except OSError as error:
-                if error.errno not in _OWN_FAULTS:
-                    raise
-                cause = f"Cannot write {self._target(source)}: {error.strerror}."
-                outcome, summary.failures[source.path] = "failed", cause
+                outcome = "failed"
+                summary.failures[source.path] = str(error)
             if outcome == "foreign":
                 reporter.say(f"Kept {self._target(source)}: camn did not write it.")
             summary.counts[outcome] += 1
-        summary.failures |= sources.unlisted
-        if self.format in COLLECTED:
-            self._collect(each for each in sources if each.path not in summary.failures)
+        self._collect(paths, (each for each in sources if each.path not in summary.failures))
         return summary
 
-    def _started(
-        self, sources: Sources, recipe: str, workers: int
+    @property
+    def _format(self) -> OutputFormat:
+        return find_format(self.format)
+
+    def _start(
+        self, sources: Sources, options: SegmentOptions, settings: str, workers: int
     ) -> Iterator[tuple[Source, Future[Outcome]]]:
-        pool, ahead = ThreadPoolExecutor(workers), deque[tuple[Source, Future[Outcome]]]()
+        def label(source: Source) -> Outcome:
+            target = self._target(source)
+            if sources.is_input(target):
+                raise InputError(f"Its output would replace {target}, which is an input.")
+            try:
+                return self._label(source, options, settings)
+            except OSError as error:
+                if error.errno not in _NAME_ERRORS:
+                    raise
+                raise InputError(f"Cannot write {target}: {error.strerror}.") from error
+
+        pool = ThreadPoolExecutor(workers)
+        started = deque[tuple[Source, Future[Outcome]]]()
         try:
             for source in sources:
-                ahead.append((source, pool.submit(self._label, source, recipe)))
-                if len(ahead) > 2 * workers:
-                    yield ahead.popleft()
-            yield from ahead
+                started.append((source, pool.submit(label, source)))
+                if len(started) > 2 * workers:
+                    yield started.popleft()
+            yield from started
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _label(self, source: Source, recipe: str) -> Outcome:
-        if self.format == "cvat" and not cvat.can_list(source.name):
-            raise InputError("CVAT's list of pictures cannot hold this name. Rename the file.")
-        data, target = Encoded.of(source.path).data, self._target(source)
-        mark = f"{hashlib.sha256(data).hexdigest()[:32]} {recipe}"
-        found = "due" if self.overwrite else standing(target, mark)
-        if found != "due":
-            return found
+    def _label(self, source: Source, options: SegmentOptions, settings: str) -> Outcome:
+        self._format.check_name(source.name)
+        data = Encoded.of(source.path).data
+        target = self._target(source)
+        origin = fingerprint(outputs.origin_of(source.path, self.out))
+        mark = outputs.Mark(sha256_of(data)[:32], origin, settings)
+        state = "due" if self.overwrite else outputs.output_state(target, mark)
+        if state == "finished" or state == "foreign":
+            return state
+        if state == "taken" and not self._format.collect:
+            raise InputError(f"{target} is the output of another picture. {_HOW_TO_REPLACE}")
         limit = self.max_megapixels
-        result = self.segmenter.segment(
-            data, episodes=self.episodes, refine=self.refine, max_megapixels=limit
-        )
-        overlaid = self.format == "overlay"
-        image = result.overlay(data, max_megapixels=limit) if overlaid else result.label_image()
-        write_marked(target, image, mark)
+        result = self.segmenter.segment(data, **dict(options), max_megapixels=limit)
+        outputs.write_marked(target, self._format.draw(result, data, limit), mark)
         return "labelled"
 
     def _target(self, source: Source) -> Path:
-        if self.format in COLLECTED:
-            return self.out / ".camn" / f"{source.relative}.labels"
-        return self.out / f"{source.name}{'.overlay' * (self.format == 'overlay')}.png"
+        if self._format.collect:
+            return self.out / outputs.WORK_FOLDER / f"{source.relative}.labels"
+        return self.out / f"{source.name}{self._format.file_name}"
 
-    def _spare_own_collection(self) -> None:
-        path = self.out / COLLECTED[self.format]
-        if not self.overwrite and lacks_receipt(path):
-            raise InputError(
-                f"{path} is there already, and camn did not write it as it is. Move it, choose "
-                "another --out, or replace it with --overwrite.",
-                "output_exists",
-            )
+    def _check_collection(self, paths: Sequence[Path]) -> None:
+        """Refuse to replace a collected file that is the user's, or holds other pictures."""
+        if self.overwrite or not self._format.collect:
+            return
+        if outputs.lacks_receipt(self.output):
+            fault = "camn did not write it as it is"
+        elif dropped := outputs.dropped_inputs(self.output, paths):
+            fault = f"it holds the labels of {dropped[0]}, which this run leaves out"
+        else:
+            return
+        raise InputError(
+            f"{self.output} is there already, and {fault}. {_HOW_TO_REPLACE}", "output_exists"
+        )
 
-    def _collect(self, sources: Iterator[Source]) -> None:
-        classes = self.segmenter.manifest.classes
-        self._spare_own_collection()
-        with receipted_path(self.out / COLLECTED[self.format]) as partial:
-            if self.format == "cvat":
-                cvat.write_cvat(
-                    partial, classes, ((each.name, self._read(each)) for each in sources)
-                )
-            else:
-                maps = ((os.fspath(each.relative), self._read(each)) for each in sources)
-                with partial.open("w") as file:
-                    write_coco(file, classes, maps)
+    def _collect(self, paths: Sequence[Path], sources: Iterator[Source]) -> None:
+        if self._format.collect is None:
+            return
+        self._check_collection(paths)
+        pictures = (
+            LabelledPicture(os.fspath(each.relative), each.name, self._read_labels(each))
+            for each in sources
+        )
+        with outputs.receipted_path(self.output, paths) as partial, partial.open("wb") as file:
+            self._format.collect(file, self.segmenter.manifest.classes, pictures)
 
-    def _read(self, source: Source) -> NDArray[np.uint8]:
+    def _read_labels(self, source: Source) -> NDArray[np.uint8]:
         with only_formats(["png"]), open_image(self._target(source), self.max_megapixels) as image:
             return np.asarray(image)

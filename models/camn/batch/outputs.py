@@ -1,54 +1,116 @@
-"""Outputs that camn can recognise: a rerun skips finished ones, and spares the user's files."""
+"""Record where each output came from, so that a rerun knows what to skip, redo or leave alone."""
 
-import io
-from collections.abc import Iterator
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from PIL import Image
-from PIL.PngImagePlugin import PngInfo
 
-from camn.system.files import atomic_path, sha256_of, write_atomically
+from camn.formats.png import encode_png, with_text
+from camn.system.files import atomic_path, write_atomically
+from camn.system.fingerprints import sha256_of
+
+WORK_FOLDER = ".camn"
 
 _KEYWORD = "camn"
-_END = b"IEND\xaeB`\x82"
+_MARK = re.compile(
+    rb"tEXt%b\0([0-9a-f]{32}) (?:([0-9a-f]{32}) ([0-9a-f]{32}))?" % _KEYWORD.encode()
+)
+"""The mark of earlier releases has the first fingerprint only."""
+_PNG_END = b"IEND\xaeB`\x82"
 
 
-def write_marked(path: Path, image: Image.Image, mark: str) -> None:
-    text, buffer = PngInfo(), io.BytesIO()
-    text.add_text(_KEYWORD, mark)
-    image.save(buffer, "PNG", pnginfo=text, compress_level=3)
-    write_atomically(path, buffer.getvalue())
+class Mark(NamedTuple):
+    """Three fingerprints, kept in a text chunk of each PNG."""
+
+    picture: str
+    """Of the picture file's bytes."""
+    origin: str
+    """Of its path."""
+    settings: str
+    """Of the model, its precision, the options and the format."""
+
+    def __str__(self) -> str:
+        return " ".join(self)
 
 
-def standing(path: Path, mark: str) -> Literal["due", "finished", "foreign"]:
-    """A file with no mark is the user's: a corrected label map, perhaps, or another picture."""
+def write_marked(path: Path, image: Image.Image, mark: Mark | str) -> None:
+    """Write a PNG that carries a mark."""
+    write_atomically(path, with_text(encode_png(image), _KEYWORD, str(mark)))
+
+
+def output_state(path: Path, mark: Mark) -> Literal["due", "finished", "foreign", "taken"]:
+    """Say what the file at `path` is to the output with this mark.
+
+    `foreign` has no mark, so it is the user's. `taken` is the output of another picture.
+    """
     try:
         data = path.read_bytes()
     except FileNotFoundError:
         return "due"
-    label = b"tEXt" + _KEYWORD.encode() + b"\0"
-    if label + mark.encode() in data and data.endswith(_END):
+    match = _MARK.search(data)
+    if match is None:
+        return "foreign" if data else "due"
+    found = Mark(*(each.decode() for each in match.groups(b"")))
+    if found.picture != mark.picture:
+        return "due" if found.origin == mark.origin else "taken"
+    return "finished" if found.settings == mark.settings and data.endswith(_PNG_END) else "due"
+
+
+def standing(path: Path, mark: str) -> Literal["due", "finished", "foreign"]:
+    """As `output_state`, for a mark that is any text. It remains for programs that call it."""
+    data = path.read_bytes() if path.exists() else b""
+    chunk = f"tEXt{_KEYWORD}\0"
+    if (chunk + mark).encode() in data and data.endswith(_PNG_END):
         return "finished"
-    return "due" if label in data or not data else "foreign"
+    return "due" if chunk.encode() in data or not data else "foreign"
+
+
+def origin_of(path: Path, out: Path) -> str:
+    """Return an input's path from the output folder, which stays the same if both are moved."""
+    real = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+    try:
+        return os.path.relpath(real, out.resolve())
+    except ValueError:  # they are on two Windows drives
+        return str(real)
 
 
 @contextmanager
-def receipted_path(path: Path) -> Iterator[Path]:
-    """As `atomic_path`, for a format that holds no mark: its hash is kept apart."""
+def receipted_path(path: Path, inputs: Sequence[Path] = ()) -> Iterator[Path]:
+    """As `atomic_path`, for a file that cannot hold a mark. Its hash and inputs are kept apart."""
     with atomic_path(path) as partial:
         yield partial
-        # The old hash stays, in case a kill comes before the file is replaced.
+        # The old hash stays, in case the process is killed before the file is replaced.
         hashes = [sha256_of(each) for each in (partial, path) if each.exists()]
-        write_atomically(_receipt(path), " ".join(hashes).encode())
+        write_atomically(_receipt(path, "sha256"), " ".join(hashes).encode())
+        origins = [origin_of(each, path.parent) for each in inputs]
+        write_atomically(_receipt(path, "inputs"), json.dumps(origins).encode())
 
 
 def lacks_receipt(path: Path) -> bool:
-    """Whether the file is there, and not as camn wrote it."""
-    receipt = _receipt(path)
+    """Return whether the file exists and is not as camn wrote it."""
+    receipt = _receipt(path, "sha256")
     return path.exists() and not (receipt.exists() and sha256_of(path) in receipt.read_text())
 
 
-def _receipt(path: Path) -> Path:
-    return path.parent / ".camn" / f"{path.name}.sha256"
+def dropped_inputs(path: Path, inputs: Sequence[Path]) -> list[Path]:
+    """Return the paths that the file was made from, and that `inputs` do not include."""
+    receipt = _receipt(path, "inputs")
+    if not (path.exists() and receipt.exists()):
+        return []
+    out = path.parent.resolve()
+
+    def absolute(origin: str) -> Path:
+        return Path(os.path.normpath(out / origin))
+
+    now = {absolute(origin_of(each, out)) for each in inputs}
+    before = map(absolute, json.loads(receipt.read_bytes()))
+    return [each for each in before if now.isdisjoint([each, *each.parents])]
+
+
+def _receipt(path: Path, kind: str) -> Path:
+    return path.parent / WORK_FOLDER / f"{path.name}.{kind}"

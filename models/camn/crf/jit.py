@@ -1,11 +1,15 @@
 """How the hot loops are compiled."""
 
+import functools
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
 from numba.extending import intrinsic
+
+from camn.system.fingerprints import fingerprint
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -16,12 +20,22 @@ _VECTOR, _TABLE = ir.VectorType(ir.FloatType(), LANES), numba.float32[:, ::1]
 
 
 def compiled(function: Function) -> Function:
-    """Compile on the first call, release the GIL, and keep the machine code on disk."""
+    """Compile on the first call, release the GIL, and cache the machine code on disk."""
     options: dict[str, Any] = {"nogil": True, "fastmath": True, "error_model": "numpy"}
     try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
+        dispatcher = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # no folder is writable, so every process compiles for itself
         return cast(Function, numba.njit(**options)(function))
+    if not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        # numba checks only the function's own file, but inlines constants from others.
+        dispatcher._cache._cache_file._source_stamp = _package_fingerprint()
+    return cast(Function, dispatcher)
+
+
+@functools.cache
+def _package_fingerprint() -> str:
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return fingerprint(*(path.read_bytes() for path in sources))
 
 
 def _popcount(typing_context: Any, word: Any) -> Any:

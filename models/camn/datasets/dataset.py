@@ -1,10 +1,9 @@
 """A data set's splits and samples."""
 
 import hashlib
-import shutil
-import tempfile
 import weakref
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,12 +11,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from camn.datasets.labels import Mask, are_black_and_white, read_mask
+from camn.datasets.labels import Mask, are_black_and_white, read_labels
 from camn.datasets.layout import Layout, unpack
 from camn.datasets.legend import read_legend
 from camn.datasets.lists import invalid, read_lines
 from camn.errors import InputError
-from camn.images.pictures import Picture, read_picture
+from camn.images.decoding import MAX_MEGAPIXELS
+from camn.images.pictures import Picture, read_input
+from camn.system.files import scratch_folder
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.15, 200
 _ALIASES = {"training": "train", "valid": "val", "validation": "val"}
@@ -35,11 +36,12 @@ class Sample:
 class Dataset:
     """A folder, or a zip of one. With no `train` list, it makes that split itself."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, max_megapixels: float = MAX_MEGAPIXELS) -> None:
         if root.is_file():
-            folder = tempfile.mkdtemp(prefix="camn-")
-            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-            root = unpack(root, Path(folder))
+            cleanup = ExitStack()
+            weakref.finalize(self, cleanup.close)
+            root = unpack(root, cleanup.enter_context(scratch_folder()))
+        self.max_megapixels = max_megapixels
         self.root, self._layout = root, Layout.find(root)
         self._legend = read_legend(root, self._layout.is_voc)
         self.classes = self._legend.names
@@ -59,7 +61,8 @@ class Dataset:
     @cached_property
     def black_and_white(self) -> bool:
         """Whether the masks mark two classes with 0 and 255."""
-        return are_black_and_white(self._legend, (each[0] for each in self._layout.masks.values()))
+        paths = (each[0] for each in self._layout.masks.values())
+        return are_black_and_white(self._legend, paths, self.max_megapixels)
 
     @property
     def mask_coding(self) -> str:
@@ -90,9 +93,9 @@ class Dataset:
         return picture, mask.ids
 
     def read_pair(self, sample: Sample) -> tuple[Picture, Mask]:
-        picture = read_picture(sample.picture_path)
+        picture = read_input(sample.picture_path, self.max_megapixels)
         coding = self._legend, self._layout.is_voc, self.black_and_white
-        mask = read_mask(sample.labels_path, *coding)
+        mask = read_labels(sample.labels_path, *coding, self.max_megapixels)
         height, width = mask.ids.shape
         if (width, height) != (picture.width, picture.height):
             turned = (height, width) == (picture.width, picture.height)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from camn.datasets.legend import Legend, voc_color
 from camn.datasets.lists import invalid
 from camn.errors import InputError
+from camn.images.decoding import MAX_MEGAPIXELS
 from camn.images.label_maps import UNLABELLED, ids_of, read_label_map
 from camn.images.rasters import Raster, read_raster
 
@@ -22,22 +23,32 @@ class Mask(NamedTuple):
     """Each class's `#rrggbb`, where the file or the legend gives colours."""
 
 
-def are_black_and_white(legend: Legend, paths: Iterable[Path]) -> bool:
+def are_black_and_white(
+    legend: Legend, paths: Iterable[Path], max_megapixels: float = MAX_MEGAPIXELS
+) -> bool:
     """With two classes and no id 1 in any mask, 255 is the second class, and not unlabelled."""
     if len(legend.names) != 2:
         return False
     has_white = False
     for path in paths:
         with suppress(InputError):  # it is reported when the mask is read
-            ids = read_label_map(path)
+            ids = read_label_map(path, max_megapixels)
             if (ids == 1).any():
                 return False
             has_white |= bool((ids == UNLABELLED).any())
     return has_white
 
 
-def read_mask(path: Path, legend: Legend, is_voc: bool, black_and_white: bool) -> Mask:
-    raster, classes = read_raster(path), len(legend.names)
+def read_labels(
+    path: Path,
+    legend: Legend,
+    is_voc: bool,
+    black_and_white: bool,
+    max_megapixels: float = MAX_MEGAPIXELS,
+) -> Mask:
+    """Read a data set's mask file as class ids, in whichever way it codes them."""
+    raster = read_raster(path, max_megapixels)
+    classes = len(legend.names)
     if not raster.lossy:  # `ids_of` refuses those
         if legend.colors and not _holds_grey_ids(raster, classes):
             return Mask(_by_color(raster, legend.colors, path, "labelmap.txt"), legend.colors)

@@ -1,6 +1,5 @@
 """Where a data set keeps its pictures, its masks and its lists of splits."""
 
-import os
 import zipfile
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from camn.datasets.lists import invalid
-from camn.images.decoding import SUFFIXES
+from camn.images.folders import find_pictures
 
 _EXPECTED = (
     "A data set has images/, labels/ and classes.txt; or JPEGImages/ and SegmentationClass/, as "
@@ -73,9 +72,6 @@ def unpack(archive: Path, folder: Path) -> Path:
 
 def _by_name(top: Path) -> dict[str, list[Path]]:
     found: dict[str, list[Path]] = {}
-    for folder, folders, files in os.walk(top):
-        folders[:] = sorted(each for each in folders if not each.startswith("."))
-        for path in sorted(Path(folder, file) for file in files if not file.startswith(".")):
-            if path.suffix.lower() in SUFFIXES:
-                found.setdefault(path.relative_to(top).with_suffix("").as_posix(), []).append(path)
+    for path in find_pictures(top):
+        found.setdefault(path.relative_to(top).with_suffix("").as_posix(), []).append(path)
     return found

@@ -4,6 +4,7 @@ from camn.datasets import Dataset
 from camn.errors import InputError
 from camn.evaluation.metrics import ConfusionMatrix, Scores
 from camn.progress import SILENT, Reporter
+from camn.segmentation.options import Refine
 from camn.segmentation.segmenter import Segmenter
 
 
@@ -13,8 +14,10 @@ def evaluate(
     split: str,
     *,
     episodes: int | None = None,
+    refine: Refine = "none",
     reporter: Reporter = SILENT,
 ) -> Scores:
+    """Label each picture of a split, and compare with its mask at the mask's size."""
     names = [each.name for each in segmenter.manifest.classes]
     if names != dataset.classes:
         raise InputError(
@@ -24,6 +27,6 @@ def evaluate(
         )
     confusion = ConfusionMatrix(names)
     for sample in reporter.track(dataset.split(split), f"Scoring {split}"):
-        _, truth = dataset.read(sample)
-        confusion.add(truth, segmenter.segment(sample.picture_path, episodes=episodes).labels)
+        picture, truth = dataset.read(sample)
+        confusion.add(truth, segmenter.segment(picture, episodes=episodes, refine=refine).labels)
     return confusion.scores()

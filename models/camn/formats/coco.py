@@ -9,7 +9,7 @@ from typing import Any, TextIO
 import numpy as np
 from numpy.typing import NDArray
 
-from camn.store.manifest import ClassInfo
+from camn.images.classes import ClassInfo
 
 
 def write_coco(

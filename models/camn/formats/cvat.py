@@ -4,19 +4,22 @@ import re
 import zipfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from camn.formats.png import encode_png
+from camn.images.classes import ClassInfo
 from camn.images.label_maps import palette_image
-from camn.store.manifest import ClassInfo
 
 _BACKGROUND, _BLACK = "background", "#000000"
 
 
 def write_cvat(
-    path: Path, classes: Sequence[ClassInfo], maps: Iterable[tuple[str, NDArray[np.uint8]]]
+    path: Path | BinaryIO,
+    classes: Sequence[ClassInfo],
+    maps: Iterable[tuple[str, NDArray[np.uint8]]],
 ) -> None:
     """Write (name, label map) pairs. CVAT finds a picture by its path without the suffix."""
     legend, names = _legend(classes), []

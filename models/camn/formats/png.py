@@ -8,12 +8,13 @@ from isal import isal_zlib
 from PIL import Image
 
 _COLOR_TYPES = {"L": 0, "RGB": 2, "P": 3}
-_LESS_ROW_ABOVE = 2
+_HEADER_BYTES = 33
+_UP_FILTER = 2
 _BAND_PIXELS = 2**18
 
 
 def encode_png(image: Image.Image) -> bytes:
-    """Pillow writes whatever is more than 8-bit grey, RGB or a full palette."""
+    """Return a PNG file. Any image but 8-bit grey, RGB or a full palette is left to Pillow."""
     palette = bytes(image.getpalette(None) or ())
     plain = image.mode in _COLOR_TYPES and len(palette) == (768 if image.mode == "P" else 0)
     if not plain or image.has_transparency_data or "icc_profile" in image.info:
@@ -26,6 +27,13 @@ def encode_png(image: Image.Image) -> bytes:
     return b"".join([b"\x89PNG\r\n\x1a\n", *written, _chunk(b"IEND", b"")])
 
 
+def with_text(png: bytes, keyword: str, text: str) -> bytes:
+    """Return a PNG file with a text chunk added after its header. Both strings are ASCII."""
+    return (
+        png[:_HEADER_BYTES] + _chunk(b"tEXt", f"{keyword}\0{text}".encode()) + png[_HEADER_BYTES:]
+    )
+
+
 def _rows(image: Image.Image) -> list[bytes]:
     compressor, parts = isal_zlib.compressobj(1), []
     band = max(1, _BAND_PIXELS // image.width)
@@ -33,7 +41,7 @@ def _rows(image: Image.Image) -> list[bytes]:
         # With the row above. A crop has zeros outside the image, as the filter wants.
         part = image.crop((0, top - 1, image.width, min(top + band, image.height)))
         rows = np.asarray(part).reshape(part.height, -1)
-        filtered = np.full((len(rows) - 1, 1 + rows.shape[1]), _LESS_ROW_ABOVE, np.uint8)
+        filtered = np.full((len(rows) - 1, 1 + rows.shape[1]), _UP_FILTER, np.uint8)
         np.subtract(rows[1:], rows[:-1], out=filtered[:, 1:])
         parts.append(compressor.compress(filtered.data))
     return [*parts, compressor.flush()]

@@ -1,7 +1,9 @@
-"""Colours for classes that come with a name alone."""
+"""A class of a label map, and colours for classes that come with a name alone."""
 
 import colorsys
 from collections.abc import Sequence
+
+from pydantic import BaseModel, ConfigDict, Field
 
 _FAMILIAR = {
     "background": "#000000",
@@ -24,6 +26,16 @@ _FAMILIAR = {
     "tree": "#1e7d32",
     "window": "#ffa62b",
 }
+
+
+class ClassInfo(BaseModel):
+    """One of a model's classes."""
+
+    model_config = ConfigDict(frozen=True)
+
+    id: int = Field(ge=0, le=254, description="The pixel value in a label map.", examples=[27])
+    name: str = Field(examples=["sky"])
+    color: str = Field(pattern="^#[0-9a-f]{6}$", examples=["#7ec8f8"])
 
 
 def class_colors(names: Sequence[str]) -> list[str]:

@@ -55,7 +55,9 @@ class Box(NamedTuple):
         return hole
 
 
-def read_mask(source: PictureSource, max_megapixels: float = MAX_MEGAPIXELS) -> NDArray[np.bool_]:
+def read_hole_mask(
+    source: PictureSource, max_megapixels: float = MAX_MEGAPIXELS
+) -> NDArray[np.bool_]:
     """Return the hole: the opaque part of a mask that has a clear part, else the bright part.
 
     The threshold is halfway between the mask's own extremes.

@@ -8,15 +8,18 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from camn.errors import InputError
-from camn.formats.png import encode_png as encode_png  # programs import it from here too
+from camn.formats.png import encode_png as encode_png  # released under this path too
+from camn.images.decoding import MAX_MEGAPIXELS
 from camn.images.rasters import Raster, read_raster
 
 UNLABELLED = 255
 
 
-def read_label_map(path: str | os.PathLike[str]) -> NDArray[np.uint8]:
+def read_label_map(
+    path: str | os.PathLike[str], max_megapixels: float = MAX_MEGAPIXELS
+) -> NDArray[np.uint8]:
     """Return (height, width) class ids from a palette file, or a grey one in any layout."""
-    return ids_of(read_raster(path), path)
+    return ids_of(read_raster(path, max_megapixels), path)
 
 
 def ids_of(raster: Raster, path: str | os.PathLike[str]) -> NDArray[np.uint8]:

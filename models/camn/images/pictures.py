@@ -10,15 +10,8 @@ from numpy.typing import NDArray
 from PIL import Image, ImageCms
 
 from camn.errors import InputError
-from camn.images.decoding import (
-    MAX_MEGAPIXELS,
-    Encoded,
-    FileSource,
-    check_size,
-    open_image,
-    upright_turn,
-)
-from camn.images.scaling import read_deep, to_8_bits
+from camn.images.decoding import MAX_MEGAPIXELS, Deep, FileSource, decode, upright_turn
+from camn.images.scaling import to_8_bits
 
 PictureSource = FileSource | Image.Image | NDArray[Any]
 
@@ -59,21 +52,27 @@ def read_picture(
     if isinstance(source, np.ndarray):
         _check_array(source)
         source = _from_array(source)
-    if isinstance(source, Image.Image):
-        check_size(*source.size, max_megapixels)
-        return _displayed(source, side)
-    file = Encoded.of(source)
-    if deep := read_deep(file, max_megapixels):
-        converted = _from_array(deep.samples)
-        converted.info["icc_profile"] = deep.icc_profile
-        return _displayed(converted, side)
-    with open_image(file, max_megapixels) as image:
+    with decode(source, max_megapixels) as image:
+        if isinstance(image, Deep):
+            converted = _from_array(image.samples)
+            converted.info["icc_profile"] = image.icc_profile
+            return _displayed(converted, side)
+        if image is source or image.format not in ("JPEG", "MPO"):
+            return _displayed(image, side)
         stored = image.size
-        if image.format in ("JPEG", "MPO"):
-            least = round(_ROUGH_SHARE * side) if roughly else side
-            image.draft(None, _reduced(stored, least))  # decodes at 1/2, 1/4 or 1/8 where it can
-            return _displayed(image, side, stored)
-        return _displayed(image, side)
+        least = round(_ROUGH_SHARE * side) if roughly else side
+        image.draft(None, _reduced(stored, least))  # decodes at 1/2, 1/4 or 1/8 where it can
+        return _displayed(image, side, stored)
+
+
+def read_input(source: PictureSource | Picture, max_megapixels: float = MAX_MEGAPIXELS) -> Picture:
+    """Read a picture for the network. Training, export and serving all read theirs here.
+
+    A `Picture` is returned as it is, so that nothing is reduced twice.
+    """
+    if isinstance(source, Picture):
+        return source
+    return read_picture(source, max_megapixels=max_megapixels, roughly=True)
 
 
 def _displayed(image: Image.Image, side: int, size: tuple[int, int] | None = None) -> Picture:

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from camn.errors import InputError
-from camn.images.decoding import MAX_MEGAPIXELS, Encoded, check_size, open_image, upright
+from camn.images.decoding import MAX_MEGAPIXELS, Deep, Encoded, check_size, decode, upright
 from camn.images.pictures import PictureSource
-from camn.images.scaling import read_deep, to_8_bits
+from camn.images.scaling import to_8_bits
 
 _KEPT_MODES = ("1", "L", "P", "LA", "RGB", "RGBA", "I", "F")
 
@@ -71,14 +71,8 @@ def read_raster(
     """Read a path, a file's bytes, a Pillow image or an array. Errors call it `what`."""
     if isinstance(source, np.ndarray):
         return Raster(_checked(source, max_megapixels, what))
-    if isinstance(source, Image.Image):
-        check_size(*source.size, max_megapixels)
-        return _of_image(source)
-    file = Encoded.of(source, what)
-    if deep := read_deep(file, max_megapixels):
-        return Raster(_of_deep(deep.samples))
-    with open_image(file, max_megapixels) as image:
-        return _of_image(image)
+    with decode(source, max_megapixels, what) as image:
+        return Raster(_of_deep(image.samples)) if isinstance(image, Deep) else _of_image(image)
 
 
 def _of_image(image: Image.Image) -> Raster:

@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -13,8 +14,9 @@ from PIL import Image
 
 from camn.crf.blas import one_blas_thread
 from camn.errors import InputError, TooLargeError
+from camn.formats.png import encode_png
 from camn.images.decoding import MAX_MEGAPIXELS, Encoded, stored_size
-from camn.images.holes import MAX_HOLE_MEGAPIXELS, Box, read_mask
+from camn.images.holes import MAX_HOLE_MEGAPIXELS, Box, read_hole_mask
 from camn.images.pictures import PictureSource
 from camn.images.rasters import Raster, read_raster
 from camn.images.regions import Kind, find_regions
@@ -24,8 +26,9 @@ from camn.inpainting.options import Method, Parameters
 from camn.shapes.builder import IndexBuilder
 from camn.shapes.cache import Cache, Lookups, MemoryCache
 from camn.shapes.index import ShapeIndex
-from camn.shapes.store import DEFAULT, IndexStore
-from camn.system.files import resolve_home
+from camn.shapes.store import DEFAULT_INDEX, IndexStore
+from camn.system.files import remove_partial_files, write_atomically
+from camn.system.home import resolve_home
 
 _CACHE = MemoryCache()
 _store_in = functools.lru_cache(maxsize=4)(IndexStore)
@@ -54,6 +57,11 @@ class Inpainting:
         """The same as an image, with the input's palette if it has one."""
         return self.raster.image()
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `image()` as a PNG, atomically."""
+        remove_partial_files(Path(path).parent)
+        write_atomically(Path(path), encode_png(self.image()))
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.labels, dtype, copy=copy)
 
@@ -64,7 +72,7 @@ def inpaint(
     *,
     box: str | Sequence[int] | None = None,
     invert: bool = False,
-    index: str | ShapeIndex = DEFAULT,
+    index: str | ShapeIndex = DEFAULT_INDEX,
     method: Method = "context",
     sigma_w: float | None = None,
     sigma_f: float | None = None,
@@ -79,12 +87,14 @@ def inpaint(
     cache: Cache | None = None,
     max_megapixels: float = MAX_MEGAPIXELS,
     max_hole_megapixels: float = MAX_HOLE_MEGAPIXELS,
+    for_png: bool = False,
 ) -> Inpainting:
     """Fill a hole in a shape or a label map.
 
     `labels` and the mask `hole` are paths, files' bytes, Pillow images or arrays. `box`, as x, y,
-    width and height, can stand for the mask. The other options are those of POST /inpaint; None
-    takes the method's default. `home`, where indexes are found, defaults to CAMN_HOME.
+    width and height, can stand for the mask. `InpaintOptions` describes the other options.
+    `home`, where indexes are found, defaults to CAMN_HOME. `for_png` refuses values that a PNG
+    cannot hold before the fill, not when the result is written.
     """
     parameters = Parameters.of(
         method,
@@ -104,6 +114,8 @@ def inpaint(
     raster, mask = _read(labels, where, invert, max_megapixels, max_hole_megapixels)
     seen, count = ~mask, int(np.count_nonzero(mask))
     regions = find_regions(raster, seen, kind)
+    if for_png:
+        regions.raster.with_pixels(regions.values[regions.present][None]).image()
     ignored, lookups = regions.ignored(ignore), Lookups(index, cache or _CACHE)
     pixels, confidence = regions.raster.pixels.copy(), np.full(mask.shape, 255, np.uint8)
     if count:
@@ -154,7 +166,7 @@ def _read(
         mask = hole.mask(raster.size) ^ invert
         _check_area(np.count_nonzero(mask), max_hole_megapixels)
     else:
-        mask = read_mask(hole, max_megapixels) ^ invert
+        mask = read_hole_mask(hole, max_megapixels) ^ invert
         _check_area(np.count_nonzero(mask), max_hole_megapixels)
         raster = read_raster(source, max_megapixels, "The picture")
     if mask.shape[::-1] != raster.size:

@@ -12,8 +12,6 @@ from camn.inpainting.window import UNKNOWN
 BLOCK = 4
 """Holes are planned on square blocks of this many pixels a side."""
 
-Box = tuple[slice, slice]
-
 
 @dataclass(frozen=True, eq=False)
 class Canvas:
@@ -46,13 +44,6 @@ def reduce_blocks(values: NDArray[Any], how: np.ufunc, side: int = BLOCK) -> NDA
             how(reduced[: len(rows)], rows, out=reduced[: len(rows)])
         values = reduced.T
     return np.ascontiguousarray(values)
-
-
-def bounds(mask: NDArray[np.bool_]) -> Box:
-    """The box around the set pixels. There must be one."""
-    rows = np.flatnonzero(mask.any(1))
-    cols = np.flatnonzero(mask[rows[0] : rows[-1] + 1].any(0))
-    return slice(int(rows[0]), int(rows[-1]) + 1), slice(int(cols[0]), int(cols[-1]) + 1)
 
 
 @compiled

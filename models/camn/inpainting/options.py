@@ -1,10 +1,12 @@
-"""The CRF's parameters, their bounds, and each method's defaults."""
+"""The options of filling a hole, and each method's default parameters."""
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import ConfigDict, Field
 
 from camn.errors import InputError
+from camn.images.regions import Kind
+from camn.options import Options
 
 Method = Literal["context", "paper"]
 
@@ -17,8 +19,10 @@ Iterations = Annotated[int, Field(ge=1, le=100)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 
-class Parameters(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+class Parameters(Options):
+    """The CRF's parameters, with none left to a default."""
+
+    model_config = ConfigDict(frozen=True)
 
     method: Method
     sigma_w: SigmaW
@@ -38,13 +42,7 @@ class Parameters(BaseModel):
         if method not in DEFAULTS:
             raise InputError(f"method is {method!r}. Expected context or paper.", "invalid_option")
         chosen = {name: value for name, value in given.items() if value is not None}
-        try:
-            parameters = cls(**DEFAULTS[method].model_dump() | chosen)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            raise InputError(
-                f"{fault['loc'][0]} is {fault['input']!r}. {fault['msg']}.", "invalid_option"
-            ) from error
+        parameters = cls.checked(**DEFAULTS[method].model_dump() | chosen)
         if parameters.method == "paper" and not parameters.weight:
             raise InputError(
                 "weight is 0, but the method `paper` has only its pairwise term. "
@@ -74,3 +72,40 @@ DEFAULTS: dict[str, Parameters] = {
         iterations=5,
     ),
 }
+
+
+def _parameter(name: str, meaning: str) -> Any:
+    paper, context = (getattr(DEFAULTS[method], name) for method in ("paper", "context"))
+    defaults = f"Default: {context:g} for `context`, {paper:g} for `paper`."
+    return Field(default=None, description=f"{meaning} {defaults}")
+
+
+class InpaintOptions(Options):
+    """Where the hole is, and how it is filled."""
+
+    box: str | None = Field(
+        default=None,
+        description="The hole as x,y,width,height, in place of a mask.",
+        examples=["40,30,32,24"],
+    )
+    invert: bool = Field(default=False, description="Fill everything but the given hole.")
+    index: str = Field(default="default", description="The name of a shape index.")
+    method: Method = Field(
+        default="context",
+        description="`context` adds a unary term from the hole's whole rim; `paper` has none.",
+    )
+    kind: Kind = Field(default="auto", description="`auto` judges by the pixels outside any hole.")
+    ignore: str | None = Field(
+        default=None,
+        description="A label that means unlabelled, and never fills a hole: an id, `#rrggbb` or "
+        "`none`. Default: 255 for labels, and none for shapes.",
+    )
+    sigma_w: SigmaW | None = _parameter("sigma_w", "The Gaussian window, in pixels.")
+    sigma_f: SigmaF | None = _parameter("sigma_f", "The kernel's width in the embedding.")
+    weight: Weight | None = _parameter("weight", "The weight of the pairwise term.")
+    landmarks: Landmarks | None = _parameter("landmarks", "The embedding's number of landmarks.")
+    dimensions: Dimensions | None = _parameter(
+        "dimensions", "The embedding's dimensions. `auto` follows the eigenvalues."
+    )
+    iterations: Iterations | None = _parameter("iterations", "Iterations of mean field.")
+    seed: Seed = Field(default=0, description="The seed that chooses the landmarks.")

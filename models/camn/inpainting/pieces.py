@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from camn.errors import InputError, TooLargeError
-from camn.inpainting.canvas import BLOCK, Box, Canvas, bounds, reduce_blocks
+from camn.inpainting.canvas import BLOCK, Canvas, reduce_blocks
 from camn.inpainting.window import MAX_LABELS, RIM, UNKNOWN, Window
+from camn.shapes.geometry import Slices, bounds, fill_from_nearest
 from camn.shapes.index import GRID
 from camn.system.cancellation import stop_if_cancelled
 
@@ -34,7 +35,7 @@ _WIDE, _SETTLED = 7, 5
 
 def fill(
     labels: NDArray[np.integer], hole: NDArray[np.bool_], ignored: list[int], model: Model
-) -> tuple[Box, Canvas]:
+) -> tuple[Slices, Canvas]:
     """Return a box around the hole and its filled canvas. Labels in the hole are not read."""
     around = bounds(hole)
     margin = max(_PIECE, *((side.stop - side.start) // 2 for side in around))
@@ -79,7 +80,7 @@ class _Filler:
                 for core, overlap in self._tiles(row, col):
                     self._fill_piece(_grown(core, 0, overlap), core, parts, number)
 
-    def _parts(self) -> tuple[NDArray[np.int32], dict[int, Box]]:
+    def _parts(self) -> tuple[NDArray[np.int32], dict[int, Slices]]:
         """Number the connected groups of blocks with free pixels, and box each in pixels."""
         parts, _ = ndimage.label(reduce_blocks(self._canvas.free, np.logical_or), np.ones((3, 3)))
         return parts, {
@@ -98,7 +99,7 @@ class _Filler:
         self._canvas.adopt(coarse, wanted & ndimage.minimum_filter(unknown, _SETTLED))
         return True
 
-    def _tiles(self, top: int, left: int) -> Iterator[tuple[Box, int]]:
+    def _tiles(self, top: int, left: int) -> Iterator[tuple[Slices, int]]:
         """Yield cores, and how far to look past each. Thin holes get a cell for every pixel."""
         tile = slice(top, top + _TILE), slice(left, left + _TILE)
         if ndimage.minimum_filter(self._canvas.free[_grown(tile, BLOCK, BLOCK)], 7).any():
@@ -108,7 +109,7 @@ class _Filler:
             for col in range(left, left + _TILE, _THIN_TILE):
                 yield (slice(row, row + _THIN_TILE), slice(col, col + _THIN_TILE)), BLOCK
 
-    def _fill_piece(self, box: Box, core: Box, parts: NDArray[np.int32], number: int) -> None:
+    def _fill_piece(self, box: Slices, core: Slices, parts: NDArray[np.int32], number: int) -> None:
         """Solve for the part's free pixels in `box`, and keep those in `core`, its top left."""
         stop_if_cancelled()
         canvas = self._canvas
@@ -152,10 +153,7 @@ class _Filler:
     def _nearest(self) -> NDArray[np.int32]:
         """For each block, a label from the nearest block that has one."""
         labels = reduce_blocks(self._canvas.labels, np.maximum)
-        places = ndimage.distance_transform_edt(
-            labels == UNKNOWN, return_distances=False, return_indices=True
-        )
-        return np.asarray(labels[tuple(places)])
+        return fill_from_nearest(labels, labels == UNKNOWN)
 
 
 def _check_crossings(canvas: Canvas) -> None:
@@ -175,15 +173,15 @@ def _check_crossings(canvas: Canvas) -> None:
             )
 
 
-def _grown(box: Box, before: int, after: int) -> Box:
+def _grown(box: Slices, before: int, after: int) -> Slices:
     rows, cols = (slice(max(side.start - before, 0), side.stop + after) for side in box)
     return rows, cols
 
 
-def _in_blocks(box: Box) -> Box:
+def _in_blocks(box: Slices) -> Slices:
     rows, cols = (slice(side.start // BLOCK, side.stop // BLOCK) for side in box)
     return rows, cols
 
 
-def _side(box: Box) -> int:
+def _side(box: Slices) -> int:
     return int(max(side.stop - side.start for side in box))

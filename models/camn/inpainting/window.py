@@ -1,6 +1,7 @@
 """One piece of a hole with its surroundings: what a single CRF sees."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -42,10 +43,10 @@ class Window:
         commonest = np.argsort(-counts, kind="stable")[:MAX_LABELS]
         return cls(labels, free, distance, np.sort(found[commonest]), zoom)
 
-    @property
+    @cached_property
     def known(self) -> NDArray[np.bool_]:
         return np.asarray(self.labels != UNKNOWN)
 
-    @property
+    @cached_property
     def rim(self) -> NDArray[np.bool_]:
         return self.known & (self.distance <= RIM)

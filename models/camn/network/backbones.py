@@ -14,7 +14,7 @@ from camn.images.preprocessing import Preprocessing
 from camn.network import vgg
 from camn.network.fcn import Fcn
 from camn.network.resnet import ResNet
-from camn.store.hub import HubFile, OwnFile
+from camn.store.backbones import HubFile, OwnFile
 
 FCN_STRIDES = {"vgg16-fcn32s": 32, "vgg16-fcn16s": 16, "vgg16-fcn8s": 8}
 """The paper's own networks. Their weights come from a file that the user names."""

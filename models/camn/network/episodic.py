@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from camn.network.choices import ClassifyFrom, ScoreFunction, Weighting
 from camn.network.similarity import SCORES
-from camn.training.recipe import ClassifyFrom, Score, Weighting
 
 _CHUNK = 144
 """Reference patches a step. Equation 4 makes references x context x attention_width values."""
@@ -17,7 +17,7 @@ class Episode(nn.Module):
         self,
         width: int,
         attention_width: int,
-        score: Score = "feed-forward",
+        score: ScoreFunction = "feed-forward",
         weighting: Weighting = "softmax",
         classify_from: ClassifyFrom = "last",
     ) -> None:
@@ -64,7 +64,7 @@ class EpisodicMemory(nn.Module):
         width: int,
         attention_width: int,
         episodes: int,
-        score: Score = "feed-forward",
+        score: ScoreFunction = "feed-forward",
         weighting: Weighting = "softmax",
         classify_from: ClassifyFrom = "last",
     ) -> None:

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from camn.network.choices import ClassifyFrom, ScoreFunction, Weighting
 from camn.network.decoder import OUTPUT_SCALE, SKIP_CHANNELS, Decoder
 from camn.network.episodic import EpisodicMemory
 from camn.network.fcn import Fcn, FcnDecoder, PoolScores
-from camn.training.recipe import ClassifyFrom, Score, Weighting
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class HeadShape:
     episodes: int
     width: int
     attention_width: int
-    score: Score = "feed-forward"
+    score: ScoreFunction = "feed-forward"
     weighting: Weighting = "softmax"
     classify_from: ClassifyFrom = "last"
     fcn: Fcn | None = None
@@ -98,7 +98,7 @@ class Projection(nn.Module):
         return functional.pixel_shuffle(skip, 2), guide
 
 
-class Head(nn.Module):
+class TrainableHead(nn.Module):
     def __init__(self, shape: HeadShape, dropout: float = 0.0) -> None:
         super().__init__()
         self.shape = shape

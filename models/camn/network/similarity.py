@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from camn.training.recipe import Score
+from camn.network.choices import ScoreFunction
 
 
 def _feed_forward(query: Tensor, keys: Tensor, weights: Tensor) -> Tensor:
@@ -40,7 +40,7 @@ def _distance(query: Tensor, keys: Tensor, weights: Tensor) -> Tensor:
     return (1 - (query[:, :, None] - keys[:, None]).abs()) @ weights.abs()
 
 
-SCORES: dict[Score, Callable[[Tensor, Tensor, Tensor], Tensor]] = {
+SCORES: dict[ScoreFunction, Callable[[Tensor, Tensor, Tensor], Tensor]] = {
     "feed-forward": _feed_forward,
     "concatenation": _concatenation,
     "cosine": _cosine,

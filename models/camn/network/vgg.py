@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from camn.errors import InputError
-from camn.store.hub import OwnFile
+from camn.store.backbones import OwnFile
 from camn.system.files import write_atomically
 
 CHANNELS = (64, 128, 256, 512, 512, 4096)

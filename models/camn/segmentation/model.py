@@ -1,108 +1,75 @@
-"""A model's three ONNX graphs: encoder, episode and decoder."""
+"""Load a stored model on a back end. Models on the same backbone share one loaded copy of it."""
 
-from collections.abc import Callable
+import threading
 from pathlib import Path
-from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
-import numpy as np
-from numpy.typing import NDArray
+from PIL import Image
 
-from camn.backends.sessions import Device, Session
-from camn.backends.upsampling import HostScores, Scores
-from camn.store.manifest import BACKBONE_WEIGHTS, Graph, Manifest
-from camn.system.cancellation import stop_if_cancelled
+from camn.backends.devices import Device, fault_of, give_up_cuda, usable_device
+from camn.backends.protocol import Backbone, Backend, OnBatch
+from camn.errors import UnavailableError
+from camn.segmentation.heads import HEADS
+from camn.store.models import StoredModel
+from camn.system.cancellation import CancelledError
+from camn.system.fingerprints import fingerprint
 
-_CHUNK = 64
-"""Reference patches a run. It keeps equation 4's pairs within the processor's cache."""
-
-
-class Features(NamedTuple):
-    """The encoder's outputs for one picture.
-
-    They are rounded to float16 before any use, so that a stored copy gives the very same answers.
-    """
-
-    patches: NDArray[np.float16]
-    """The paper's x: (rows, cols, width)."""
-    skip: NDArray[np.float16]
-    """(channels, 2 * rows, 2 * cols)."""
-    guide: NDArray[np.float16]
-    """(3, 4 * rows, 4 * cols)."""
+_backbones: WeakValueDictionary[tuple[Backend, str], Backbone] = WeakValueDictionary()
+"""A backbone is freed with the last model that uses it."""
+_locks: dict[tuple[Backend, str], threading.Lock] = {}
 
 
-class Graphs:
-    """It runs them as they are stored. `cpu` and `cuda` have the subclasses that serve."""
+class LoadedModel:
+    """A head and its backbone, ready to run."""
 
-    precision = "fp32"
-    """Of the backbone's arithmetic."""
+    def __init__(self, stored: StoredModel, backend: Backend) -> None:
+        manifest, files, weights = stored
+        if manifest.head not in HEADS:
+            raise UnavailableError(
+                f"The model has a head of the kind {manifest.head!r}, and this camn knows "
+                f"{', '.join(HEADS)}. Upgrade camn.",
+                "model_too_new",
+            )
+        if "encoder" in manifest.graphs:
+            from camn.store.migration import split_encoder  # onnx is slow to import
 
-    def __init__(
-        self, folder: Path, manifest: Manifest, device: Device, threads: int | None = None
-    ) -> None:
-        self.on_batch: Callable[[int], None] = lambda size: None
-        """It is told how many pictures each pass of the backbone took."""
-        self._threads, self._patch_size = threads, manifest.preprocessing.patch_size
-        self._encoder = self._open(folder, "encoder", device)
-        self.device, self.provider = self._encoder.device, self._encoder.provider
-        self._decoder = self._open(folder, "decoder", self.device)
-        if manifest.episodes:
-            self._episode = self._open(folder, "episode", self.device)
-
-    def encode(self, pixels: NDArray[np.float32]) -> Features:
-        """Run the backbone on (1, 3, height, width) normalised pixels."""
-        stop_if_cancelled()
-        patches, skip, guide = (each[0].astype(np.float16) for each in self._run_encoder(pixels))
-        rows, cols = (side // self._patch_size for side in pixels.shape[2:])
-        return Features(patches.reshape(rows, cols, -1), skip, guide)
-
-    def scores(self, features: Features, episodes: int) -> Scores:
-        return HostScores(self.logits(features, episodes))
-
-    def logits(self, features: Features, episodes: int) -> NDArray[np.float32]:
-        """Return (classes, 4 * rows, 4 * cols) class scores after `episodes` episodes."""
-        memory = patches = flat_patches(features)
-        if episodes:
-            chunks = [
-                self._recall(patches[:, start : start + _CHUNK], patches, episodes)[0]
-                for start in range(0, patches.shape[1], _CHUNK)
-            ]
-            memory = np.concatenate(chunks, 1)
-        skip, guide = features.skip.astype(np.float32), features.guide.astype(np.float32)
-        (logits,) = self._decoder.run(memory=memory, skip=skip[None], guide=guide[None])
-        return logits.squeeze(0)
-
-    def attention(
-        self, features: Features, row: int, col: int, episode: int
-    ) -> NDArray[np.float32]:
-        """Return one patch's alpha in an episode, as (rows, cols). No other patch's is computed."""
-        rows, cols, _ = features.patches.shape
-        patches = flat_patches(features)
-        return self._recall(patches[:, [row * cols + col]], patches, episode)[1].reshape(rows, cols)
-
-    def _open(self, folder: Path, name: Graph, device: Device) -> Session:
-        external = backbone_files(folder, name)
-        return Session((folder / f"{name}.onnx").read_bytes(), device, self._threads, external)
-
-    def _run_encoder(self, pixels: NDArray[np.float32]) -> list[NDArray[Any]]:
-        outputs = self._encoder.run_and_release(pixels=pixels)
-        self.on_batch(1)
-        return outputs
-
-    def _recall(
-        self, reference: NDArray[np.float32], context: NDArray[np.float32], episodes: int
-    ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        stop_if_cancelled()
-        memory = reference
-        for _ in range(episodes):
-            memory, alpha = self._episode.run(reference=reference, context=context, memory=memory)
-        return memory, alpha
+            files = split_encoder(files, weights)
+        self.backend = backend
+        self.head = HEADS[manifest.head](manifest, files, backend)
+        self.backbone = _shared_backbone(
+            backend, files["backbone.onnx"], weights, manifest.backbone.sha256
+        )
+        self.on_batch: OnBatch = lambda size: None
 
 
-def backbone_files(folder: Path, name: Graph) -> dict[str, bytes]:
-    """The contents of the files that a graph's tensors point into."""
-    files = [BACKBONE_WEIGHTS] if name == "encoder" else []
-    return {each: (folder / each).read_bytes() for each in files}
+def load_model(stored: StoredModel, device: Device, threads: int, int8: bool) -> LoadedModel:
+    """Load a model on the GPU if `device` allows that and a trial run works, else on the CPU."""
+    if usable_device(device) == "cuda":
+        from camn.backends.cuda.backend import CudaBackend
+
+        try:
+            return _tried_once(LoadedModel(stored, CudaBackend(threads)), stored)
+        except (CancelledError, MemoryError, OSError, UnavailableError):  # not the GPU's fault
+            raise
+        except Exception as error:  # onnxruntime's errors share no base but Exception
+            give_up_cuda(device, fault_of(error), error)
+    from camn.backends.cpu.backend import CpuBackend
+
+    return LoadedModel(stored, CpuBackend(threads, int8))
 
 
-def flat_patches(features: Features) -> NDArray[np.float32]:
-    return features.patches.reshape(1, -1, features.patches.shape[2]).astype(np.float32)
+def _tried_once(model: LoadedModel, stored: StoredModel) -> LoadedModel:
+    """A missing kernel or too little GPU memory shows only when a graph runs."""
+    pixels = stored.manifest.preprocessing(Image.new("RGB", (64, 64)))
+    features = model.head.project(model.backbone.run(pixels, model.on_batch))
+    model.head.scores(features, stored.manifest.episodes).labels(64, 64)
+    return model
+
+
+def _shared_backbone(backend: Backend, graph: bytes, weights: Path, sha256: str) -> Backbone:
+    key = backend, fingerprint(graph, sha256)
+    with _locks.setdefault(key, threading.Lock()):
+        backbone = _backbones.get(key)
+        if backbone is None:
+            backbone = _backbones[key] = backend.load_backbone(graph, weights)
+        return backbone

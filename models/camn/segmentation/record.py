@@ -8,14 +8,14 @@ import numpy as np
 from PIL import Image
 
 from camn.images.pictures import Picture
-from camn.segmentation.model import Features
+from camn.segmentation.heads.protocol import Features
 
 PREVIEW_SIDE = 1024
 
 
 @dataclass(frozen=True)
 class Record:
-    """The encoder's features and a reduced JPEG of the picture: never the original file."""
+    """The head's features and a reduced JPEG of the picture: never the original file."""
 
     model: str
     model_version: str
@@ -57,6 +57,11 @@ class Record:
     @property
     def nbytes(self) -> int:
         return len(self.preview_jpeg) + sum(array.nbytes for array in self.features)
+
+    @property
+    def preview_size(self) -> tuple[int, int]:
+        """The preview's width and height, from its header."""
+        return Image.open(io.BytesIO(self.preview_jpeg), formats=["JPEG"]).size
 
     def preview(self) -> Image.Image:
         """The picture in RGB, at most `PREVIEW_SIDE` px on its longer side."""

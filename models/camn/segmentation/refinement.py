@@ -28,7 +28,9 @@ _ABSENT = -100
 
 
 @dataclass(frozen=True)
-class RefinedScores:
+class RefinedScoreMap:
+    """A `ScoreMap` of the CRF's marginals, for the classes that took part."""
+
     ids: NDArray[np.uint8]
     log_marginals: NDArray[np.float32]
     """(ids, height, width)."""
@@ -46,7 +48,9 @@ class RefinedScores:
         return upsample_confidence(self.log_marginals, width, height)
 
 
-def refine(logits: NDArray[np.float32], picture: Image.Image, crf: DenseCrf = CRF) -> RefinedScores:
+def refine(
+    logits: NDArray[np.float32], picture: Image.Image, crf: DenseCrf = CRF
+) -> RefinedScoreMap:
     """Only classes that win somewhere in the (classes, rows, cols) logits take part."""
     ids = np.unique(logits.argmax(0)).astype(np.uint8)
     shrink = min(1, math.sqrt(_MOST_VALUES / (len(ids) * picture.width * picture.height)))
@@ -56,7 +60,7 @@ def refine(logits: NDArray[np.float32], picture: Image.Image, crf: DenseCrf = CR
     ]
     rgb = np.asarray(picture.resize(size, Image.Resampling.BICUBIC))
     marginals = scaled_to(crf, size)(np.stack([np.asarray(each) for each in planes]), rgb)
-    return RefinedScores(ids, np.log(marginals), len(logits))
+    return RefinedScoreMap(ids, np.log(marginals), len(logits))
 
 
 @functools.cache

@@ -1,6 +1,5 @@
 """What a Segmenter returns."""
 
-import io
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -11,15 +10,16 @@ from numpy.typing import NDArray
 from PIL import Image
 from pydantic import Field
 
-from camn.backends.upsampling import HostScores, Scores
+from camn.backends.protocol import ScoreMap
+from camn.backends.upsampling import HostScoreMap
 from camn.errors import InputError
 from camn.formats import overlays
-from camn.formats.coco import write_coco
+from camn.formats.registry import FormatName, find_format
+from camn.images.classes import ClassInfo
 from camn.images.decoding import MAX_MEGAPIXELS
 from camn.images.label_maps import palette_image
 from camn.images.pictures import PictureSource, read_picture
 from camn.segmentation.record import Record
-from camn.store.manifest import ClassInfo
 
 OVERLAY_SIDE = 4096
 """An overlay has at most the area of a square of this side: 16.8 megapixels."""
@@ -46,11 +46,11 @@ class Segmentation:
         self,
         record: Record,
         episodes: int,
-        logits: NDArray[np.float32] | Scores,
+        logits: NDArray[np.float32] | ScoreMap,
         model_classes: tuple[ClassInfo, ...],
     ) -> None:
         self.record, self.episodes, self.model_classes = record, episodes, model_classes
-        self._scores = HostScores(logits) if isinstance(logits, np.ndarray) else logits
+        self._scores = HostScoreMap(logits) if isinstance(logits, np.ndarray) else logits
 
     def __repr__(self) -> str:
         return f"Segmentation(episodes={self.episodes})"
@@ -102,23 +102,40 @@ class Segmentation:
 
     def coco(self, file_name: str = "image") -> dict[str, Any]:
         """A COCO data set of this one picture, with one annotation for each class present."""
-        text = io.StringIO()
-        write_coco(text, self.model_classes, [(file_name, self.labels)])
-        return dict(json.loads(text.getvalue()))
+        return dict(json.loads(self.encode("coco", file_name=file_name)))
 
-    def mask_of(self, classes: Iterable[str]) -> NDArray[np.bool_]:
-        """(height, width): where the label is one of these classes, each a name or an id."""
+    def encode(
+        self,
+        format: FormatName = "png",
+        picture: PictureSource | None = None,
+        *,
+        file_name: str = "image",
+        max_megapixels: float = MAX_MEGAPIXELS,
+    ) -> bytes:
+        """Return the file that /segment gives for one of `OUTPUT_FORMATS`.
+
+        An overlay is drawn on `picture`, if given. `file_name` is for formats that name pictures.
+        """
+        chosen = find_format(format)
+        drawn = chosen.draw(self, picture, max_megapixels)
+        return chosen.encode(drawn, self.model_classes, file_name)
+
+    def mask_of(self, classes: Iterable[str | int] | str | int) -> NDArray[np.bool_]:
+        """Return (height, width): where the label is one of these classes, each a name or an id."""
         ids = {str(each.id): each.id for each in self.model_classes}
-        ids |= {each.name: each.id for each in self.model_classes}
+        names_and_ids = ids | {each.name: each.id for each in self.model_classes}
         wanted = np.zeros(256, bool)
-        for name in [classes] if isinstance(classes, str) else classes:
-            if name.strip() not in ids:
+        if isinstance(classes, str) or not isinstance(classes, Iterable):
+            classes = [classes]
+        for each in classes:
+            known = names_and_ids if isinstance(each, str) else ids
+            if (key := str(each).strip()) not in known:
                 raise InputError(
-                    f"The model {self.record.model!r} has no class {name!r}. Choose from: "
+                    f"The model {self.record.model!r} has no class {each!r}. Choose from: "
                     f"{', '.join(each.name for each in self.model_classes)}.",
                     "unknown_class",
                 )
-            wanted[ids[name.strip()]] = True
+            wanted[known[key]] = True
         return wanted[self.labels]
 
     def overlay(
@@ -154,7 +171,7 @@ class Attention:
     """The network's alpha: (rows, cols) over the whole picture, summing to 1."""
 
     def heatmap(self) -> Image.Image:
-        return overlays.heatmap(self.weights, self.record.preview().size)
+        return overlays.heatmap(self.weights, self.record.preview_size)
 
     def overlay(self) -> Image.Image:
         return overlays.attention_overlay(self.record.preview(), self.weights, self.row, self.col)

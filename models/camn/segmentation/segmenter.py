@@ -1,36 +1,36 @@
-"""The library's front door for labelling pictures."""
+"""Label a picture: decode it, run the backbone, run the head."""
 
 import os
 from collections.abc import Callable
-from pathlib import Path
-from typing import Literal, Self, get_args
+from typing import Self
 
-from PIL import Image
-
-from camn.backends.cpu.backend import CpuGraphs
 from camn.backends.cpu.precision import Precision, resolve_precision, wants_int8
-from camn.backends.sessions import Device, fault_of, give_up_cuda, resolve_device, usable_device
-from camn.errors import CamnError, InputError, NotFoundError, UnavailableError
+from camn.backends.devices import Device, resolve_device, usable_device
+from camn.errors import CamnError, InputError, NotFoundError, UnavailableError, raise_if_exhausted
 from camn.images.decoding import MAX_MEGAPIXELS
-from camn.images.pictures import PictureSource, read_picture
-from camn.segmentation.model import Graphs
+from camn.images.pictures import Picture, PictureSource, read_input
+from camn.segmentation.model import LoadedModel, load_model
+from camn.segmentation.options import Refine, SegmentOptions
 from camn.segmentation.record import Record
 from camn.segmentation.results import Attention, Segmentation
 from camn.store.manifest import Manifest
 from camn.store.models import ModelStore
-from camn.system.cancellation import CancelledError
-from camn.system.files import resolve_home
-
-Refine = Literal["none", "crf"]
+from camn.system.cancellation import CancelledError, stop_if_cancelled
+from camn.system.cores import usable_cores
+from camn.system.fingerprints import fingerprint
+from camn.system.home import resolve_home
 
 
 class Segmenter:
-    """A loaded model. One instance can serve several threads."""
+    """A loaded model. Make one with `load`. Several threads can share it."""
 
-    def __init__(self, name: str, manifest: Manifest, graphs: Graphs) -> None:
-        self.name, self.manifest, self._graphs = name, manifest, graphs
-        self.device, self.provider = graphs.device, graphs.provider
-        self.precision = graphs.precision
+    def __init__(self, name: str, manifest: Manifest, graphs: LoadedModel) -> None:
+        self.name = name
+        self.manifest = manifest
+        self.device = graphs.backend.device
+        self.provider = graphs.backend.provider
+        self.precision = graphs.backbone.precision
+        self._model = graphs
 
     @classmethod
     def load(
@@ -43,38 +43,43 @@ class Segmenter:
         on_batch: Callable[[int], None] | None = None,
         cpu_precision: Precision | None = None,
     ) -> Self:
-        """Load a model by name. A built-in one fetches its backbone on first use.
+        """Load a model by name. A backbone from the hub is fetched on first use.
 
         `home`, `device` and `cpu_precision` default to CAMN_HOME, CAMN_DEVICE and
-        CAMN_CPU_PRECISION. `cuda` never falls back. `threads` defaults to the cores that the
-        process may use. `on_batch` is told how many pictures each pass of the backbone took: a GPU
+        CAMN_CPU_PRECISION. `cuda` never falls back to the CPU. `threads` defaults to the usable
+        cores. `on_batch` is called with the number of pictures in each pass of the backbone: a GPU
         joins those of concurrent calls.
         """
-        device, store = resolve_device(device), ModelStore(resolve_home(home))
+        store = ModelStore(resolve_home(home))
+        device = resolve_device(device)
         int8 = wants_int8(resolve_precision(cpu_precision), store.is_built_in(name))
-        on_cuda = usable_device(device) == "cuda"
+        usable_device(device)  # refuse an unusable GPU before any download
         while True:
-            revision = store.revision(name)
-            manifest, folder = store.open(name)
+            stored = store.read(name)
             try:
-                graphs = _on_cuda(folder, manifest, device, threads) if on_cuda else None
-                graphs = graphs or CpuGraphs(folder, manifest, threads, int8)
+                model = load_model(stored, device, threads or usable_cores(), int8)
                 break
+            except (CamnError, CancelledError):
+                raise
             except Exception as error:  # onnxruntime's errors share no base but Exception
-                if store.revision(name) != revision:  # replaced while it was being read
+                raise_if_exhausted(error)
+                if not stored.weights.exists():  # the model was replaced meanwhile
                     continue
-                if isinstance(error, CamnError | CancelledError):
-                    raise
                 raise UnavailableError(
                     f"onnxruntime cannot load the model {name!r}: {error}. Export it again.",
                     "model_damaged",
                 ) from error
-        graphs.on_batch = on_batch or graphs.on_batch
-        return cls(name, manifest, graphs)
+        model.on_batch = on_batch or model.on_batch
+        return cls(name, stored.manifest, model)
+
+    @property
+    def fingerprint(self) -> str:
+        """Segmenters with equal fingerprints give the same answers."""
+        return fingerprint(self.manifest.fingerprint, self.precision)
 
     def segment(
         self,
-        picture: PictureSource,
+        picture: PictureSource | Picture,
         *,
         episodes: int | None = None,
         refine: Refine = "none",
@@ -82,13 +87,16 @@ class Segmenter:
     ) -> Segmentation:
         """Label a path, a file's bytes, a Pillow image or a (height, width, 3) RGB array.
 
-        `episodes` stops the network early. `refine="crf"` snaps the labels to the photo's edges.
+        `SegmentOptions` describes `episodes` and `refine`.
         """
-        self.episodes_to_run(episodes)  # refuse before the costly part
-        _check_refine(refine)
-        read = read_picture(picture, max_megapixels=max_megapixels, roughly=True)
-        features = self._graphs.encode(self.manifest.preprocessing(read.image))
-        record = Record.of(read, features, self.name, self.manifest.model_version)
+        self.episodes_to_run(episodes)  # refuse bad options before the costly part
+        SegmentOptions.checked(refine=refine)
+        model = self._model
+        picture = read_input(picture, max_megapixels)
+        stop_if_cancelled()
+        maps = model.backbone.run(self.manifest.preprocessing(picture.image), model.on_batch)
+        features = model.head.project(maps)
+        record = Record.of(picture, features, self.name, self.manifest.model_version)
         return self.relabel(record, episodes=episodes, refine=refine)
 
     def relabel(
@@ -96,9 +104,9 @@ class Segmenter:
     ) -> Segmentation:
         """Label a result's record again, with no backbone pass."""
         self._check_version(record)
-        _check_refine(refine)
+        SegmentOptions.checked(refine=refine)
         episodes = self.episodes_to_run(episodes)
-        scores = self._graphs.scores(record.features, episodes)
+        scores = self._model.head.scores(record.features, episodes)
         if refine == "crf":
             from camn.segmentation import refinement  # numba takes a second to import
 
@@ -135,7 +143,7 @@ class Segmenter:
             )
         rows, cols, _ = record.features.patches.shape
         row, col = int((y + 0.5) * rows / record.height), int((x + 0.5) * cols / record.width)
-        weights = self._graphs.attention(record.features, row, col, episode)
+        weights = self._model.head.attention(record.features, row, col, episode)
         return Attention(record, episode, row, col, weights)
 
     def episodes_to_run(self, asked: int | None) -> int:
@@ -161,27 +169,3 @@ class Segmenter:
                 f"by {self.manifest.model_version}. Post the picture again.",
                 "stale_result",
             )
-
-
-def _check_refine(refine: str) -> None:
-    if refine not in get_args(Refine):
-        raise InputError(f"refine is {refine!r}. Expected none or crf.", "invalid_option")
-
-
-def _on_cuda(
-    folder: Path, manifest: Manifest, device: Device, threads: int | None
-) -> Graphs | None:
-    """Return graphs that have run once on the GPU, or None where `auto` must take the CPU."""
-    try:
-        from camn.backends.cuda.backend import DeviceGraphs
-
-        graphs = DeviceGraphs(folder, manifest, "cuda", threads)
-        features = graphs.encode(manifest.preprocessing(Image.new("RGB", (64, 64))))
-        graphs.scores(features, manifest.episodes).labels(64, 64)
-    except (CancelledError, FileNotFoundError):
-        raise
-    except Exception as error:
-        cause = error.__cause__ if isinstance(error, UnavailableError) else None
-        give_up_cuda(device, fault_of(cause or error))
-        return None
-    return graphs

@@ -11,7 +11,7 @@ from PIL import Image
 from scipy import ndimage
 
 from camn.errors import InputError
-from camn.inpainting.canvas import bounds
+from camn.shapes.geometry import bounds
 from camn.shapes.index import (
     ANY_SCALE,
     GRID,

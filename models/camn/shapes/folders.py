@@ -6,17 +6,18 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from camn.errors import InputError
-from camn.images.decoding import MAX_MEGAPIXELS, SUFFIXES
+from camn.images.decoding import MAX_MEGAPIXELS
+from camn.images.folders import find_pictures
 from camn.images.rasters import Raster, read_raster
 from camn.images.regions import Kind, find_regions
 from camn.progress import SILENT, Reporter
 from camn.shapes.builder import IndexBuilder
+from camn.shapes.geometry import fill_from_nearest
 from camn.shapes.index import ShapeIndex
 from camn.shapes.store import IndexStore, check_own_name
-from camn.system.files import resolve_home
+from camn.system.home import resolve_home
 
 _MAX_LABELS = 64
 """Of one label map, the largest that become shapes."""
@@ -40,11 +41,11 @@ def build_index(
     check_own_name(name)
     builder = IndexBuilder()
     for path in reporter.track(_pictures_in(Path(folder)), "Indexing"):
+        raster = read_raster(path, max_megapixels)  # its errors name the file
         try:
-            builder.add_image(_shapes_in(read_raster(path, max_megapixels), kind, ignore))
+            builder.add_image(_shapes_in(raster, kind, ignore))
         except InputError as error:
-            message = str(error) if str(path) in str(error) else f"{path}: {error}"
-            raise type(error)(message, error.code) from error
+            raise type(error)(f"{path}: {error}", error.code) from error
     index = builder.finish(name)
     IndexStore(resolve_home(home)).install(index)
     return index
@@ -53,13 +54,7 @@ def build_index(
 def _pictures_in(folder: Path) -> list[Path]:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Expected one of masks or label maps.")
-    found = sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in SUFFIXES
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        and not path.is_dir()
-    )
+    found = find_pictures(folder)
     if not found:
         raise InputError(f"{folder} has no pictures. Expected masks or label maps, such as PNGs.")
     return found
@@ -71,10 +66,7 @@ def _shapes_in(raster: Raster, kind: Kind, ignore: int | str | None) -> Iterator
     ignored = regions.ignored(ignore)
     ids, left_out = regions.ids, [*ignored, regions.ground(seen)]
     if ignored and len(ignored) < len(regions.present):  # the labels meet across what is ignored
-        nearest = ndimage.distance_transform_edt(
-            np.isin(ids, ignored), return_distances=False, return_indices=True
-        )
-        ids = ids[tuple(nearest)]
+        ids = fill_from_nearest(ids, np.isin(ids, ignored))
     labels = [label for label in regions.present.tolist() if label not in left_out]
     if len(labels) > _MAX_LABELS:
         labels = sorted(labels, key=np.bincount(ids.ravel()).item)[-_MAX_LABELS:]

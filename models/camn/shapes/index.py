@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, NonNegativeInt
 
-from camn.errors import UnavailableError
+from camn.errors import UnavailableError, raise_if_exhausted
 from camn.system.files import atomic_path
 
 FORMAT_VERSION = 1
@@ -72,6 +72,7 @@ class IndexHeader(BaseModel, frozen=True):
             with path.open("rb") as file:
                 return cls.from_file(file, path)
         except OSError as error:
+            raise_if_exhausted(error)
             raise _damaged(path, error.strerror) from error
 
     @classmethod
@@ -112,7 +113,7 @@ class ShapeIndex:
         return cls(name, header, arrays)
 
     @classmethod
-    def open(cls, path: Path, name: str | None = None) -> Self:
+    def open(cls, path: Path, name: str | None = None, *, verify: bool = True) -> Self:
         """Map a file. Its hash is checked, because the compiled loops trust its offsets."""
         try:
             with path.open("rb") as file:
@@ -124,11 +125,12 @@ class ShapeIndex:
                 found.append(np.frombuffer(mapped, dtype, math.prod(shape), offset).reshape(shape))
                 offset += found[-1].nbytes
         except OSError as error:
+            raise_if_exhausted(error)
             raise _damaged(path, error.strerror) from error
         except (ValueError, KeyError, OverflowError) as error:
             raise _damaged(path, "it is cut short") from error
         arrays = IndexArrays(*found)
-        if _hash(arrays) != header.content_hash:
+        if verify and _hash(arrays) != header.content_hash:
             raise _damaged(path, "its content differs from its hash")
         if hasattr(mmap, "MADV_DONTNEED"):  # hashing made every page resident
             mapped.madvise(mmap.MADV_DONTNEED)

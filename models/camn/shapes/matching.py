@@ -33,8 +33,8 @@ _WEIGHT_BITS = 3
 _NEGATIVE, _A_STEP_OFF, _MAX_STEPS_OFF = 1.0, 0.25, 4
 """The shares by which a cost rises for a negative, and for each step of scale beyond the first."""
 
-_groups: WeakKeyDictionary[ShapeIndex, dict[int | None, Groups]] = WeakKeyDictionary()
-_grouping = threading.Lock()
+_groups: WeakKeyDictionary[ShapeIndex, tuple[threading.Lock, dict[int | None, Groups]]]
+_groups = WeakKeyDictionary()
 
 
 def sketch(bits: NDArray[np.bool_]) -> NDArray[np.uint64]:
@@ -107,8 +107,8 @@ def _halve(cells: NDArray[np.uint8 | np.float32]) -> NDArray[np.float32]:
 
 def _groups_of(index: ShapeIndex, first: int | None) -> Groups:
     """They are made on an index's first look-up, and go when it does."""
-    with _grouping:
-        made = _groups.setdefault(index, {})
+    lock, made = _groups.setdefault(index, (threading.Lock(), {}))
+    with lock:
         if first not in made:
             made[first] = Groups.of(index.arrays.sketches[:first], index.arrays.scales)
         return made[first]

@@ -6,7 +6,6 @@ built-in/default-N.index      N is the generator's version, so an upgrade makes 
 
 import logging
 import threading
-from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -15,16 +14,18 @@ from camn.errors import InputError, NotFoundError, UnavailableError
 from camn.shapes import generator
 from camn.shapes.builder import IndexBuilder
 from camn.shapes.index import IndexHeader, ShapeIndex
-from camn.system.files import built_in_folder, check_name, is_name
+from camn.system.files import remove_partial_files
+from camn.system.fingerprints import file_state
+from camn.system.home import built_in_folder, check_name, is_name, not_writable
 
-DEFAULT = "default"
+DEFAULT_INDEX = "default"
 
 _log = logging.getLogger(__name__)
 
 
 def check_own_name(name: str) -> None:
     """Refuse a name that a user's index cannot have."""
-    if check_name(name).lower() == DEFAULT:
+    if check_name(name).lower() == DEFAULT_INDEX:
         raise InputError(f"{name!r} is the built-in index's name. Choose another.", "reserved_name")
 
 
@@ -33,18 +34,18 @@ class IndexStore:
 
     def __init__(self, home: Path) -> None:
         self._root = home / "indexes"
-        self._default_path = built_in_folder(home) / f"{DEFAULT}-{generator.VERSION}.index"
+        self._default_path = built_in_folder(home) / f"{DEFAULT_INDEX}-{generator.VERSION}.index"
         self._default: ShapeIndex | None = None
-        self._opened: dict[str, tuple[tuple[int, int, int], ShapeIndex]] = {}
+        self._opened: dict[str, tuple[tuple[int, ...], ShapeIndex]] = {}
         self._lock, self._default_lock = threading.Lock(), threading.Lock()
 
     def names(self) -> list[str]:
         own = {path.stem for path in self._root.glob("*.index") if is_name(path.stem)}
-        return [DEFAULT, *sorted(own - {DEFAULT})]
+        return [DEFAULT_INDEX, *sorted(own - {DEFAULT_INDEX})]
 
     def headers(self) -> dict[str, IndexHeader]:
         """Describe every index. One that cannot be read is logged, and hides no other."""
-        found = {DEFAULT: self.open(DEFAULT).header}
+        found = {DEFAULT_INDEX: self.open(DEFAULT_INDEX).header}
         for name in self.names()[1:]:
             try:
                 found[name] = IndexHeader.read(self._path(name))
@@ -54,7 +55,7 @@ class IndexStore:
 
     def open(self, name: str) -> ShapeIndex:
         """Return the index as it is on disk now."""
-        if name == DEFAULT:
+        if name == DEFAULT_INDEX:
             with self._default_lock:
                 self._default = self._default or self._open_default()
                 return self._default
@@ -62,7 +63,7 @@ class IndexStore:
             try:
                 if not is_name(name):
                     raise FileNotFoundError
-                status = self._path(name).stat()
+                state = file_state(self._path(name))
             except OSError:
                 self._opened.pop(name, None)
                 raise NotFoundError(
@@ -70,22 +71,18 @@ class IndexStore:
                     "`camn index build` makes one.",
                     "unknown_index",
                 ) from None
-            stamp = status.st_ino, status.st_mtime_ns, status.st_size
-            if name not in self._opened or self._opened[name][0] != stamp:
-                self._opened[name] = stamp, ShapeIndex.open(self._path(name))
+            if name not in self._opened or self._opened[name][0] != state:
+                self._opened[name] = state, ShapeIndex.open(self._path(name))
             return self._opened[name][1]
 
     def install(self, index: ShapeIndex) -> Path:
         """Save an index under its name. An older one goes once this one is whole."""
         check_own_name(index.name)
+        remove_partial_files(self._root)
         try:
             index.save(self._path(index.name))
         except OSError as error:
-            raise UnavailableError(
-                f"Cannot write the index {index.name!r} in {self._root}: {error.strerror}. "
-                "Set CAMN_HOME to a writable folder with free space.",
-                "home_not_writable",
-            ) from error
+            raise not_writable(f"the index {index.name!r}", self._root, error) from error
         return self._path(index.name)
 
     def _path(self, name: str) -> Path:
@@ -93,24 +90,33 @@ class IndexStore:
 
     def _open_default(self) -> ShapeIndex:
         path = self._default_path
-        with suppress(UnavailableError):
-            return ShapeIndex.open(path, DEFAULT)
+        if index := _open_if_whole(path):
+            return index
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(path.with_name(f".{DEFAULT}.lock")):
-                with suppress(UnavailableError):  # another process was first
-                    return ShapeIndex.open(path, DEFAULT)
-                for older in path.parent.glob(f"*{DEFAULT}-*.index*"):
+            with FileLock(path.with_name(f".{DEFAULT_INDEX}.lock")):
+                if index := _open_if_whole(path):  # another process was first
+                    return index
+                for older in path.parent.glob(f"*{DEFAULT_INDEX}-*.index*"):
                     older.unlink()
                 _generate().save(path)
-                return ShapeIndex.open(path, DEFAULT)
+                return ShapeIndex.open(path, DEFAULT_INDEX, verify=False)  # it was hashed just now
         except OSError as error:
             _log.warning("The default index stays in memory: cannot write %s: %s", path, error)
             return _generate()
+
+
+def _open_if_whole(path: Path) -> ShapeIndex | None:
+    try:
+        return ShapeIndex.open(path, DEFAULT_INDEX)
+    except UnavailableError as error:
+        if error.code == "out_of_resources":
+            raise
+        return None
 
 
 def _generate() -> ShapeIndex:
     builder = IndexBuilder(true_sizes=False)
     for shape in generator.generated_shapes():
         builder.add_image([shape])
-    return builder.finish(DEFAULT)
+    return builder.finish(DEFAULT_INDEX)

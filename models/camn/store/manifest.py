@@ -1,35 +1,37 @@
-"""manifest.json: all that is needed to use a model's graphs, and where they came from."""
+"""manifest.json: which backbone and head make up a model, and how to feed it."""
 
-import hashlib
+import functools
 import json
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from camn.errors import UnavailableError
+from camn.errors import UnavailableError, raise_if_exhausted
+from camn.images.classes import ClassInfo
 from camn.images.preprocessing import Preprocessing
-from camn.store.hub import HubFile, OwnFile
+from camn.store.backbones import HubFile, OwnFile
+from camn.system.fingerprints import fingerprint, sha256_of
 
-FORMAT_VERSION = 2
-"""Version 2 lets the backbone be an `OwnFile`. Any other model is written as version 1."""
+FORMAT_VERSION = 3
+"""Format 2 added `OwnFile` backbones. Format 3 separated the backbone's graph from the head."""
 
 MANIFEST = "manifest.json"
-BACKBONE_WEIGHTS = "backbone.safetensors"
-"""The encoder's backbone tensors are external, and point into this file."""
 
-Graph = Literal["encoder", "episode", "decoder"]
+FileName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$")]
 
-
-class ClassInfo(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-    id: int = Field(ge=0, le=254, description="The pixel value in a label map.", examples=[27])
-    name: str = Field(examples=["sky"])
-    color: str = Field(pattern="^#[0-9a-f]{6}$", examples=["#7ec8f8"])
+_VERSIONS_IN_FORMAT_1 = {
+    "bd78321a98871a20": "60f6280505ac451d",  # siftflow
+    "cb37176cc2d93b6d": "ea119b54be7f827d",  # siftflow-fast
+    "58b6a69ddc4310e7": "c836e800bfc8343f",  # voc
+}
+"""The built-in models were converted to format 3 with their weights unchanged. They keep their
+versions, so that stored results and clients' caches stay valid."""
 
 
 class Manifest(BaseModel):
+    """A model's description. It names every other file of the model by its SHA-256."""
+
     model_config = ConfigDict(frozen=True)
 
     format_version: int = 1
@@ -37,33 +39,59 @@ class Manifest(BaseModel):
     episodes: int = Field(ge=0)
     preprocessing: Preprocessing
     backbone: HubFile | OwnFile
-    graphs: dict[Graph, str]
-    """The SHA-256 of each NAME.onnx. A model with no episodes has no episode graph."""
+    head: str = "episodic"
+    """The kind of head: a key of `camn.segmentation.heads.HEADS`."""
+    graphs: dict[FileName, str]
+    """The SHA-256 of each NAME.onnx: `backbone`, which holds no weights, and the head's."""
+    data: dict[FileName, str] = {}
+    """The SHA-256 of each of the head's other files, by its whole name."""
     provenance: dict[str, Any]
 
     @property
+    def files(self) -> dict[str, str]:
+        """The SHA-256 of each file in the model's folder, by name."""
+        return {f"{name}.onnx": sha256 for name, sha256 in self.graphs.items()} | self.data
+
+    @property
     def model_version(self) -> str:
-        weights = [self.backbone.sha256, *sorted(self.graphs.values())]
-        return hashlib.sha256(" ".join(weights).encode()).hexdigest()[:16]
+        """The public fingerprint of the weights alone. Renaming or recolouring a class keeps it."""
+        hashes = [self.backbone.sha256, *sorted(self.files.values())]
+        version = sha256_of(" ".join(hashes).encode())[:16]
+        return _VERSIONS_IN_FORMAT_1.get(version, version)
+
+    @property
+    def fingerprint(self) -> str:
+        """The fingerprint of everything that decides an answer: the weights, classes and input."""
+        return fingerprint(
+            self.model_version, self.head, self.episodes, self.preprocessing, self.classes
+        )
 
     def to_bytes(self) -> bytes:
+        """Return the content of manifest.json."""
         return self.model_dump_json(indent=1).encode() + b"\n"
 
     @classmethod
     def read(cls, folder: Path) -> Self:
+        """Read a folder's manifest.json. A damaged or too new one raises UnavailableError."""
         path = folder / MANIFEST
         try:
-            plain = json.loads(path.read_bytes())
-            if plain["format_version"] in (1, FORMAT_VERSION):
-                return cls.model_validate(plain)
+            return cls._parse(path.read_bytes(), path)
         except (OSError, ValueError, KeyError, TypeError) as error:
+            raise_if_exhausted(error)
             raise UnavailableError(
                 f"{path} is not a readable model manifest ({type(error).__name__}). "
                 "Export the model again, or restore its folder.",
                 "model_damaged",
             ) from error
-        raise UnavailableError(
-            f"{path} has format version {plain['format_version']}, and this camn reads "
-            f"up to {FORMAT_VERSION}. Upgrade camn.",
-            "model_too_new",
-        )
+
+    @classmethod
+    @functools.lru_cache(maxsize=256)  # a server reads the manifest for each request
+    def _parse(cls, data: bytes, path: Path) -> Self:
+        fields = json.loads(data)
+        if fields["format_version"] not in range(1, FORMAT_VERSION + 1):
+            raise UnavailableError(
+                f"{path} has format version {fields['format_version']}, and this camn reads "
+                f"up to {FORMAT_VERSION}. Upgrade camn.",
+                "model_too_new",
+            )
+        return cls.model_validate(fields)

@@ -1,163 +1,240 @@
-"""The models in CAMN_HOME, and the built-in ones that are assembled there on first use.
+"""The models in CAMN_HOME, and the built-in ones in the package.
 
-    models/NAME/manifest.json     replaced last and atomically: it names the current version
-    models/NAME/VERSION/          the graphs and the backbone's weights
-    built-in/NAME/                the same, apart, so that a new built-in model never takes the
-                                  place of a user's older model of that name
+    models/NAME/manifest.json     names the current version; it is replaced last, atomically
+    models/NAME/VERSION/          the files that the manifest lists
 
-A *head* is a folder with a manifest and its graphs, and its backbone only if no hub has it.
-Heads ship in the package and come out of the export; `install` makes a model of one.
+A backbone's weights are in the `BackboneStore`. If no hub has them, VERSION also has a hard link
+to them, so that a copy of the model's folder is complete.
 """
 
 import logging
-import os
 import shutil
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock
 
-from camn.errors import InputError, NotFoundError, UnavailableError
-from camn.store.hub import HubFile
-from camn.store.manifest import BACKBONE_WEIGHTS, MANIFEST, Manifest
-from camn.system.files import (
-    atomic_path,
-    built_in_folder,
-    check_name,
-    is_name,
-    sha256_of,
-    write_atomically,
-)
+from camn.errors import InputError, NotFoundError, UnavailableError, raise_if_exhausted
+from camn.store.backbones import BACKBONE_WEIGHTS, BackboneStore, OwnFile
+from camn.store.manifest import MANIFEST, Manifest
+from camn.system.files import remove_partial_files, try_link, write_atomically
+from camn.system.fingerprints import fingerprint, sha256_of
+from camn.system.home import HOME_FOLDERS, check_name, is_name, not_writable
 
 PRETRAINED = Path(__file__).parent.parent / "pretrained"
 
 _log = logging.getLogger(__name__)
 
 
+class StoredModel(NamedTuple):
+    """A model as it was read from disk, with every hash checked."""
+
+    manifest: Manifest
+    files: Mapping[str, bytes]
+    """The contents of the files that the manifest lists."""
+    weights: Path
+    """The backbone's safetensors file."""
+
+
 def check_own_name(name: str, home: Path | None = None) -> None:
-    """Refuse a name that a user's model cannot have. One that `home` had first stays theirs."""
-    is_theirs = home is not None and name in _names_in(home / "models")
-    if check_name(name).lower() in _names_in(PRETRAINED) and not is_theirs:
+    """Refuse a built-in model's name, unless a model in `home` had it first."""
+    had_it_first = home is not None and _has_model(home / "models", name)
+    if _has_model(PRETRAINED, check_name(name).lower()) and not had_it_first:
         raise InputError(f"{name!r} is a built-in model's name. Choose another.", "reserved_name")
 
 
 class ModelStore:
+    """The models of one home. Threads and processes can share it."""
+
     def __init__(self, home: Path) -> None:
         self.home = home
         self._root = home / "models"
 
     def names(self) -> list[str]:
+        """Return the names of the user's and the built-in models."""
         return sorted({*_names_in(PRETRAINED), *_names_in(self._root)})
 
     def is_built_in(self, name: str) -> bool:
-        return name in _names_in(PRETRAINED) and name not in _names_in(self._root)
+        """Return whether `name` means a built-in model. A user's older one hides that."""
+        return _has_model(PRETRAINED, name) and not _has_model(self._root, name)
 
     def manifest(self, name: str) -> Manifest:
-        """Describe a model without assembling or loading it."""
-        if name not in self.names():
-            raise NotFoundError(
-                f"There is no model {name!r}. Choose from: {', '.join(self.names())}.",
-                "unknown_model",
-            )
-        return Manifest.read((PRETRAINED if self.is_built_in(name) else self._root) / name)
+        """Describe a model without checking or loading its files."""
+        for root in (self._root, PRETRAINED):
+            if _has_model(root, name):
+                return Manifest.read(root / name)
+        raise NotFoundError(
+            f"There is no model {name!r}. Choose from: {', '.join(self.names())}.", "unknown_model"
+        )
 
     def manifests(self) -> dict[str, Manifest]:
-        """Describe every model. One that cannot be read is logged, and hides no other."""
+        """Describe every model. One that cannot be read is logged and left out."""
         found = {}
         for name in self.names():
             try:
                 found[name] = self.manifest(name)
-            except UnavailableError as error:
+            except (NotFoundError, UnavailableError) as error:
                 _log.warning("%s", error)
         return found
 
-    def stamp(self, name: str) -> object:
-        """A cheap value that changes when a user's model is replaced, damaged or mended."""
-        found = set()
-        for folder, _, files in os.walk(self._root / name) if is_name(name) else ():
-            for file in files:
-                with suppress(OSError):  # it went in the meantime
-                    status = Path(folder, file).stat()
-                    found.add((file, status.st_ino, status.st_ctime_ns, status.st_size))
-        return found
+    def fingerprint(self, name: str) -> str:
+        """Return the fingerprint of a user's model's files as they are now, damaged or not."""
+        hashes = {}
+        with suppress(OSError):  # a file went in the meantime
+            for path in (self._root / name).rglob("[!.]*") if is_name(name) else ():
+                if path.is_file():
+                    hashes[str(path.relative_to(self._root))] = sha256_of(path)
+        return fingerprint(hashes)
 
-    def revision(self, name: str) -> object:
-        """It changes with each install, also one that brings an earlier version back."""
-        if is_name(name):
-            with suppress(OSError):
-                status = (self._root / name / MANIFEST).stat()
-                return status.st_ino, status.st_mtime_ns
-        return None
+    stamp = revision = fingerprint  # its names in earlier releases
+
+    def verify(self, name: str) -> None:
+        """Raise UnavailableError if a model's files are damaged. Nothing is downloaded."""
+        self._read_files(name)
+
+    def read(self, name: str) -> StoredModel:
+        """Read and check a model's files. A backbone from the hub is fetched on first use."""
+        manifest, files = self._read_files(name)
+        backbones = BackboneStore(self.home, self.is_built_in(name))
+        return StoredModel(manifest, files, backbones.fetch(manifest.backbone))
 
     def open(self, name: str) -> tuple[Manifest, Path]:
-        """Return the manifest and the folder of verified files. A built-in model mends itself."""
-        revision = self.revision(name)
-        manifest, built_in = self.manifest(name), self.is_built_in(name)
-        root = built_in_folder(self.home) if built_in else self._root
-        folder = root / name / manifest.model_version
-        damaged = _first_damaged(folder, manifest)
-        if damaged is None:
-            return manifest, folder
-        if built_in:
-            self._assemble(PRETRAINED / name, folder.parent)
-            return manifest, folder
-        if self.revision(name) != revision:  # replaced while it was being checked
-            return self.open(name)
-        raise UnavailableError(
-            f"The model {name!r} is damaged: {damaged} is missing or differs from its manifest. "
-            "Export the model again, or restore its folder.",
-            "model_damaged",
-        )
+        """Check a model as `read` does, and return its manifest and the folder of its files."""
+        manifest = self.read(name).manifest
+        return manifest, self._folder(name, manifest)
 
     def install(self, head: Path, name: str) -> Manifest:
-        """Join a head with its backbone as `name`. An older version goes once this one is whole."""
-        return self._assemble(head, self._root / check_name(name))
-
-    def _assemble(self, head: Path, model: Path) -> Manifest:
+        """Install a folder that holds a manifest, its files and, if they are new, the weights."""
         manifest = Manifest.read(head)
-        folder = model / manifest.model_version
-        try:
-            weights = head / BACKBONE_WEIGHTS
-            if isinstance(manifest.backbone, HubFile) or not weights.exists():
-                weights = manifest.backbone.fetch(self.home)
-            model.mkdir(parents=True, exist_ok=True)
-            with FileLock(model / ".lock"):
-                if _first_damaged(folder, manifest):
-                    for leftover in folder.glob(".*.partial"):  # of a process that was killed
-                        leftover.unlink()
-                    # A copy, because onnxruntime refuses external data behind a link.
-                    _copy(weights, folder / BACKBONE_WEIGHTS)
-                    for graph in manifest.graphs:
-                        _copy(head / f"{graph}.onnx", folder / f"{graph}.onnx")
-                write_atomically(model / MANIFEST, manifest.to_bytes())
-                for older in model.glob("[0-9a-f]" * len(folder.name)):
-                    if older != folder:
-                        shutil.rmtree(older, ignore_errors=True)
-        except OSError as error:
-            raise UnavailableError(
-                f"Cannot write the model {model.name!r} under {self.home}: {error.strerror}. "
-                "Set CAMN_HOME to a writable folder with free space.",
-                "home_not_writable",
-            ) from error
+        weights = head / BACKBONE_WEIGHTS
+        files = _checked_files(head, manifest, f"The model in {head}")
+        self.add(name, manifest, files, weights if weights.exists() else None)
         return manifest
+
+    def add(
+        self, name: str, manifest: Manifest, files: Mapping[str, bytes], weights: Path | None = None
+    ) -> None:
+        """Store a model as `name`. An older version is removed only once this one is complete.
+
+        `files` holds what the manifest lists. `weights` is needed for a backbone that is neither
+        stored yet nor on the hub.
+        """
+        model = self._root / check_name(name)
+        folder = model / manifest.model_version
+        _check_new_files(manifest, files, f"The new model {name!r}")
+        backbones = BackboneStore(self.home)
+        if weights is None:
+            backbones.fetch(manifest.backbone)  # before the lock, since a download takes long
+        try:
+            with self._lock():
+                if weights is not None:
+                    backbones.add(manifest.backbone, weights)
+                for filename in manifest.files:
+                    write_atomically(folder / filename, files[filename])
+                if isinstance(manifest.backbone, OwnFile):
+                    try_link(backbones.fetch(manifest.backbone), folder / BACKBONE_WEIGHTS)
+                write_atomically(model / MANIFEST, manifest.to_bytes())
+                self._tidy(replaced=model)
+        except OSError as error:
+            raise not_writable(f"the model {name!r}", self.home, error) from error
+
+    def remove(self, name: str) -> None:
+        """Remove a user's model, and its own backbone if no other model uses that."""
+        if not _has_model(self._root, name):
+            raise NotFoundError(f"There is no model {name!r} of your own.", "unknown_model")
+        try:
+            with self._lock():
+                (self._root / name / MANIFEST).unlink(missing_ok=True)
+                shutil.rmtree(self._root / name, ignore_errors=True)
+                self._tidy()
+        except OSError as error:
+            raise not_writable(f"the model {name!r}", self.home, error) from error
+
+    def tidy(self) -> None:
+        """Free the space of unfinished files, and of copied or unused backbones, if writable."""
+        with suppress(OSError), self._lock():
+            for folder in HOME_FOLDERS:
+                remove_partial_files(self.home / folder, recursive=True)
+            self._tidy()
+
+    def _tidy(self, replaced: Path | None = None) -> None:
+        manifests = self.manifests()
+        backbones = BackboneStore(self.home)
+        if replaced:
+            current = manifests[replaced.name].model_version
+            remove_partial_files(replaced, recursive=True)
+            for older in replaced.glob("[0-9a-f]" * len(current)):
+                if older.name != current:
+                    shutil.rmtree(older, ignore_errors=True)
+        used = dict.fromkeys(each.backbone for each in manifests.values())
+        for backbone in used:
+            backbones.link_copies(backbone)
+        if list(manifests) == self.names():  # an unreadable manifest may name any backbone
+            backbones.remove_unused({each.sha256 for each in used if isinstance(each, OwnFile)})
+
+    def _folder(self, name: str, manifest: Manifest) -> Path:
+        if self.is_built_in(name):
+            return PRETRAINED / name
+        return self._root / name / manifest.model_version
+
+    def _read_files(self, name: str) -> tuple[Manifest, dict[str, bytes]]:
+        def attempt() -> tuple[Manifest, dict[str, bytes]]:
+            manifest = self.manifest(name)
+            folder = self._folder(name, manifest)
+            files = _checked_files(folder, manifest, f"The model {name!r}")
+            if isinstance(manifest.backbone, OwnFile):  # nothing could replace it
+                manifest.backbone.fetch(self.home)
+            return manifest, files
+
+        with suppress(UnavailableError):
+            return attempt()
+        with ExitStack() as stack:  # it may have been replaced meanwhile, so hold installs off
+            with suppress(OSError):  # a read-only home
+                stack.enter_context(self._lock())
+            return attempt()
+
+    @contextmanager
+    def _lock(self) -> Iterator[None]:
+        self._root.mkdir(parents=True, exist_ok=True)
+        with FileLock(self._root / ".lock"):
+            yield
+
+
+def _has_model(root: Path, name: str) -> bool:
+    return is_name(name) and (root / name / MANIFEST).exists()
 
 
 def _names_in(root: Path) -> list[str]:
-    found = (path.parent.name for path in root.glob(f"*/{MANIFEST}"))
-    return sorted(filter(is_name, found))
+    return list(filter(is_name, (path.parent.name for path in root.glob(f"*/{MANIFEST}"))))
 
 
-def _first_damaged(folder: Path, manifest: Manifest) -> Path | None:
-    expected = {f"{graph}.onnx": digest for graph, digest in manifest.graphs.items()}
-    for filename, digest in (expected | {BACKBONE_WEIGHTS: manifest.backbone.sha256}).items():
+def _checked_files(folder: Path, manifest: Manifest, subject: str) -> dict[str, bytes]:
+    """The bytes are hashed after reading, so a file that changes meanwhile is never used."""
+    files = {}
+    for filename, sha256 in manifest.files.items():
         try:
-            if sha256_of(folder / filename) != digest:
-                return folder / filename
-        except OSError:
-            return folder / filename
-    return None
+            files[filename] = (folder / filename).read_bytes()
+        except OSError as error:
+            raise_if_exhausted(error)
+        if filename not in files or sha256_of(files[filename]) != sha256:
+            raise _damaged(subject, f"{folder / filename} is missing or differs from its manifest")
+    return files
 
 
-def _copy(source: Path, target: Path) -> None:
-    with atomic_path(target) as partial:
-        shutil.copyfile(source, partial)
+def _check_new_files(manifest: Manifest, files: Mapping[str, bytes], subject: str) -> None:
+    from camn.backends.editor import is_whole_graph  # onnx is slow to import
+
+    for filename, sha256 in manifest.files.items():
+        if filename not in files or sha256_of(files[filename]) != sha256:
+            raise _damaged(subject, f"{filename} is missing or differs from its manifest")
+        if filename.endswith(".onnx") and not is_whole_graph(files[filename]):
+            raise _damaged(subject, f"{filename} is not a whole ONNX graph")
+
+
+def _damaged(subject: str, fault: str) -> UnavailableError:
+    return UnavailableError(
+        f"{subject} is damaged: {fault}. Export the model again, or restore its folder.",
+        "model_damaged",
+    )

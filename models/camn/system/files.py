@@ -1,65 +1,95 @@
-"""Where camn keeps its files, and how it writes them so that a kill never leaves half of one."""
+"""Write files atomically, and remove what a killed process left behind.
 
-import hashlib
+A process holds a shared lock on a folder while it has temporary files there. The lock ends with
+the process, so whoever gets the exclusive lock knows that any temporary files are abandoned.
+"""
+
 import os
-import re
 import secrets
+import shutil
+import sys
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-import platformdirs
+if sys.platform != "win32":
+    import fcntl
 
-from camn.errors import InputError
-
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
-
-
-def resolve_home(home: str | os.PathLike[str] | None = None) -> Path:
-    """Return `home`, else `CAMN_HOME`, else the user's data folder."""
-    chosen = home or os.environ.get("CAMN_HOME") or platformdirs.user_data_dir("camn", False)
-    return Path(chosen).expanduser().absolute()
-
-
-def built_in_folder(home: Path) -> Path:
-    """Where built-in models and indexes are assembled. An image keeps them out of its volume."""
-    return Path(os.environ.get("CAMN_BUILT_IN") or home / "built-in")
-
-
-def is_name(name: str) -> bool:
-    """Whether `name` can name a model: it is one plain path component on every system."""
-    return _NAME.fullmatch(name) is not None and not name.endswith(".")
-
-
-def check_name(name: str) -> str:
-    if not is_name(name):
-        raise InputError(
-            f"{name!r} is not a valid name. Use up to 64 letters, digits, '.', '_' or '-', "
-            "starting with a letter or a digit.",
-            "invalid_name",
-        )
-    return name
-
-
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+_PARTIAL_FILES = f".*.{'[0-9a-f]' * 8}.partial"
+_SCRATCH_PREFIX = "camn-scratch-"
 
 
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a path to write to. It replaces `path` only if the block ends without an error."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.partial")
-    try:
+    with _partial_beside(path) as partial:
         yield partial
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def write_atomically(path: Path, data: bytes) -> None:
+    """Write a file so that a reader sees either all of the old one or all of the new one."""
     with atomic_path(path) as partial:
         partial.write_bytes(data)
+
+
+def try_link(source: Path, target: Path) -> bool:
+    """Atomically make `target` a hard link to `source`. Return whether the file system let it."""
+    with suppress(OSError), _partial_beside(target) as partial:
+        partial.hardlink_to(source.resolve())
+        partial.replace(target)
+        return True
+    return False
+
+
+def remove_partial_files(folder: Path, *, recursive: bool = False) -> None:
+    """Remove the unfinished files of killed processes. A folder in use is left for next time."""
+    with suppress(OSError):
+        for path in list((folder.rglob if recursive else folder.glob)(_PARTIAL_FILES)):
+            with suppress(OSError), _lock(path.parent, exclusive=True) as abandoned:
+                if abandoned:
+                    path.unlink()
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """Yield a temporary folder. Those of killed processes are removed first."""
+    for old in Path(tempfile.gettempdir()).glob(f"{_SCRATCH_PREFIX}*"):
+        with suppress(OSError), _lock(old, exclusive=True) as abandoned:
+            if abandoned and any(old.iterdir()):  # an empty one may be about to be locked
+                shutil.rmtree(old)
+    folder = Path(tempfile.mkdtemp(prefix=_SCRATCH_PREFIX))
+    try:
+        with _lock(folder):
+            yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def _partial_beside(path: Path) -> Iterator[Path]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.partial")
+    with _lock(path.parent):
+        try:
+            yield partial
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def _lock(folder: Path, exclusive: bool = False) -> Iterator[bool]:
+    """Yield whether the lock is held. An exclusive one does not wait, and Windows has neither."""
+    with ExitStack() as stack:
+        held = False
+        if sys.platform != "win32":
+            with suppress(OSError):
+                descriptor = os.open(folder, os.O_RDONLY)
+                stack.callback(os.close, descriptor)
+                mode = fcntl.LOCK_EX | fcntl.LOCK_NB if exclusive else fcntl.LOCK_SH
+                fcntl.flock(descriptor, mode)
+                held = True
+        yield held

@@ -7,10 +7,10 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from camn.errors import InputError
+from camn.errors import InputError, raise_if_exhausted
 from camn.images.preprocessing import Preprocessing
 from camn.network.backbones import find_backbone
-from camn.network.episodic_head import Head, HeadShape
+from camn.network.episodic_head import HeadShape, TrainableHead
 from camn.system.files import atomic_path
 from camn.training.recipe import Recipe
 
@@ -20,7 +20,7 @@ _VERSION_1_RECIPE = {"window": None, "focus": 0.0, "repeat_below": 0.0}
 """How version 1 trained, where that is not a later setting's default."""
 
 
-def build_head(recipe: Recipe, classes: int) -> Head:
+def build_head(recipe: Recipe, classes: int) -> TrainableHead:
     backbone = find_backbone(recipe.backbone, recipe.weights_sha256)
     shape = HeadShape(
         backbone.deep_channels,
@@ -34,7 +34,7 @@ def build_head(recipe: Recipe, classes: int) -> Head:
         recipe.classify_from,
         backbone.fcn,
     )
-    return Head(shape, recipe.dropout)
+    return TrainableHead(shape, recipe.dropout)
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Checkpoint:
     tuned: dict[str, Any] | None = None
     """A fine-tuned backbone's `weights` and `optimizer`."""
 
-    def head(self) -> Head:
+    def head(self) -> TrainableHead:
         head = build_head(self.recipe, len(self.classes))
         head.load_state_dict(self.weights)
         return head.eval()
@@ -78,6 +78,7 @@ class Checkpoint:
                 plain["preprocessing"] = Preprocessing(**plain["preprocessing"])
                 return cls(**plain)
         except Exception as error:  # the unpickler raises many types on foreign bytes
+            raise_if_exhausted(error)
             cause = "damaged, or another format" if path.is_file() else "no such file"
             raise InputError(
                 f"Cannot read the checkpoint {path} ({cause}). Expected a .pt file from "

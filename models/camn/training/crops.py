@@ -19,7 +19,7 @@ from camn.network.decoder import OUTPUT_SCALE
 from camn.training.recipe import Recipe
 
 
-class Window(NamedTuple):
+class Crop(NamedTuple):
     """One picture's part. `stack` adds a batch dimension."""
 
     deep: Tensor
@@ -38,18 +38,18 @@ class Window(NamedTuple):
         return cls(*(torch.stack(parts) for parts in zip(*windows, strict=True)))
 
 
-def window_shape(grid: Grid, recipe: Recipe) -> tuple[int, int, int]:
+def crop_shape(grid: Grid, recipe: Recipe) -> tuple[int, int, int]:
     """Rows, columns and context patches. Windows of one shape can be stacked."""
     rows, cols = grid
     side = recipe.window or max(grid)
     return min(side, rows), min(side, cols), min(recipe.context_sample, rows * cols)
 
 
-def draw_window(view: Mapping[str, Tensor], recipe: Recipe, random: np.random.Generator) -> Window:
+def draw_crop(view: Mapping[str, Tensor], recipe: Recipe, random: np.random.Generator) -> Crop:
     """`view` holds the tensors of a file in the feature cache."""
     deep, pixels = view["deep"], view["pixels"]
     rows, cols, _ = deep.shape
-    high, wide, count = window_shape((rows, cols), recipe)
+    high, wide, count = crop_shape((rows, cols), recipe)
     size = (OUTPUT_SCALE * rows, OUTPUT_SCALE * cols)
     labels = functional.interpolate(view["labels"][None, None], size, mode="nearest-exact")[0, 0]
     row, col = _centre(labels.numpy(), random.random() < recipe.focus, random)
@@ -62,7 +62,7 @@ def draw_window(view: Mapping[str, Tensor], recipe: Recipe, random: np.random.Ge
 
     drawn = torch.from_numpy(random.permutation(rows * cols)[:count])
     cells = labels.view(rows, OUTPUT_SCALE, cols, OUTPUT_SCALE).transpose(0, 1).flatten(1, 2)
-    return Window(
+    return Crop(
         torch.cat([cut(deep).flatten(0, 1), deep.flatten(0, 1)[drawn]]),
         cut(view["early"]),
         cut(pixels),

@@ -1,11 +1,8 @@
-"""A checkpoint to an installed model, if and only if ONNX answers as torch does."""
+"""Turn a checkpoint into an installed model, if ONNX gives the same answers as torch."""
 
-import hashlib
-import shutil
-import tempfile
 from collections.abc import Sequence
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,21 +11,24 @@ from safetensors.torch import save_file
 from torch import nn
 from torch.nn import functional
 
-import camn
-from camn.backends.cpu.backend import CpuGraphs
+from camn.backends.cpu.backend import CpuBackend
 from camn.errors import ExportError
-from camn.images.classes import class_colors
-from camn.images.pictures import read_picture
+from camn.images.classes import ClassInfo, class_colors
+from camn.images.decoding import MAX_MEGAPIXELS
+from camn.images.pictures import Picture, read_input
 from camn.network.backbones import find_backbone
-from camn.network.episodic_head import Head
+from camn.network.episodic_head import TrainableHead
 from camn.progress import SILENT, Reporter
+from camn.segmentation.model import LoadedModel
 from camn.segmentation.segmenter import Segmenter
-from camn.store.hub import HubFile, OwnFile
-from camn.store.manifest import BACKBONE_WEIGHTS, MANIFEST, ClassInfo, Graph, Manifest
-from camn.store.models import ModelStore, check_own_name
-from camn.system.files import sha256_of
+from camn.store.backbones import BACKBONE_WEIGHTS, HubFile, OwnFile
+from camn.store.manifest import FORMAT_VERSION, Manifest
+from camn.store.models import PRETRAINED, ModelStore, StoredModel, check_own_name
+from camn.system.cores import usable_cores
+from camn.system.files import scratch_folder
+from camn.system.fingerprints import sha256_of
 from camn.training.checkpoint import Checkpoint
-from camn.training.graphs import trace
+from camn.training.graphs import trace_backbone, trace_head
 
 LEAST_AGREEMENT = 0.999
 """The share of each picture's labels that must be equal."""
@@ -44,6 +44,7 @@ def export(
     home: Path,
     pictures: Sequence[Path] = (),
     reporter: Reporter = SILENT,
+    max_megapixels: float = MAX_MEGAPIXELS,
 ) -> Manifest:
     """Install the checkpoint as the model `name`.
 
@@ -52,45 +53,62 @@ def export(
     check_own_name(name, home)
     checkpoint = Checkpoint.load(checkpoint_path)
     reporter.say("Exporting to ONNX.")
-    with tempfile.TemporaryDirectory(prefix="camn-export-") as temporary:
-        folder, head = Path(temporary), checkpoint.head()
-        backbone, source = _write_backbone(checkpoint, home, folder / BACKBONE_WEIGHTS)
-        graphs = trace(backbone, folder / BACKBONE_WEIGHTS, head, checkpoint.preprocessing)
-        for graph, data in graphs.items():
-            (folder / f"{graph}.onnx").write_bytes(data)
+    with scratch_folder() as scratch:
+        head = checkpoint.head()
+        backbone, source, weights = _load_backbone(checkpoint, home, scratch)
+        graphs = {
+            "backbone": _built_in_graph(checkpoint.recipe.backbone, source)
+            or trace_backbone(backbone, weights, checkpoint.preprocessing),
+            **trace_head(head, checkpoint.preprocessing),
+        }
+        files = {f"{graph}.onnx": data for graph, data in graphs.items()}
         manifest = _describe(checkpoint, source, graphs)
-        segmenter = Segmenter(name, manifest, CpuGraphs(folder, manifest))
-        probes = [*map(_probe, _PROBE_SIZES), *(read_picture(path).image for path in pictures)]
+        model = LoadedModel(StoredModel(manifest, files, weights), CpuBackend(usable_cores()))
+        probes = [_probe(size) for size in _PROBE_SIZES]
+        probes += [read_input(path, max_megapixels).image for path in pictures]
         agreement = min(
-            _compare(segmenter, backbone, head, probe)
+            _compare(Segmenter(name, manifest, model), backbone, head, probe)
             for probe in reporter.track(probes, "Comparing ONNX with torch")
         )
         reporter.say(f"ONNX and torch agree on at least {agreement:.3%} of each picture's labels.")
-        checked: dict[str, Any] = manifest.provenance | {"export_agreement": agreement}
-        manifest = manifest.model_copy(update={"provenance": checked})
-        (folder / MANIFEST).write_bytes(manifest.to_bytes())
-        return ModelStore(home).install(folder, name)
+        provenance = manifest.provenance | {"export_agreement": agreement}
+        manifest = manifest.model_copy(update={"provenance": provenance})
+        ModelStore(home).add(name, manifest, files, weights)
+        return manifest
 
 
-def _write_backbone(
-    checkpoint: Checkpoint, home: Path, path: Path
-) -> tuple[nn.Module, HubFile | OwnFile]:
+def _load_backbone(
+    checkpoint: Checkpoint, home: Path, scratch: Path
+) -> tuple[nn.Module, HubFile | OwnFile, Path]:
+    """Return the torch module, its entry for the manifest, and its safetensors file."""
     spec = find_backbone(checkpoint.recipe.backbone, checkpoint.recipe.weights_sha256)
     backbone = spec.load(home)
     if checkpoint.tuned is None:
-        shutil.copyfile(spec.weights.path(home), path)
-        return backbone, spec.weights
+        return backbone, spec.weights, spec.weights.fetch(home)
     backbone.load_state_dict(checkpoint.tuned["weights"])
+    path = scratch / BACKBONE_WEIGHTS
     save_file({name: each.contiguous() for name, each in backbone.state_dict().items()}, path)
-    return backbone, OwnFile(name=f"{spec.weights.name}, fine-tuned", sha256=sha256_of(path))
+    return backbone, OwnFile(name=f"{spec.weights.name}, fine-tuned", sha256=sha256_of(path)), path
+
+
+def _built_in_graph(name: str, weights: HubFile | OwnFile) -> bytes | None:
+    """Return a built-in model's graph of this backbone, if there is one.
+
+    Another version of transformers may trace to other bytes, which would be loaded separately.
+    """
+    for path in sorted(PRETRAINED.glob("*/backbone.onnx")):
+        manifest = Manifest.read(path.parent)
+        if manifest.backbone == weights and find_backbone(name) is find_backbone(weights.name):
+            return path.read_bytes()
+    return None
 
 
 def _describe(
-    checkpoint: Checkpoint, backbone: HubFile | OwnFile, graphs: dict[Graph, bytes]
+    checkpoint: Checkpoint, backbone: HubFile | OwnFile, graphs: dict[str, bytes]
 ) -> Manifest:
     colors = checkpoint.colors or class_colors(checkpoint.classes)
     return Manifest(
-        format_version=1 if isinstance(backbone, HubFile) else 2,
+        format_version=FORMAT_VERSION,
         classes=tuple(
             ClassInfo(id=index, name=each, color=colors[index])
             for index, each in enumerate(checkpoint.classes)
@@ -98,12 +116,12 @@ def _describe(
         episodes=checkpoint.recipe.episodes,
         preprocessing=checkpoint.preprocessing,
         backbone=backbone,
-        graphs={graph: hashlib.sha256(data).hexdigest() for graph, data in graphs.items()},
+        graphs={graph: sha256_of(data) for graph, data in graphs.items()},
         provenance=checkpoint.provenance
         | {
             "recipe": checkpoint.recipe.model_dump(),
             "epochs_done": checkpoint.epochs_done,
-            "camn": camn.__version__,
+            "camn": version("camn"),
         },
     )
 
@@ -117,13 +135,15 @@ def _probe(size: tuple[int, int]) -> Image.Image:
 
 
 @torch.no_grad()
-def _compare(segmenter: Segmenter, backbone: nn.Module, head: Head, picture: Image.Image) -> float:
+def _compare(
+    segmenter: Segmenter, backbone: nn.Module, head: TrainableHead, picture: Image.Image
+) -> float:
     """Return the share of equal labels, or raise.
 
     Probabilities and attention are compared too: labels alone would pass a broken graph on a
     picture that is all one class.
     """
-    result = segmenter.segment(picture)
+    result = segmenter.segment(Picture(picture, *picture.size))  # so that it is not reduced again
     pixels = torch.from_numpy(segmenter.manifest.preprocessing(picture))
     logits, attentions = head(*backbone(pixels), pixels)
     labels = functional.interpolate(logits, picture.size[::-1], mode="bilinear")[0].argmax(0)

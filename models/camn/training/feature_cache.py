@@ -1,6 +1,5 @@
 """The frozen backbone's features, computed once and kept on disk, one file a view."""
 
-import hashlib
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from safetensors import safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
@@ -15,14 +15,17 @@ from torch import Tensor, nn
 from camn.datasets import Dataset, Sample
 from camn.images.preprocessing import Grid, Preprocessing
 from camn.network.backbones import BackboneSpec
-from camn.system.files import sha256_of, write_atomically
+from camn.system.files import write_atomically
+from camn.system.fingerprints import fingerprint, sha256_of
 from camn.training.views import make_view
 
-CACHE_VERSION = 1
-"""Part of each file's key. Raise it when views or a backbone's outputs change."""
+CACHE_VERSION = 2
+"""Part of each file's fingerprint. Raise it when views or a backbone's outputs change."""
 
 
-class Batch(NamedTuple):
+class ViewBatch(NamedTuple):
+    """Cached views of one grid, stacked."""
+
     deep: Tensor
     """(batch, channels, rows, cols) float32, and likewise `early`."""
     early: Tensor
@@ -33,13 +36,14 @@ class Batch(NamedTuple):
 
 
 class FeatureCache:
-    """Files are named by content, so runs share them and a killed run loses at most one."""
+    """Files are named by fingerprint, so runs share them and a killed run loses at most one."""
 
     def __init__(
         self, home: Path, spec: BackboneSpec, preprocessing: Preprocessing, device: torch.device
     ) -> None:
-        recipe = f"{CACHE_VERSION} {spec.weights.sha256} {preprocessing.model_dump_json()}"
-        self._folder = home / "features" / _digest(recipe)[:16]
+        self.fingerprint = fingerprint(CACHE_VERSION, spec.weights.sha256, preprocessing)
+        """Of all that decides a view's features, apart from its picture."""
+        self._folder = home / "features" / self.fingerprint
         self._home, self._spec, self.preprocessing = home, spec, preprocessing
         self.device = device
 
@@ -53,14 +57,24 @@ class FeatureCache:
 
     def ensure(self, dataset: Dataset, sample: Sample, view: int) -> Path:
         """Return the file of one view of a sample, and compute it if it is missing."""
+        return self.ensure_views(dataset, sample, [view])[0]
+
+    def ensure_views(self, dataset: Dataset, sample: Sample, views: Sequence[int]) -> list[Path]:
+        """As `ensure` for several views, reading the sample once.
+
+        A file depends on the mask's class ids and not on its bytes, so a recoloured mask reuses it.
+        """
         picture_hash = sha256_of(sample.picture_path)
-        key = _digest(picture_hash + sha256_of(sample.labels_path) + dataset.mask_coding)[:32]
-        path = self._folder / f"{key}-{view}.safetensors"
-        if path.exists():
-            return path
         picture, ids = dataset.read(sample)
-        seed = int(picture_hash[:8], 16)
-        pixels, labels = make_view(picture.image, ids, self.preprocessing, view, seed)
+        name = fingerprint(picture_hash, ids.tobytes())
+        paths = [self._folder / f"{name}-{view}.safetensors" for view in views]
+        for view, path in zip(views, paths, strict=True):
+            if not path.exists():
+                seed = int(picture_hash[:8], 16)
+                self._compute(path, *make_view(picture.image, ids, self.preprocessing, view, seed))
+        return paths
+
+    def _compute(self, path: Path, pixels: NDArray[np.uint8], labels: NDArray[np.uint8]) -> None:
         normalised = torch.from_numpy(self.preprocessing.normalise(pixels[None]))
         with torch.no_grad():
             deep, early = self._backbone(normalised.to(self.device))
@@ -71,9 +85,8 @@ class FeatureCache:
             "labels": torch.from_numpy(labels),
         }
         write_atomically(path, save(tensors))
-        return path
 
-    def load(self, paths: Sequence[Path]) -> Batch:
+    def load(self, paths: Sequence[Path]) -> ViewBatch:
         """Stack views of one grid, on the training device."""
         views = [load_file(path) for path in paths]
         deep, early, labels = (
@@ -81,7 +94,7 @@ class FeatureCache:
             for name in ("deep", "early", "labels")
         )
         pixels = self.preprocessing.normalise(np.stack([view["pixels"].numpy() for view in views]))
-        return Batch(
+        return ViewBatch(
             deep.float().permute(0, 3, 1, 2),
             early.float().permute(0, 3, 1, 2),
             torch.from_numpy(pixels).to(self.device),
@@ -99,7 +112,3 @@ def labels_of(path: Path) -> Tensor:
     with safe_open(path, "pt") as file:
         labels: Tensor = file.get_tensor("labels")
     return labels
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()

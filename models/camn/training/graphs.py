@@ -1,4 +1,4 @@
-"""The torch network to three ONNX graphs that hold no backbone weights."""
+"""Trace the torch network to ONNX graphs that hold no backbone weights."""
 
 import hashlib
 import json
@@ -11,26 +11,37 @@ import torch
 from torch import Tensor, nn
 from torch.export import Dim
 
+from camn.backends.editor import GraphEditor, feature_map
 from camn.images.preprocessing import Preprocessing
-from camn.network.episodic_head import Head
-from camn.store.manifest import BACKBONE_WEIGHTS, Graph
+from camn.network.episodic_head import TrainableHead
+from camn.store.backbones import BACKBONE_WEIGHTS
 
 _OPSET = 20
+_EXAMPLE_GRID = (5, 7)
 _SMALLEST_EXTERNAL = 1024
 """Bytes. A smaller constant may match a backbone tensor by chance, and may be needed for shapes."""
 
 
-class _Encoder(nn.Module):
-    def __init__(self, backbone: nn.Module, head: Head) -> None:
+class _Backbone(nn.Module):
+    def __init__(self, backbone: nn.Module) -> None:
         super().__init__()
-        self.backbone, self.projection = backbone, head.projection
+        self.backbone = backbone
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
-        return tuple(self.projection(*self.backbone(pixels), pixels))
+        return tuple(self.backbone(pixels))
+
+
+class _Projection(nn.Module):
+    def __init__(self, head: TrainableHead) -> None:
+        super().__init__()
+        self.projection = head.projection
+
+    def forward(self, deep: Tensor, early: Tensor, pixels: Tensor) -> tuple[Tensor, ...]:
+        return tuple(self.projection(deep, early, pixels))
 
 
 class _Decoder(nn.Module):
-    def __init__(self, head: Head) -> None:
+    def __init__(self, head: TrainableHead) -> None:
         super().__init__()
         self.head = head
 
@@ -39,19 +50,36 @@ class _Decoder(nn.Module):
 
 
 def trace(
-    backbone: nn.Module, weights: Path, head: Head, preprocessing: Preprocessing
-) -> dict[Graph, bytes]:
-    """Return the serialised graphs. Every input's batch and spatial sizes are dynamic."""
-    size = preprocessing.patch_size
-    pixels = torch.zeros(2, 3, 5 * size, 7 * size)
-    encoder = _Encoder(backbone, head)
+    backbone: nn.Module, weights: Path, head: TrainableHead, preprocessing: Preprocessing
+) -> dict[str, bytes]:
+    """Return all of a model's graphs by name. Their batch and spatial sizes are dynamic."""
+    graph = trace_backbone(backbone, weights, preprocessing)
+    return {"backbone": graph} | trace_head(head, preprocessing)
+
+
+def trace_backbone(backbone: nn.Module, weights: Path, preprocessing: Preprocessing) -> bytes:
+    """Return the backbone's graph. Its large tensors point into the safetensors file `weights`."""
+    outputs = ["deep", "early"]
+    model = _trace(_Backbone(backbone), {"pixels": _example_pixels(preprocessing)}, outputs)
+    _point_at_weights(model, weights)
+    return GraphEditor(model.SerializeToString()).extract(
+        {"pixels": feature_map("pixels", 3)}, {name: feature_map(name) for name in outputs}
+    )
+
+
+def trace_head(head: TrainableHead, preprocessing: Preprocessing) -> dict[str, bytes]:
+    """Return the graphs `projection`, `decoder` and, if the head has episodes, `episode`."""
+    maps = {
+        "deep": torch.zeros(2, head.shape.deep_channels, *_EXAMPLE_GRID),
+        "early": torch.zeros(2, head.shape.early_channels, *_EXAMPLE_GRID),
+        "pixels": _example_pixels(preprocessing),
+    }
     with torch.no_grad():
-        patches, skip, guide = encoder(pixels)
-    features = ["patches", "skip", "guide"]
+        patches, skip, guide = head.projection(**maps)
     growing = head.shape.joins_episodes
     memory = torch.cat([patches] * 2, -1) if growing else patches
-    graphs: dict[Graph, onnx.ModelProto] = {
-        "encoder": _trace(encoder, {"pixels": pixels}, features),
+    graphs: dict[str, onnx.ModelProto] = {
+        "projection": _trace(_Projection(head), maps, ["patches", "skip", "guide"]),
         "decoder": _trace(
             _Decoder(head), {"memory": memory, "skip": skip, "guide": guide}, ["logits"], growing
         ),
@@ -61,8 +89,11 @@ def trace(
         inputs = {"reference": reference, "context": patches, "memory": memory}
         outputs = ["new_memory", "attention"]
         graphs["episode"] = _trace(head.memory.episode, inputs, outputs, growing)
-    _point_at_weights(graphs["encoder"], weights)
     return {name: graph.SerializeToString() for name, graph in graphs.items()}
+
+
+def _example_pixels(preprocessing: Preprocessing) -> Tensor:
+    return torch.zeros(2, 3, *(side * preprocessing.patch_size for side in _EXAMPLE_GRID))
 
 
 def _trace(

@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 from typing import NamedTuple
 
-from camn.backends.sessions import Device
+from camn.backends.devices import Device
 from camn.datasets import Dataset
 from camn.datasets.survey import survey
 from camn.errors import InputError
@@ -65,7 +65,7 @@ def train_and_install(
     checkpoint = train(dataset, name, recipe, home, device, reporter, checked)
     reporter.say(f"Checkpoint: {checkpoint}")
     pictures = [sample.picture_path for sample in checked.training[:_COMPARED_PICTURES]]
-    manifest = export(checkpoint, name, home, pictures, reporter)
+    manifest = export(checkpoint, name, home, pictures, reporter, dataset.max_megapixels)
 
     # torch may have a GPU where onnxruntime has none, so `cuda` is not demanded here.
     segmenter = Segmenter.load(

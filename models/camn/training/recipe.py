@@ -1,46 +1,43 @@
 """The settings of a training run. They are stored in its checkpoint and in the model."""
 
 import math
-from typing import Literal, Self
+from typing import Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
-Score = Literal["feed-forward", "concatenation", "cosine", "distance"]
-Weighting = Literal["softmax", "relu"]
-ClassifyFrom = Literal["last", "all"]
+from camn.network.choices import ClassifyFrom, ScoreFunction, Weighting
+from camn.options import Options
 
 
-class Recipe(BaseModel):
-    """`epochs` and `views` follow the number of pictures unless they are given."""
+class Recipe(Options):
+    """How to train. `epochs` and `views` follow the number of pictures unless they are given."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True)
 
-    backbone: str = "facebook/dinov2-small"
+    backbone: str = Field(
+        "facebook/dinov2-small",
+        description="Or resnet-50, resnet18.a1_in1k, resnet50.a1_in1k, vgg16-fcn32s, 16s or 8s.",
+    )
     weights_sha256: str | None = Field(None, pattern="^[0-9a-f]{64}$")
     """For a backbone that is not on the hub: what `camn.network.vgg.import_weights` returned."""
-    size: int = Field(336, ge=32, le=896)
-    """The input's side for a square picture, in pixels."""
+    size: int = Field(336, ge=32, le=896, description="A square input's side, in pixels.")
 
-    episodes: int = Field(3, ge=0, le=16)
-    """The paper's T. 0 is the baseline with no context."""
-    width: int = Field(256, ge=1)
-    """Of a projected patch and of the memory."""
+    episodes: int = Field(3, ge=0, le=16, description="The paper's T. 0 has no attention.")
+    width: int = Field(256, ge=1, description="Channels of a projected patch and of the memory.")
     attention_width: int = Field(32, ge=1)
-    score: Score = "feed-forward"
-    weighting: Weighting = "softmax"
-    classify_from: ClassifyFrom = "last"
+    score: ScoreFunction = Field("feed-forward", description="How two patches are compared.")
+    weighting: Weighting = Field("softmax", description="How scores become attention weights.")
+    classify_from: ClassifyFrom = Field("last", description="The episodes that are classified.")
 
-    epochs: int = Field(12, ge=1)
-    fine_tune: int = Field(0, ge=0)
-    """Further epochs, in which the backbone learns too."""
-    views: int = Field(2, ge=1)
-    """Cached views a picture. An epoch draws one of them."""
+    epochs: int = Field(12, ge=1, description="Passes over the train split.")
+    fine_tune: int = Field(0, ge=0, description="Further epochs, which train the backbone too.")
+    views: int = Field(2, ge=1, description="Cached, augmented versions of each picture.")
     batch_size: int = Field(8, ge=1)
     learning_rate: float = Field(0.002, gt=0)
     backbone_learning_rate: float = Field(2e-5, gt=0)
     weight_decay: float = Field(0.05, ge=0)
     dropout: float = Field(0.2, ge=0, lt=1)
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(0, ge=0, lt=2**32, description="Of the initial weights and the order.")
 
     class_balance: float = Field(0.12, ge=0, le=1)
     """A class's weight is its frequency to the power of minus this."""

@@ -1,6 +1,5 @@
 """One training run: cache the features, resume or start, and leave a checkpoint."""
 
-import hashlib
 import math
 from pathlib import Path
 
@@ -11,9 +10,12 @@ from camn.datasets.survey import Survey, survey
 from camn.errors import UnavailableError
 from camn.network.backbones import find_backbone
 from camn.progress import SILENT, Reporter
-from camn.system.files import check_name
+from camn.store.models import ModelStore
+from camn.system.fingerprints import fingerprint, sha256_of
+from camn.system.home import check_name
 from camn.training.checkpoint import Checkpoint
 from camn.training.feature_cache import FeatureCache
+from camn.training.old_runs import adopt_old_run
 from camn.training.recipe import Recipe
 from camn.training.trainer import Trainer
 
@@ -42,13 +44,14 @@ def train(
 ) -> Path:
     """Train on the split `train` and return the finished checkpoint's path.
 
-    The path follows from the name, the recipe and the data's content. So the same call resumes,
-    and a different one never overwrites its work. `checked` saves checking the data again.
+    The path holds the fingerprint of the recipe, the classes and the features. So the same call
+    resumes, and a different one never overwrites its work. `checked` saves checking the data again.
     """
     check_name(name)
     backbone = find_backbone(recipe.backbone, recipe.weights_sha256)
     preprocessing = backbone.preprocessing(recipe.size)
     cache = FeatureCache(home, backbone, preprocessing, choose_device(device))
+    ModelStore(home).tidy()
     checked = checked or survey(dataset, reporter)
     training, validation = checked.training, checked.validation
     recipe = recipe.scaled_to(len(training))
@@ -60,7 +63,7 @@ def train(
         f"{recipe.views} views of each, {epochs} epochs, on {cache.device}."
     )
     views = [
-        [cache.ensure(dataset, sample, view) for view in range(recipe.views)]
+        cache.ensure_views(dataset, sample, range(recipe.views))
         for sample in reporter.track(training, "Caching features")
     ]
     held_out = [
@@ -68,13 +71,15 @@ def train(
         for sample in reporter.track(validation, "Caching validation features")
     ]
 
-    content = hashlib.sha256(repr((dataset.classes, [v[0].name for v in views])).encode())
-    run = hashlib.sha256(content.digest() + recipe.model_dump_json().encode()).hexdigest()[:12]
-    path = home / "checkpoints" / f"{name}-{run}.pt"
+    content = sha256_of(repr((dataset.classes, [paths[0].name for paths in views])).encode())
+    run = fingerprint(content, cache.fingerprint, recipe)
+    path = home / "checkpoints" / f"{name}-{run[:12]}.pt"
+    if not path.exists():
+        adopt_old_run(path, name, recipe, dataset, training, preprocessing)
     trainer = Trainer(recipe, dataset.classes, cache, views)
     provenance = {
         "dataset": dataset.root.resolve().name,
-        "dataset_sha256": content.hexdigest(),
+        "dataset_sha256": content,
         "pictures": len(training),
         "device": cache.device.type,
         "torch": str(torch.__version__),
@@ -100,7 +105,7 @@ def train(
         trainer.resume(saved)
         history += saved.history
         reporter.say(f"Resuming after epoch {len(history)} of {epochs}.")
-        if saved.colors != checked.colors:  # they are no reason to train again
+        if saved.colors != checked.colors:  # new colours need no new training
             save()
     for epoch in range(len(history) + 1, epochs + 1):
         point = {"epoch": epoch, "loss": trainer.run_epoch(epoch - 1, reporter)}

@@ -16,7 +16,7 @@ from camn.network.decoder import OUTPUT_SCALE
 from camn.progress import Reporter
 from camn.training import losses
 from camn.training.checkpoint import Checkpoint, build_head
-from camn.training.crops import Window, draw_window, window_shape
+from camn.training.crops import Crop, crop_shape, draw_crop
 from camn.training.feature_cache import FeatureCache, grid_of, labels_of
 from camn.training.recipe import Recipe
 from camn.training.sampling import draw_batches, repeat_factors
@@ -40,7 +40,7 @@ class Trainer:
     ) -> None:
         """`views` holds, for each training picture, its files in `cache`."""
         self._recipe, self._classes, self._cache, self._views = recipe, classes, cache, views
-        self._shapes = {p: window_shape(grid_of(p), recipe) for paths in views for p in paths}
+        self._shapes = {p: crop_shape(grid_of(p), recipe) for paths in views for p in paths}
         pixels = [labels_of(paths[0]).flatten().bincount(minlength=256) for paths in views]
         counts = torch.stack(pixels)[:, : len(classes)]
         weights = losses.class_weights(counts.sum(0), recipe.class_balance)
@@ -96,8 +96,8 @@ class Trainer:
             done = (epoch - first + (step + 0.5) / len(batches)) / length
             for group, rate in groups:
                 group["lr"] = rate * min(done / _WARM_UP, (1 + math.cos(math.pi * done)) / 2)
-            windows = [draw_window(self._read(path), recipe, random) for path in paths]
-            loss = self._loss(Window.stack(windows))
+            windows = [draw_crop(self._read(path), recipe, random) for path in paths]
+            loss = self._loss(Crop.stack(windows))
             torch.autograd.backward(loss)
             nn.utils.clip_grad_norm_([p for group, _ in groups for p in group["params"]], 2.0)
             for optimizer in rates:
@@ -137,7 +137,7 @@ class Trainer:
         normalised = self._cache.preprocessing.normalise(pixels.numpy())
         return torch.from_numpy(normalised).to(self._cache.device)
 
-    def _loss(self, batch: Window) -> Tensor:
+    def _loss(self, batch: Crop) -> Tensor:
         recipe, head, device = self._recipe, self.head, self._cache.device
         deep, early = (each.to(device).float() for each in (batch.deep, batch.early))
         labels, context_labels = (e.to(device).long() for e in (batch.labels, batch.context_labels))

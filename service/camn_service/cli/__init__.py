@@ -1,6 +1,7 @@
 """The `camn` command."""
 
 import io
+import signal
 import sys
 from typing import Annotated
 
@@ -39,9 +40,12 @@ def _options(
 
 
 def main() -> None:
-    """A mistake that the user can mend gets one message and exit status 2."""
+    """Run the command. A mistake that the user can fix gets one message and exit status 2."""
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")  # a class's name may not fit the locale
+    for name in ("SIGTERM", "SIGHUP"):  # exit normally, so that temporary files are removed
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
+            signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="camn")
     except (camn.CamnError, OSError) as error:

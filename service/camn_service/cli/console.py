@@ -7,7 +7,7 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from camn.progress import Reporter
+from camn import Reporter
 
 T = TypeVar("T")
 

@@ -13,10 +13,7 @@ from PIL import Image
 from pydantic import BaseModel
 
 import camn
-from camn.backends import sessions
-from camn.images.pictures import PictureSource
-from camn.shapes.store import IndexStore
-from camn.store.models import ModelStore
+from camn import IndexStore, ModelStore, PictureSource
 from camn_service.settings import Settings, misspelt_variables
 from camn_service.storage.redis_link import client_for
 
@@ -48,10 +45,10 @@ class Diagnosis:
         yield _finding("home", self._home)
         yield _finding("cache", self._cache)
         yield (device := _finding("device", self._device))
-        chosen: sessions.Device = settings.device if device.status == "ok" else "cpu"
+        chosen: camn.Device = settings.device if device.status == "ok" else "cpu"
         for name in sorted({*ModelStore(settings.home).names(), settings.default_model}):
             yield _finding(f"model {name}", partial(self._model, name, chosen))
-        if self.provider == sessions.CUDA:
+        if self.provider == "CUDAExecutionProvider":
             yield _finding("GPU against CPU", self._gpu)
         for name in IndexStore(settings.home).names():
             yield _finding(f"index {name}", partial(self._index, name))
@@ -90,7 +87,7 @@ class Diagnosis:
 
     def _device(self) -> Verdict:
         settings, used = self._settings, "cpu"
-        if settings.device == "cuda" or (settings.device == "auto" and sessions.has_cuda_build()):
+        if settings.device == "cuda" or (settings.device == "auto" and camn.has_cuda_build()):
             try:
                 used = self._settings.load_model(settings.default_model, "cuda").device
             except camn.CamnError as error:
@@ -98,11 +95,11 @@ class Diagnosis:
                     return "warning", "CUDA was not tried, because the default model does not load."
                 if settings.device == "cuda":
                     raise
-                return "warning", f"cpu, since {str(error).removeprefix(sessions.CUDA_ASKED)}"
-        version = sessions.onnxruntime().__version__
+                return "warning", f"cpu. With CAMN_DEVICE=cuda, the start would fail: {error}"
+        version = camn.onnxruntime_version()
         return "ok", f"{used}, with onnxruntime {version}; threads: {settings.threads}."
 
-    def _model(self, name: str, device: sessions.Device) -> Verdict:
+    def _model(self, name: str, device: camn.Device) -> Verdict:
         segmenter = self._settings.load_model(name, device)
         found = len(segmenter.segment(self._picture, refine="crf").classes)
         if self.provider is None or name == self._settings.default_model:

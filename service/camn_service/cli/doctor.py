@@ -6,24 +6,27 @@ from typing import Annotated
 
 import typer
 
-from camn.images.pictures import read_picture
-from camn_service.settings import load_settings
+from camn import read_picture
+from camn_service.cli.options import AsJson
+from camn_service.settings import start_command
 
 
 def doctor(
     picture: Annotated[
         Path | None, typer.Option(help="To test the models with. Default: a generated one.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Try the provider, the cache, each model and each index. The status is 1 if any fails."""
     from camn_service.cli.diagnosis import Diagnosis, generated_landscape  # slow to import
 
-    settings, findings = load_settings(), []
-    settings.apply_pixel_limit()
-    diagnosis = Diagnosis(
-        settings, read_picture(picture).image if picture else generated_landscape()
-    )
+    settings = start_command()
+    if picture:
+        image = read_picture(picture, max_megapixels=settings.max_megapixels).image
+    else:
+        image = generated_landscape()
+    diagnosis = Diagnosis(settings, image)
+    findings = []
     for finding in diagnosis.findings():
         findings.append(finding)
         typer.echo(f"{finding.status:8} {finding.subject}: {finding.detail}", err=as_json)

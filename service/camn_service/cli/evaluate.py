@@ -1,42 +1,39 @@
 """camn evaluate."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.console import Console
 from rich.table import Column, Table
 
-from camn.datasets import Dataset
-from camn.evaluation import scoring
-from camn.evaluation.metrics import Scores
+import camn
 from camn_service.cli.console import ConsoleReporter
-from camn_service.settings import load_settings
-
-DatasetFolder = Annotated[
-    Path,
-    typer.Argument(help="images/ + labels/ + classes.txt, VOC's layout, or a CVAT mask export."),
-]
+from camn_service.cli.options import AsJson, DatasetFolder, ModelName, with_flags
+from camn_service.settings import start_command
 
 
+@with_flags({"Options": ["episodes", "as_json", "refine"]})
 def evaluate(
     dataset: DatasetFolder,
     split: Annotated[str, typer.Option(help="train, val, or another of the data's lists.")],
-    model: Annotated[str | None, typer.Option(help="Default: CAMN_DEFAULT_MODEL.")] = None,
-    episodes: Annotated[int | None, typer.Option(help="Stop after this many episodes.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
+    model: ModelName = None,
+    *,
+    options: camn.SegmentOptions,
+    as_json: AsJson = False,
 ) -> None:
     """Score a model on a split, through the code that serves it."""
-    settings, data = load_settings(), Dataset(dataset)
+    settings = start_command()
+    data = camn.Dataset(dataset, settings.max_megapixels)
     segmenter = settings.load_model(model)
-    scores = scoring.evaluate(segmenter, data, split, episodes=episodes, reporter=ConsoleReporter())
+    scores = camn.evaluate(segmenter, data, split, **dict(options), reporter=ConsoleReporter())
     if as_json:
         typer.echo(scores.model_dump_json())
     else:
         print_scores(scores, segmenter.name, split)
 
 
-def print_scores(scores: Scores, model: str, split: str) -> None:
+def print_scores(scores: camn.Scores, model: str, split: str) -> None:
+    """Print a table of the classes, and a line with the means."""
     numbers = (Column(title, justify="right") for title in ("pixels", "accuracy", "IoU"))
     table = Table("class", *numbers, box=None)
     for each in scores.per_class:

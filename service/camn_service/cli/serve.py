@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from camn_service.scheduler.memory import release_free_memory
-from camn_service.settings import load_settings, misspelt_variables
+from camn_service.settings import misspelt_variables, start_command
 
 _log = logging.getLogger(__name__)
 
@@ -24,11 +24,10 @@ def serve(
     from camn_service.telemetry.logs import configure_logging
 
     exit_on_sigterm()
-    settings = load_settings()
+    settings = start_command()
     configure_logging(settings)
     for warning in misspelt_variables():
         _log.warning("%s", warning)
-    settings.apply_pixel_limit()
     settings.apply_thread_limit()
     failures: list[Exception] = []
 

@@ -8,10 +8,9 @@ from anyio import to_thread
 from fastapi import Request, Response
 from starlette.requests import ClientDisconnect
 
-from camn.images.codecs import only_formats
-from camn_service.http.errors import BusyError
+from camn import only_formats
 from camn_service.http.state import ServiceState
-from camn_service.scheduler.work_queue import Job
+from camn_service.scheduler.work_queue import BusyError, Job
 from camn_service.telemetry.traces import record_stage
 
 

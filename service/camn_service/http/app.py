@@ -10,8 +10,8 @@ from fastapi import Depends, FastAPI
 import camn
 from camn_service.http.errors import add_error_handlers
 from camn_service.http.middleware.auth import SECURITY_SCHEMES, RequireKey
-from camn_service.http.middleware.body_drain import Lingering
-from camn_service.http.middleware.request_log import Observing
+from camn_service.http.middleware.body_drain import BodyDrain
+from camn_service.http.middleware.request_log import RequestLog
 from camn_service.http.middleware.upload_guard import UploadGuard
 from camn_service.http.options import refuse_repeats
 from camn_service.http.routes import attention, huggingface, inpaint, page, segment, status
@@ -66,8 +66,8 @@ def create_app(
     if state.settings.api_keys:
         app.add_middleware(RequireKey, keys=state.settings.api_keys, open_paths=_OPEN_PATHS)
         _describe_keys(app)
-    app.add_middleware(Observing, metrics=state.metrics)
-    app.add_middleware(Lingering, timeout_s=state.settings.upload_timeout_s)
+    app.add_middleware(RequestLog, metrics=state.metrics)
+    app.add_middleware(BodyDrain, timeout_s=state.settings.upload_timeout_s)
     return app
 
 

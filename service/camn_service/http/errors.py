@@ -10,32 +10,23 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from camn import errors
+import camn
 from camn_service.http.schemas import ErrorBody
+from camn_service.scheduler.work_queue import RETRY_AFTER_S
 from camn_service.telemetry.traces import record_error
 
-_RETRY_AFTER_S = 5
 
-
-class BusyError(errors.UnavailableError):
-    """The server has too much to do."""
-
-    def __init__(self, message: str, code: str, retry_after_s: int = _RETRY_AFTER_S) -> None:
-        super().__init__(message, code)
-        self.retry_after_s = retry_after_s
-
-
-class UploadTimeoutError(errors.CamnError):
+class UploadTimeoutError(camn.CamnError):
     code = "upload_timeout"
 
 
-_STATUS: dict[type[errors.CamnError], int] = {
+_STATUS: dict[type[camn.CamnError], int] = {
     UploadTimeoutError: 408,
-    errors.TooLargeError: 413,
-    errors.UnsupportedFormatError: 415,
-    errors.NotFoundError: 404,
-    errors.InputError: 422,
-    errors.UnavailableError: 503,
+    camn.TooLargeError: 413,
+    camn.UnsupportedFormatError: 415,
+    camn.NotFoundError: 404,
+    camn.InputError: 422,
+    camn.UnavailableError: 503,
 }
 _MEANING = {
     401: "CAMN_API_KEYS is set, and the request has none of them.",
@@ -54,12 +45,12 @@ def error_responses(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 
 def add_error_handlers(app: FastAPI) -> None:
-    @app.exception_handler(errors.CamnError)
-    async def known(request: Request, error: errors.CamnError) -> JSONResponse:
+    @app.exception_handler(camn.CamnError)
+    async def known(request: Request, error: camn.CamnError) -> JSONResponse:
         status = next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 500)
         headers = {
             408: {"Connection": "close"},
-            503: {"Retry-After": str(getattr(error, "retry_after_s", _RETRY_AFTER_S))},
+            503: {"Retry-After": str(getattr(error, "retry_after_s", RETRY_AFTER_S))},
         }.get(status)
         return error_response(status, str(error), error.code, headers)
 

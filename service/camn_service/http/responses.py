@@ -7,8 +7,7 @@ from fastapi import Response
 from PIL import Image
 from pydantic import BaseModel
 
-from camn import Segmentation
-from camn.formats.png import encode_png
+from camn import Segmentation, encode_png
 from camn_service.http.schemas import SegmentBody
 from camn_service.telemetry.traces import record_stage
 

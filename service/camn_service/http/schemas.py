@@ -4,9 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from camn.inpainting.options import Method
-from camn.segmentation.results import ClassShare
-from camn.store.manifest import ClassInfo
+from camn import ClassInfo, ClassShare, Method
 
 EXAMPLE_ID = "3f2b8c0d9e5a41768b1c2d3e4f5a6b7c"
 _EXAMPLE_VERSION = "9c1d5e7a20b34f68"

@@ -5,11 +5,8 @@ from typing import Annotated
 from anyio import CapacityLimiter
 from fastapi import Depends, Request
 
-from camn import NotFoundError, inpainting
-from camn.backends.sessions import usable_device
-from camn.segmentation import refinement
-from camn.shapes.cache import MemoryCache
-from camn.shapes.store import DEFAULT, IndexStore
+import camn
+from camn import DEFAULT_INDEX, IndexStore, MemoryCache, NotFoundError, usable_device
 from camn_service.scheduler.work_queue import WorkQueue
 from camn_service.settings import Settings
 from camn_service.storage.model_pool import ModelPool
@@ -46,9 +43,9 @@ class ServiceState:
             self.models.get(None)
         except NotFoundError as error:
             raise NotFoundError(f"CAMN_DEFAULT_MODEL is wrong. {error}", error.code) from None
-        inpainting.warm_up()
-        refinement.warm_up()
-        self.indexes.open(DEFAULT)
+        self.models.store.tidy()
+        camn.warm_up()
+        self.indexes.open(DEFAULT_INDEX)
 
     def warm_up(self) -> None:
         """The model's first pass comes last: after it, the server says that it is ready."""

@@ -11,7 +11,7 @@ from python_multipart.multipart import parse_options_header
 from starlette.datastructures import FormData, Headers, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
-from camn.errors import InputError, TooLargeError
+from camn import InputError, TooLargeError
 
 _FIELDS = ("image", "file")
 _HOW = "Send one picture as the multipart file `image` (curl -F image=@photo.jpg) or as the body."
@@ -154,14 +154,15 @@ async def _within_limit(request: Request, max_mb: float) -> AsyncGenerator[bytes
 
 def _by_field(form: FormData, others: Sequence[str], how: str) -> dict[str, UploadFile]:
     files: dict[str, UploadFile] = {}
-    for name, value in form.multi_items():
+    for name, part in form.multi_items():
         field = "image" if name in _FIELDS else name
         if field != "image" and field not in others:
             raise InputError(
                 f"Unexpected form field {name!r}. Options go in the query string. {how}",
                 "unexpected_field",
             )
-        if isinstance(value, str) or _is_text(value):
+        value = cast(UploadFile, part)  # the parser makes every part a file
+        if _is_text(value):
             raise InputError(f"The field {name!r} is text, not a file. {how}", "missing_picture")
         if field in files:
             raise InputError(f"The form has 2 files as `{field}`. {how}", "unexpected_field")

@@ -7,11 +7,7 @@ import io
 from collections.abc import Iterable
 from typing import BinaryIO, NamedTuple
 
-from PIL import Image
-
-from camn.images.codecs import accepted_formats
-from camn.segmentation.record import PREVIEW_SIDE
-from camn.segmentation.results import OVERLAY_SIDE
+from camn import OVERLAY_SIDE, PREVIEW_SIDE, read_header
 from camn_service.storage.result_store import StoredResult
 
 QUICK = 32 * 2**20
@@ -64,20 +60,12 @@ def _refining(pixels: int) -> int:
 
 def _header(file: BinaryIO, max_megapixels: float) -> _Header:
     """A file that the readers will refuse from its header counts as no pixels."""
-    size, limit = file.seek(0, io.SEEK_END), round(max_megapixels * 1e6)
-    file.seek(0)
-    start = file.read(25)
-    tiff = start[:2] in (b"II", b"MM") and "TIFF" in accepted_formats()
-    try:
-        with Image.open(file, formats=accepted_formats()) as image:
-            pixels = image.width * image.height
-            if image.format in ("JPEG", "MPO"):
-                decoding = _PROGRESSIVE_JPEG if image.info.get("progressive") else _JPEG
-            else:
-                deep = tiff or (image.format == "PNG" and start[24:] == b"\x10")
-                decoding = _DEEP if deep else _EIGHT_BITS
-        return _Header(size, pixels if pixels <= limit else 0, decoding)
-    except Exception:  # tifffile reads some that Pillow cannot, and those run alone
-        return _Header(size, limit if tiff else 0, _DEEP)
-    finally:
-        file.seek(0)
+    file_bytes = file.seek(0, io.SEEK_END)
+    header = read_header(file)
+    limit = round(max_megapixels * 1e6)
+    pixels = limit if header.pixels is None else header.pixels  # an unknown size runs alone
+    if header.jpeg:
+        decoding = _PROGRESSIVE_JPEG if header.progressive else _JPEG
+    else:
+        decoding = _DEEP if header.deep else _EIGHT_BITS
+    return _Header(file_bytes, pixels if pixels <= limit else 0, decoding)

@@ -11,15 +11,24 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
-from camn.system.cancellation import cancelled_by
-from camn_service.http.errors import BusyError
+from camn import UnavailableError, cancelled_by
 from camn_service.scheduler.memory import trim_heap
 from camn_service.settings import MOST_WORKERS
+
+RETRY_AFTER_S = 5
 
 _QUICK_WORKERS = 2
 _TRIM_ABOVE = 128 * 2**20
 _TRIM_EVERY = 8
 """Of the smaller jobs. The results that they leave keep the gaps between them from being reused."""
+
+
+class BusyError(UnavailableError):
+    """The server has too much to do."""
+
+    def __init__(self, message: str, code: str, retry_after_s: int = RETRY_AFTER_S) -> None:
+        super().__init__(message, code)
+        self.retry_after_s = retry_after_s
 
 
 @dataclass(eq=False)

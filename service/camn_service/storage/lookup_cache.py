@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from time import monotonic
 from typing import Literal
 
-from camn.shapes.cache import MemoryCache
+from camn import MemoryCache
 from camn_service.storage.redis_link import RedisLink
 
 _TTL_S = 24 * 3600

@@ -3,36 +3,44 @@
 import logging
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from typing import NamedTuple
 
 from PIL import Image
 
-from camn import NotFoundError, Segmenter, UnavailableError
-from camn.store.models import ModelStore
+from camn import ModelStore, NotFoundError, Segmenter, UnavailableError
 from camn_service.settings import Settings
+
+_DAMAGE_CODES = ("model_damaged", "model_too_new")
 
 _log = logging.getLogger(__name__)
 
 
 class Fault(NamedTuple):
+    """Why a model cannot be loaded."""
+
     message: str
     code: str
 
 
 class ModelPool:
+    """Loads each model on its first use, and again whenever its manifest's fingerprint changes.
+
+    A failure is remembered only to report it. The next request always tries again.
+    """
+
     def __init__(self, settings: Settings, on_batch: Callable[[int], None] | None = None) -> None:
         self.store = ModelStore(settings.home)
         self.warm: Segmenter | None = None
         """The default model, once it has labelled a picture."""
-        self._settings, self._on_batch = settings, on_batch
+        self._settings = settings
+        self._on_batch = on_batch
         self._loaded: dict[str, Segmenter] = {}
         self._locks: dict[str, threading.Lock] = {}
-        self._verdicts: dict[str, tuple[object, Fault | None]] = {}
-        """By the stamp of a model's files, so that they are hashed once for each change."""
+        self._faults: dict[str, tuple[str, Fault]] = {}
+        """Each with the fingerprint of the files that had it."""
 
     def get(self, name: str | None) -> Segmenter:
-        """Return the model as it is on disk now, loading it if it is new or was replaced.
+        """Return the model as it is on disk now. None means the default model.
 
         While that is damaged or half copied, the version that was loaded before goes on serving.
         """
@@ -42,71 +50,72 @@ class ModelPool:
         except NotFoundError:
             self._loaded.pop(name, None)
             raise
-        except UnavailableError:
+        except UnavailableError as error:
+            if error.code in _DAMAGE_CODES:
+                self._note_fault(name, error)
             if older := self._loaded.get(name):
                 return older
             raise
 
+    def default(self) -> Segmenter:
+        """Return the default model as `get` would, but without loading a new version of it."""
+        name = self._settings.default_model
+        loaded = self._loaded.get(name)
+        return loaded if loaded and name in self.store.names() else self.get(name)
+
     def faults(self) -> dict[str, Fault]:
-        """Check the files of the user's models, and return what is wrong with which."""
+        """Check the files of the user's models, and return the fault of each damaged one."""
         names = [name for name in self.store.names() if not self.store.is_built_in(name)]
-        for gone in self._verdicts.keys() - names:
-            self._verdicts.pop(gone, None)
+        for name, (files, fault) in self._faults.copy().items():
+            stays = name in names and fault.code in _DAMAGE_CODES  # a backbone lies elsewhere
+            if not (stays and files == self.store.fingerprint(name)):
+                self._faults.pop(name, None)
         found = {}
         for name in names:
-            with suppress(NotFoundError):
-                found[name] = self._fault(name)
-        return {name: fault for name, fault in found.items() if fault}
+            try:
+                self.store.verify(name)
+            except NotFoundError:  # it was removed meanwhile
+                continue
+            except UnavailableError as error:
+                if error.code == "out_of_resources":
+                    raise
+                self._note_fault(name, error)
+            if known := self._faults.get(name):
+                found[name] = known[1]
+        return found
 
     def known_faults(self) -> int:
-        return sum(fault is not None for _, fault in self._verdicts.copy().values())
+        """Return how many models have been found damaged, without checking any."""
+        return len(self._faults)
 
     def warm_up(self) -> None:
+        """Load the default model, and label one picture with it."""
         segmenter = self.get(None)
         segmenter.segment(Image.new("RGB", (64, 64)))
         self.warm = segmenter
 
     def _current(self, name: str) -> Segmenter:
-        with suppress(UnavailableError):  # `_fault` reports it
-            manifest = self.store.manifest(name)
-            if (loaded := self._loaded.get(name)) and loaded.manifest == manifest:
-                return loaded
-        with self._locks.setdefault(name, threading.Lock()):
-            if not self.store.is_built_in(name) and (fault := self._fault(name)):
-                raise UnavailableError(*fault)
-            loaded = self._loaded.get(name)
-            if loaded is None or loaded.manifest != self.store.manifest(name):
-                loaded = self._loaded[name] = self._load(name)
-                if self.warm and self.warm.name == name:
-                    self.warm = loaded
+        if loaded := self._if_unchanged(name):
             return loaded
+        with self._locks.setdefault(name, threading.Lock()):
+            return self._if_unchanged(name) or self._load(name)
+
+    def _if_unchanged(self, name: str) -> Segmenter | None:
+        on_disk = self.store.manifest(name)
+        loaded = self._loaded.get(name)
+        return loaded if loaded and loaded.manifest.fingerprint == on_disk.fingerprint else None
 
     def _load(self, name: str) -> Segmenter:
-        settings, stamp = self._settings, self.store.stamp(name)
-        try:
-            loaded = settings.load_model(name, on_batch=self._on_batch)
-        except UnavailableError as error:
-            if error.code == "model_damaged":  # whole files that onnxruntime refuses
-                self._blame(name, stamp, error)
-            raise
+        loaded = self._loaded[name] = self._settings.load_model(name, on_batch=self._on_batch)
+        self._faults.pop(name, None)
+        if self.warm and self.warm.name == name:
+            self.warm = loaded
         version = loaded.manifest.model_version
         _log.info("Loaded %s %s on %s, in %s.", name, version, loaded.provider, loaded.precision)
         return loaded
 
-    def _fault(self, name: str) -> Fault | None:
-        stamp = self.store.stamp(name)
-        judged, fault = self._verdicts.get(name, (None, None))
-        if judged == stamp:
-            return fault
-        try:
-            self.store.open(name)
-        except UnavailableError as error:
-            return self._blame(name, stamp, error)
-        self._verdicts[name] = stamp, None
-        return None
-
-    def _blame(self, name: str, stamp: object, error: UnavailableError) -> Fault:
-        _log.warning("%s", error)
-        fault = Fault(str(error), error.code)
-        self._verdicts[name] = stamp, fault
-        return fault
+    def _note_fault(self, name: str, error: UnavailableError) -> None:
+        noted = self.store.fingerprint(name), Fault(str(error), error.code)
+        if self._faults.get(name) != noted:
+            _log.warning("%s", error)
+        self._faults[name] = noted

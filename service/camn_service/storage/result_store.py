@@ -7,8 +7,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import NamedTuple
 
-from camn import NotFoundError, Record
-from camn.segmentation.segmenter import Refine
+from camn import NotFoundError, Record, Refine
 
 
 class StoredResult(NamedTuple):

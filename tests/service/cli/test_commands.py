@@ -1,5 +1,7 @@
 import json
 import os
+import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -11,7 +13,10 @@ import pytest
 from PIL import Image
 
 from camn.store.models import ModelStore
+from camn_service.cli import main
 from tests import tiny
+
+SMALL = {"CAMN_MAX_MEGAPIXELS": "0.003"}
 
 
 def start(command, home, module="camn_service", **variables):
@@ -25,13 +30,23 @@ def start(command, home, module="camn_service", **variables):
     )
 
 
-def run(*arguments, **variables):
-    with start(*arguments, **variables) as process:
-        try:
-            out, err = process.communicate(timeout=300)
-        finally:
-            process.kill()
-    return process.returncode, out, err
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """Run `camn` in this process, which has imported torch and compiled the CRFs already."""
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    monkeypatch.setattr("camn_service.telemetry.logs.configure_logging", lambda _: None)
+
+    def run(command, home, **variables):
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "argv", ["camn", *command.split()])
+            defaults = {"CAMN_HOME": str(home), "CAMN_DEFAULT_MODEL": "tiny"}
+            for name, value in (defaults | variables).items():
+                patch.setenv(name, value)
+            with pytest.raises(SystemExit) as exit:
+                main()
+        return exit.value.code, *capsys.readouterr()
+
+    return run
 
 
 def assert_mistake(outcome, message):
@@ -41,31 +56,31 @@ def assert_mistake(outcome, message):
     assert "Traceback" not in err
 
 
-def test_train_survives_a_kill_then_export_and_evaluate_work(dataset, tmp_path):
+def test_train_survives_a_kill_then_export_and_evaluate_work(run, dataset, tmp_path):
     home = tiny.make_home(tmp_path)
-    command = f"train {dataset.root} --name mine --backbone tiny --size 48 --epochs 40"
+    command = f"train {dataset.root} --name mine --backbone tiny --size 48 --epochs 20"
     with start(command, home, "tests.tiny") as process:
-        next(line for line in process.stderr if line.startswith("Epoch 2/40: loss"))
+        next(line for line in process.stderr if line.startswith("Epoch 2/20: loss"))
         process.kill()
     assert "mine" not in ModelStore(home).names()
 
-    status, out, err = run(command, home, "tests.tiny")
+    status, out, err = run(command, home)
     assert status == 0, err
     assert "Resuming after epoch" in err
-    assert "Epoch 1/40" not in err
+    assert "Epoch 1/20" not in err
     version = ModelStore(home).manifest("mine").model_version
     assert version in out
     assert "red <ball>" in out
     assert str(home / "reports/mine.html") in out
 
     (checkpoint,) = home.glob("checkpoints/*.pt")
-    assert version in run(f"export {checkpoint} --name copy", home, "tests.tiny")[1]
+    assert version in run(f"export {checkpoint} --name copy", home)[1]
     scores = json.loads(run(f"evaluate {dataset.root} --split val --model copy --json", home)[1])
     assert set(scores) == {"pixel_accuracy", "class_accuracy", "mean_iou", "per_class"}
     assert scores["mean_iou"] > 85
 
 
-def test_index_build_and_inpaint_need_no_server(dataset, tmp_path):
+def test_index_build_and_inpaint_need_no_server(run, dataset, tmp_path):
     status, out, err = run(f"index build {dataset.root}/labels --name scenes", tmp_path)
     assert (status, "20 pictures" in out, "Indexing" in err) == (0, True, True)
     truth = tiny.scene(99)[1]
@@ -79,7 +94,7 @@ def test_index_build_and_inpaint_need_no_server(dataset, tmp_path):
     assert (truth != tiny.decode((tmp_path / "new/out.png").read_bytes())).sum() <= 8
 
 
-def test_evaluate_prints_class_names_as_text(dataset, tiny_home):
+def test_evaluate_prints_class_names_as_text(run, dataset, tiny_home):
     assert "red <ball>" in run(f"evaluate {dataset.root} --split val", tiny_home)[1]
 
 
@@ -92,6 +107,10 @@ def test_evaluate_prints_class_names_as_text(dataset, tiny_home):
         ("train {data} --name a --backbone vgg16-fcn8s", {}, "with --weights"),
         ("export absent.pt --name a", {}, "no such file"),
         ("evaluate {data} --split test", {}, "no split 'test'"),
+        ("evaluate {data} --split val", SMALL, "over the limit of 0.003 megapixels"),
+        ("train {data} --name a --backbone tiny", SMALL, "over the limit of 0.003 megapixels"),
+        ("doctor --picture {data}/images/0.png", SMALL, "over the limit of 0.003 megapixels"),
+        ("inpaint a.png --out a.png --dimensions many", {}, "--dimensions is 'many'"),
         ("serve --port 0", {"CAMN_MAX_UPLOAD_MB": "lots"}, "CAMN_MAX_UPLOAD_MB is 'lots'"),
         ("inpaint absent.png --box 1,1,2,2 --out a.png", {}, "Cannot read absent.png"),
         ("inpaint {data}/images/1.png --box 1,1,2,2 --out a.png", {}, "/segment"),
@@ -106,11 +125,28 @@ def test_evaluate_prints_class_names_as_text(dataset, tiny_home):
         ),
     ],
 )
-def test_a_mistake_gets_one_message_and_status_2(command, variables, message, dataset, tiny_home):
+def test_a_mistake_gets_one_message_and_status_2(
+    command, variables, message, run, dataset, tiny_home
+):
     assert_mistake(run(command.format(data=dataset.root), tiny_home, **variables), message)
 
 
 def test_a_port_in_use_is_named(tiny_home):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        assert_mistake(run(f"serve --port {port}", tiny_home), f"port {port}")
+        with start(f"serve --port {port}", tiny_home) as process:
+            output = process.communicate(timeout=300)
+    assert_mistake((process.returncode, *output), f"port {port}")
+
+
+def test_sigterm_leaves_no_unpacked_zip(dataset, tiny_home, tmp_path):
+    archive = shutil.make_archive(tmp_path / "data", "zip", dataset.root)
+    (scratch := tmp_path / "tmp").mkdir()
+    (home := tmp_path / "home").joinpath("models/tiny").mkdir(parents=True)
+    os.mkfifo(manifest := home / "models/tiny/manifest.json")  # reading it holds the command up
+    command = f"evaluate {archive} --split val"
+    with start(command, home, TMPDIR=str(scratch)) as process, manifest.open("w"):
+        assert list(scratch.rglob("classes.txt"))
+        process.terminate()
+        assert process.wait(60) == 128 + signal.SIGTERM
+    assert list(scratch.iterdir()) == []

@@ -4,7 +4,7 @@ import shutil
 import pytest
 from typer.testing import CliRunner
 
-from camn.backends import sessions
+from camn.backends import devices
 from camn_service.cli import app
 
 
@@ -12,7 +12,6 @@ from camn_service.cli import app
 def doctor(home, monkeypatch):
     shutil.copytree(home / "models/tiny", home / "models/siftflow")  # so that nothing is fetched
     monkeypatch.setattr("camn.store.models.PRETRAINED", home / "absent")
-    monkeypatch.setattr("PIL.Image.MAX_IMAGE_PIXELS", None)
 
     def run(**variables):
         env = {"CAMN_HOME": str(home), "CAMN_DEVICE": "cpu", **variables}
@@ -50,10 +49,11 @@ def test_each_fault_is_named_and_hides_no_other(doctor, home, redis):
 
 @pytest.mark.parametrize(("device", "status"), [("auto", "warning"), ("cuda", "failed")])
 @pytest.mark.filterwarnings("ignore:Specified provider")
-@pytest.mark.skipif(sessions.has_cuda_build(), reason="has a GPU build")
+@pytest.mark.skipif(devices.has_cuda_build(), reason="has a GPU build")
 def test_a_driver_alone_does_not_pass_for_a_working_gpu(device, status, doctor, monkeypatch):
-    monkeypatch.setattr(sessions, "has_cuda_build", lambda: True)
-    monkeypatch.setattr(sessions, "cuda_fault", lambda: None)
+    monkeypatch.setattr(devices, "has_cuda_build", lambda: True)
+    monkeypatch.setattr("camn.has_cuda_build", lambda: True)
+    monkeypatch.setattr(devices, "cuda_fault", lambda: None)
     report, faults = doctor(CAMN_DEVICE=device)
     assert (report["provider"], faults["device"]["status"]) == ("CPUExecutionProvider", status)
     assert "CUDA is not usable" in faults["device"]["detail"]

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import httpx2
 import pytest
 
-from camn.segmentation.model import Graphs
+from camn.segmentation.heads.episodic import EpisodicHead
 from camn_service.http.app import create_app
 from camn_service.http.server import Server, listen
 from camn_service.settings import Settings
@@ -38,11 +38,11 @@ def serve(tiny_home, monkeypatch):
             url = f"http://127.0.0.1:{address[1]}"
             client = stack.enter_context(httpx2.Client(base_url=url, timeout=60, trust_env=False))
             wait_until(lambda: state.models.warm)
-            real = Graphs.encode
+            real = EpisodicHead.project
 
-            def held(self, pixels):
+            def held(self, maps):
                 passes.append(gate.wait(60))
-                return real(self, pixels)
+                return real(self, maps)
 
             def begin(body=b"", length=PHOTO_BYTES, head=None):
                 connection = stack.enter_context(socket.create_connection(address, 60))
@@ -53,7 +53,7 @@ def serve(tiny_home, monkeypatch):
             def post():
                 return pool.submit(client.post, "/segment", content=PHOTO)
 
-            monkeypatch.setattr(Graphs, "encode", held)
+            monkeypatch.setattr(EpisodicHead, "project", held)
             return SimpleNamespace(**locals(), queue=state.queue)
 
         yield start

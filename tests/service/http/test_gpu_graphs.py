@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from camn.backends.cuda.backend import DeviceGraphs
+from camn.backends.cuda.backend import CudaBackend
 from tests.tiny import decode, encode, scene
 
 PHOTO = encode(scene(0, 600, 90)[0])
@@ -25,8 +25,8 @@ def pictures(client):
 def test_the_answers_are_those_of_the_float32_graphs(make_client, monkeypatch):
     expected = pictures(make_client(device="cpu"))
     monkeypatch.setattr(
-        "camn.segmentation.segmenter.CpuGraphs",
-        lambda folder, manifest, *_: DeviceGraphs(folder, manifest, "cpu"),
+        "camn.backends.cpu.backend.CpuBackend", lambda *_: CudaBackend(device="cpu")
     )
+    assert make_client(device="cpu").app.state.service.models.get(None).precision == "fp16"
     for found, wanted in zip(pictures(make_client(device="cpu")), expected, strict=True):
         assert (np.abs(found - wanted) <= 4).mean() > 0.995

@@ -12,9 +12,9 @@ from huggingface_hub import InferenceClient
 from pycocotools.coco import COCO
 
 from benchmarks.server import running_server
-from camn.batch.job import Batch
+from camn.batch.job import LabellingJob
 from camn.formats.cvat import write_cvat
-from camn.store.manifest import ClassInfo
+from camn.images.classes import ClassInfo
 from tests.tiny import CLASSES, decode, encode, scene
 
 PHOTO, OTHER = encode(scene(0, 150, 90)[0]), encode(scene(1, 70, 110)[0])
@@ -71,7 +71,7 @@ def test_coco_from_the_server(client, masks_of, tmp_path):
 
 
 def test_coco_from_a_batch_holds_finished_pictures_too(segmenter, photos, masks_of, tmp_path):
-    batch = Batch(segmenter, tmp_path / "out", "coco")
+    batch = LabellingJob(segmenter, tmp_path / "out", "coco")
     batch.run([photos])
     (photos / "new.png").write_bytes(PHOTO)
     assert batch.run([photos]).counts == {"finished": 3, "labelled": 1, "failed": 1}
@@ -98,7 +98,7 @@ def read_cvat(tmp_path_factory):
 
 def test_cvat_from_a_batch(segmenter, photos, masks_of, read_cvat, tmp_path):
     (photos / "#1.png").write_bytes(PHOTO)
-    summary = Batch(segmenter, tmp_path / "out", "cvat").run([photos])
+    summary = LabellingJob(segmenter, tmp_path / "out", "cvat").run([photos])
     assert "Rename" in summary.failures[photos / "#1.png"]
     expected = {"a.png": PHOTO, "a.jpg": OTHER, "día 2/b.c": OTHER}
     found = read_cvat(tmp_path / "out/cvat.zip")

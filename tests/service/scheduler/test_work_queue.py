@@ -7,9 +7,8 @@ from PIL import Image
 
 import camn
 from camn.system.cancellation import CancelledError, cancelled_by
-from camn_service.http.errors import BusyError
 from camn_service.scheduler import estimates
-from camn_service.scheduler.work_queue import Job, WorkQueue
+from camn_service.scheduler.work_queue import BusyError, Job, WorkQueue
 from tests.drawings import disc
 from tests.tiny import encode, scene
 

@@ -1,14 +1,17 @@
 """Models that change under a running server."""
 
+import errno
 import hashlib
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import pytest
 
 from camn.store.models import ModelStore
 from tests.tiny import encode, scene
+from tests.waiting import wait_until
 
 PHOTO = encode(scene(0)[0])
 
@@ -75,3 +78,40 @@ def test_a_graph_that_onnxruntime_refuses_and_a_broken_manifest_are_reported(cli
     assert "onnxruntime cannot load" in damaged(client)["mine"]
     assert set(damaged(client)) == {"mine", "plain"}
     assert client.post("/segment", content=PHOTO).status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("target", "error"),
+    [
+        ("camn.backends.cpu.backend.CpuBackend.load_graph", MemoryError()),
+        ("camn.backends.cpu.backend.CpuBackend.load_graph", RuntimeError("anything else")),
+        ("pathlib.Path.read_bytes", OSError(errno.EMFILE, "Too many open files")),
+    ],
+)
+def test_one_failed_load_does_not_condemn_a_model(target, error, client, monkeypatch):
+    wait_until(lambda: client.get("/readyz").is_success)
+    with monkeypatch.context() as patch:
+        patch.setattr(target, Mock(side_effect=error))
+        code = served(client, "plain")
+    assert code == ("model_damaged" if isinstance(error, RuntimeError) else "out_of_resources")
+    assert client.post("/segment?model=plain", content=PHOTO).status_code == 200
+    assert damaged(client) == {}
+
+
+def test_readiness_follows_the_default_model(client, home):
+    wait_until(lambda: client.get("/readyz").is_success)
+    (home / "models/tiny").rename(home / "away")
+    answer = client.get("/readyz")
+    assert (answer.status_code, answer.json()["code"]) == (503, "not_ready")
+    assert "There is no model 'tiny'" in answer.json()["error"]
+    (home / "away").rename(home / "models/tiny")
+    assert client.get("/readyz").status_code == 200
+
+
+def test_new_colours_are_served_under_the_same_version(client, home):
+    before = client.post("/segment", content=PHOTO).json()
+    path = home / "models/tiny/manifest.json"
+    path.write_text(path.read_text().replace("#7ec8f8", "#123456"))
+    after = client.get(f"/results/{before['id']}").json()
+    assert after["model_version"] == before["model_version"]
+    assert "#123456" in [each["color"] for each in after["classes"]]

@@ -1,71 +1,107 @@
-"""A model's graphs as a CPU runs them."""
+"""Load graphs for the CPU."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
 from numpy.typing import NDArray
 
-from camn.backends.cpu.editor import Editor
 from camn.backends.cpu.quantisation import quantise
 from camn.backends.cpu.rewrites import rewrite
-from camn.backends.sessions import Device, Session
-from camn.segmentation.model import Graphs, backbone_files
-from camn.store.manifest import Graph, Manifest
-from camn.system.cores import usable_cores
+from camn.backends.devices import CPU, Device
+from camn.backends.editor import GraphEditor
+from camn.backends.protocol import Backbone, FeatureMaps, Graph, OnBatch, ScoreMap, Tensor
+from camn.backends.sessions import Session
+from camn.backends.upsampling import HostScoreMap
 
-_MOST_BYTES_TWICE = 128 * 2**20
-"""A larger graph gets no second session."""
+_MAX_BYTES_FOR_TWO_SESSIONS = 128 * 2**20
 
 
-class CpuGraphs(Graphs):
-    """`int8` applies to a transformer backbone. `precision` says what became of it."""
+@dataclass(frozen=True)
+class CpuBackend:
+    """A `Backend`. `int8` quantises a transformer backbone, and leaves others in float32."""
 
-    def __init__(
-        self, folder: Path, manifest: Manifest, threads: int | None = None, int8: bool = False
-    ) -> None:
-        self._int8 = int8
-        super().__init__(folder, manifest, "cpu", threads)
+    threads: int
+    int8: bool = False
 
-    def _open(self, folder: Path, name: Graph, device: Device) -> Session:
-        graph = Editor(folder / f"{name}.onnx")
-        rewrite(graph)
-        quantised = self._int8 and name == "encoder" and quantise(graph)
+    device: ClassVar[Device] = "cpu"
+    provider: ClassVar[str] = CPU
+    chunk: ClassVar[int] = 64  # equation 4's pairs then fit in the processor's cache
+
+    def load_backbone(self, graph: bytes, weights: Path) -> Backbone:
+        editor = GraphEditor(graph, weights)
+        rewrite(editor)
+        quantised = self.int8 and quantise(editor)
         if quantised:
-            self.precision = "int8"
-            graph.take_in_tensors()  # few are left, so the whole file is never in memory
-        external = {} if quantised else backbone_files(folder, name)
-        return YieldingSession(graph.serialised(), self._threads or usable_cores(), external)
+            editor.inline_tensors()  # few are left, so the whole file is never in memory
+        external = {name: weights.read_bytes() for name in editor.external_files()}
+        session = AdaptiveSession(editor.serialised(), self.threads, external)
+        return _CpuBackbone(session, "int8" if quantised else "fp32")
+
+    def load_graph(self, graph: bytes) -> Graph:
+        editor = GraphEditor(graph)
+        rewrite(editor)
+        return AdaptiveSession(editor.serialised(), self.threads, {}, shared_arena=True).run
+
+    def upload(self, array: NDArray[np.float32]) -> Tensor:
+        return array
+
+    def download(self, tensor: Tensor) -> NDArray[np.float32]:
+        return np.asarray(tensor)
+
+    def score_map(self, logits: Tensor) -> ScoreMap:
+        return HostScoreMap(logits[0])
 
 
-class YieldingSession(Session):
-    """A run takes all the threads, unless the process has as many runs at work as threads.
+@dataclass
+class _CpuBackbone:
+    session: Session
+    precision: str
 
-    Then it takes one: runs side by side lose no time to sharing out each node. The answers are the
-    same to the bit.
+    def run(self, pixels: NDArray[np.float32], on_batch: OnBatch) -> FeatureMaps:
+        deep, early = self.session.run_and_release(pixels=pixels)
+        on_batch(1)
+        return FeatureMaps(deep, early, pixels)
+
+
+class AdaptiveSession(Session):
+    """A session that uses all threads for a lone run, and one thread each for concurrent runs.
+
+    Once the process has as many runs as threads, splitting each node between threads only costs
+    time. Both ways give bit-identical answers. It needs a second, single-threaded session, which
+    a large graph does not get.
     """
 
-    _at_work: ClassVar[set[object]] = set()
+    _active_runs: ClassVar[set[object]] = set()
 
-    def __init__(self, graph: bytes, threads: int, external: Mapping[str, bytes]) -> None:
-        small = len(graph) + sum(map(len, external.values())) <= _MOST_BYTES_TWICE
-        super().__init__(graph, "cpu", threads, external, spinning=small)
+    def __init__(
+        self, graph: bytes, threads: int, external: Mapping[str, bytes], shared_arena: bool = False
+    ) -> None:
+        small = len(graph) + sum(map(len, external.values())) <= _MAX_BYTES_FOR_TWO_SESSIONS
+        super().__init__(graph, "cpu", threads, external, spinning=small, shared_arena=shared_arena)
         self._threads = threads
-        self._narrow = Session(graph, "cpu", 1, external) if threads > 1 and small else None
+        self._single = (
+            Session(graph, "cpu", 1, external, shared_arena=shared_arena)
+            if threads > 1 and small
+            else None
+        )
 
     def run(self, **inputs: NDArray[Any]) -> list[NDArray[Any]]:
-        with self._turn() as session:
+        with self._choose_session() as session:
             return Session.run(session, **inputs)
 
     def run_and_release(self, **inputs: NDArray[Any]) -> list[NDArray[Any]]:
-        with self._turn() as session:
+        with self._choose_session() as session:
             return Session.run_and_release(session, **inputs)
 
     @contextmanager
-    def _turn(self) -> Iterator[Session]:
-        self._at_work.add(token := object())
+    def _choose_session(self) -> Iterator[Session]:
+        self._active_runs.add(token := object())
         try:
-            yield self._narrow if self._narrow and len(self._at_work) >= self._threads else self
+            busy = len(self._active_runs) >= self._threads
+            yield self._single if self._single and busy else self
         finally:
-            self._at_work.remove(token)
+            self._active_runs.remove(token)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from camn.backends.cpu.editor import MICROSOFT, Editor, NoMatchError, integers
+from camn.backends.editor import MICROSOFT, GraphEditor, NoMatchError, integers
 
 _GELU_LEAST, _GELU_ZERO = 0.17, 16
 """GELU is never below minus the first, so its zero can be a low code."""
@@ -34,7 +34,7 @@ class _Codes(NamedTuple):
     scales: str
 
 
-def quantise(graph: Editor) -> bool:
+def quantise(graph: GraphEditor) -> bool:
     """Return whether the graph had such layers.
 
     The first block's MLP stays in float32. In DINOv2 it alone makes as much error as all others.
@@ -65,16 +65,16 @@ def weight_codes(weights: NDArray[np.float32]) -> tuple[NDArray[np.int8], NDArra
     return np.rint(weights.T / scales).astype(np.int8), scales
 
 
-def _linears(graph: Editor) -> Iterator[_Linear]:
+def _linears(graph: GraphEditor) -> Iterator[_Linear]:
     for node in graph.nodes("Add"):
         with suppress(NoMatchError):
-            product, bias = graph.maker(node.input[0], "MatMul"), node.input[1]
-            weights = graph.maker(product.input[1], "Transpose", perm=[1, 0]).input[0]
+            product, bias = graph.producer(node.input[0], "MatMul"), node.input[1]
+            weights = graph.producer(product.input[1], "Transpose", perm=[1, 0]).input[0]
             if graph.is_external(weights) and graph.constant(bias).ndim == 1:
                 yield _Linear(node.output[0], product.input[0], weights, bias)
 
 
-def _codes(graph: Editor, tokens: str) -> _Codes:
+def _codes(graph: GraphEditor, tokens: str) -> _Codes:
     if graph.source(tokens, ["Gelu"]) != tokens:
         sizes, zero, least = tokens, _GELU_ZERO, _GELU_LEAST / _GELU_ZERO
     else:
@@ -89,7 +89,7 @@ def _codes(graph: Editor, tokens: str) -> _Codes:
     return _Codes(graph.add("Reshape", values, graph.add("Shape", tokens)), zero, scales)
 
 
-def _product(graph: Editor, layer: _Linear, codes: _Codes) -> str:
+def _product(graph: GraphEditor, layer: _Linear, codes: _Codes) -> str:
     weights, scales = weight_codes(graph.constant(layer.weights))
     product = graph.add(
         "MatMulIntegerToFloat",

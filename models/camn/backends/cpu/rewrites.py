@@ -5,12 +5,12 @@ from contextlib import suppress
 import numpy as np
 from onnx import NodeProto
 
-from camn.backends.cpu.editor import MICROSOFT, Editor, NoMatchError, attributes_of, integers
+from camn.backends.editor import MICROSOFT, GraphEditor, NoMatchError, attributes_of, integers
 
 _HEADS_FIRST = [0, 2, 1, 3]
 
 
-def rewrite(graph: Editor) -> None:
+def rewrite(graph: GraphEditor) -> None:
     for operator, rule in (
         ("Resize", _resize_by_products),
         ("Reshape", _fuse_attention),
@@ -21,7 +21,7 @@ def rewrite(graph: Editor) -> None:
                 graph.replace(node.output[0], rule(graph, node))
 
 
-def _resize_by_products(graph: Editor, resize: NodeProto) -> str:
+def _resize_by_products(graph: GraphEditor, resize: NodeProto) -> str:
     """A transformer scales its position embeddings to the grid, and a cubic Resize is slow.
 
     It is linear along each axis, so resizing two identity matrices gives its weights.
@@ -44,26 +44,26 @@ def _resize_by_products(graph: Editor, resize: NodeProto) -> str:
     return graph.add("MatMul", weights(2), wide)
 
 
-def _fuse_attention(graph: Editor, joined: NodeProto) -> str:
+def _fuse_attention(graph: GraphEditor, joined: NodeProto) -> str:
     """torch's scaled_dot_product_attention, from the split into heads to their joining.
 
     As exported, it passes over all pairs of tokens six times, three of them for an empty mask.
     """
-    heads = graph.maker(joined.input[0], "Transpose", perm=_HEADS_FIRST).input[0]
-    guarded, values = graph.maker(graph.source(heads, ["Reshape"]), "MatMul").input
-    softmax = graph.maker(graph.maker(guarded, "Where").input[2], "Softmax", axis=-1)
-    scores, mask = graph.maker(softmax.input[0], "Add").input
+    heads = graph.producer(joined.input[0], "Transpose", perm=_HEADS_FIRST).input[0]
+    guarded, values = graph.producer(graph.source(heads, ["Reshape"]), "MatMul").input
+    softmax = graph.producer(graph.producer(guarded, "Where").input[2], "Softmax", axis=-1)
+    scores, mask = graph.producer(softmax.input[0], "Add").input
     _require_empty(graph, mask)
-    queries, keys = (graph.maker(each, "Mul") for each in graph.maker(scores, "MatMul").input)
-    roots = (graph.maker(each.input[1], "Sqrt").input[0] for each in (queries, keys))
+    queries, keys = (graph.producer(each, "Mul") for each in graph.producer(scores, "MatMul").input)
+    roots = (graph.producer(each.input[1], "Sqrt").input[0] for each in (queries, keys))
     scale = np.prod([graph.constant(graph.source(each, ["CastLike"])) ** 0.5 for each in roots])
-    turned = graph.maker(graph.source(keys.input[0], ["Reshape"]), "Transpose", perm=[0, 2, 1])
+    turned = graph.producer(graph.source(keys.input[0], ["Reshape"]), "Transpose", perm=[0, 2, 1])
     splits = [
-        graph.maker(graph.maker(each, "Transpose", perm=_HEADS_FIRST).input[0], "Reshape")
+        graph.producer(graph.producer(each, "Transpose", perm=_HEADS_FIRST).input[0], "Reshape")
         for each in (queries.input[0], graph.source(turned.input[0], ["Reshape"]), values)
     ]
-    width = graph.constant(graph.maker(splits[0].input[0], "Add").input[1]).size  # of the bias
-    head_width = graph.constant(graph.maker(splits[0].input[1], "Concat").input[-1]).item()
+    width = graph.constant(graph.producer(splits[0].input[0], "Add").input[1]).size  # of the bias
+    head_width = graph.constant(graph.producer(splits[0].input[1], "Concat").input[-1]).item()
     fused = graph.add(
         "MultiHeadAttention",
         *(each.input[0] for each in splits),
@@ -74,26 +74,26 @@ def _fuse_attention(graph: Editor, joined: NodeProto) -> str:
     return graph.add("Reshape", fused, joined.input[1], **attributes_of(joined))
 
 
-def _require_empty(graph: Editor, mask: str) -> None:
+def _require_empty(graph: GraphEditor, mask: str) -> None:
     """transformers lets a token be seen where `arange(tokens) + 0 >= 0`."""
-    seen, added, _ = graph.maker(mask, "Where").input
-    places, least = graph.maker(graph.source(seen, ["Expand"]), "GreaterOrEqual").input
-    counted, offset = graph.maker(graph.source(places, ["Unsqueeze", "Slice"]), "Add").input
-    first = graph.source(graph.maker(counted, "Range").input[0], ["CastLike"])
+    seen, added, _ = graph.producer(mask, "Where").input
+    places, least = graph.producer(graph.source(seen, ["Expand"]), "GreaterOrEqual").input
+    counted, offset = graph.producer(graph.source(places, ["Unsqueeze", "Slice"]), "Add").input
+    first = graph.source(graph.producer(counted, "Range").input[0], ["CastLike"])
     if any(graph.constant(each).any() for each in (added, least, offset, first)):
         raise NoMatchError
 
 
-def _context_innermost(graph: Editor, product: NodeProto) -> str:
+def _context_innermost(graph: GraphEditor, product: NodeProto) -> str:
     """Equation 4 on (batch, references, width, context), so that its loops are long.
 
     With the width innermost, onnxruntime takes fifteen times as long.
     """
-    pairs = graph.maker(graph.maker(product.input[0], "Tanh").input[0], "Add")
+    pairs = graph.producer(graph.producer(product.input[0], "Tanh").input[0], "Add")
     weights = graph.constant(product.input[1])
     if weights.ndim != 1:
         raise NoMatchError
-    queries, keys = (graph.maker(each, "Unsqueeze") for each in pairs.input)
+    queries, keys = (graph.producer(each, "Unsqueeze") for each in pairs.input)
     if [graph.constant(each.input[1]).tolist() for each in (queries, keys)] != [[2], [1]]:
         raise NoMatchError
     turned = graph.add("Transpose", keys.input[0], perm=[0, 2, 1])

@@ -1,5 +1,5 @@
-"""The GPU's way to run a model: float16, in batches, with label maps finished on the device.
+"""The CUDA back end: float16, batched backbone passes, and label maps made on the device.
 
-It is derived from the stored float32 graphs at load, so every model has it. All of it also runs on
-the CPU provider, which is how the tests check it.
+It converts the stored float32 graphs as they load, so every model can use it. All of it also runs
+on the CPU provider, which is how the tests check it.
 """

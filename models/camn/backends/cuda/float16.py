@@ -1,19 +1,23 @@
-"""A stored float32 graph to a float16 one with the same inputs and outputs."""
+"""Convert a stored float32 graph to a float16 one with the same inputs and outputs."""
 
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from camn.backends.sessions import CPU, onnxruntime
+from camn.backends.devices import CPU, onnxruntime
+from camn.backends.editor import GraphEditor
+from camn.system.files import scratch_folder
 
 _LARGEST = float(np.finfo(np.float16).max)
 
 
-def to_half(path: Path) -> onnx.ModelProto:
-    model = _folded(onnx.load(path))
+def to_float16(graph: bytes, weights: Path | None = None) -> onnx.ModelProto:
+    """Convert a serialised graph. `weights` is the file that its external tensors point into."""
+    editor = GraphEditor(graph, weights)
+    editor.inline_tensors()
+    model = _fold_constants(editor.serialised())
     from onnxruntime.transformers.float16 import convert_float_to_float16
     from onnxruntime.transformers.onnx_model import OnnxModel
 
@@ -26,13 +30,13 @@ def to_half(path: Path) -> onnx.ModelProto:
     return half
 
 
-def _folded(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Fold constants while they are exact. The basic level writes standard operators only."""
+def _fold_constants(graph: bytes) -> onnx.ModelProto:
+    """Fold constants while they are float32. The basic level writes standard operators only."""
     runtime = onnxruntime()
     options = runtime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1
     options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    with tempfile.TemporaryDirectory(prefix="camn-half-") as folder:
-        options.optimized_model_filepath = str(Path(folder, "folded.onnx"))
-        runtime.InferenceSession(model.SerializeToString(), options, providers=[CPU])
+    with scratch_folder() as folder:
+        options.optimized_model_filepath = str(folder / "folded.onnx")
+        runtime.InferenceSession(graph, options, providers=[CPU])
         return onnx.load(options.optimized_model_filepath)

@@ -1,4 +1,4 @@
-"""Label and confidence maps made where the logits are, so that a pixel costs one byte on the bus.
+"""Make label and confidence maps on the device, so that only one byte a pixel is copied back.
 
 Bilinear scaling is two matrix products. They are done in tiles of one fixed shape, so the device's
 memory does not grow with the picture.
@@ -39,12 +39,15 @@ _ENDINGS = {
 }
 
 
-def finishing_graphs() -> dict[str, onnx.ModelProto]:
+def score_map_graphs() -> dict[str, onnx.ModelProto]:
+    """Build the graphs that turn logits into one tile of `labels` and of `confidence`."""
     return {name: onnx.parser.parse_model(_GRAPH % ending) for name, ending in _ENDINGS.items()}
 
 
 @dataclass(frozen=True)
-class DeviceScores:
+class DeviceScoreMap:
+    """A `ScoreMap` whose logits stay on the device."""
+
     value: Any
     """An OrtValue of (1, classes, rows, cols) logits."""
     label_session: Session

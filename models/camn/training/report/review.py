@@ -40,7 +40,7 @@ def review(
     confusion, worst = ConfusionMatrix(dataset.classes), list[Case]()
     for sample in reporter.track(samples, "Scoring the installed model"):
         picture, truth = dataset.read(sample)
-        chosen = segmenter.segment(sample.picture_path).labels
+        chosen = segmenter.segment(picture).labels
         confusion.add(truth, chosen)
         labelled = truth != UNLABELLED
         wrong = 100 * np.count_nonzero(labelled & (truth != chosen)) / max(1, labelled.sum())

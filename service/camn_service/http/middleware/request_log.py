@@ -23,7 +23,7 @@ _POLLED = ("/healthz", "/readyz", "/metrics")
 _log = logging.getLogger("camn_service.requests")
 
 
-class Observing:
+class RequestLog:
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
         self._app, self._metrics = app, metrics
 

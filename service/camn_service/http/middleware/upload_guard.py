@@ -8,7 +8,8 @@ import time
 import anyio
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from camn_service.http.errors import BusyError, UploadTimeoutError
+from camn_service.http.errors import UploadTimeoutError
+from camn_service.scheduler.work_queue import BusyError
 from camn_service.settings import Settings
 from camn_service.telemetry.traces import record_stage
 

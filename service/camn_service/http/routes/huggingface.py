@@ -9,11 +9,10 @@ from fastapi import APIRouter, Query, Request, Response
 from PIL import Image
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from camn import InputError
-from camn.system.cancellation import stop_if_cancelled
+from camn import InputError, SegmentOptions, stop_if_cancelled
 from camn_service.http.admission import run_queued
 from camn_service.http.errors import error_responses
-from camn_service.http.options import ModelOptions
+from camn_service.http.options import ModelOptions, library_options
 from camn_service.http.responses import Stopwatch, base64_png
 from camn_service.http.schemas import HubSegment
 from camn_service.http.state import State
@@ -57,6 +56,7 @@ async def huggingface(
 ) -> Response:
     """Answer `huggingface_hub.InferenceClient(URL).image_segmentation(...)`. Nothing is stored."""
     limit, threshold = state.settings.max_megapixels, 0.0
+    keywords = library_options(options, SegmentOptions)
 
     def memory() -> int:
         nonlocal threshold
@@ -66,7 +66,7 @@ async def huggingface(
     def work() -> Response:
         segmenter, data = state.models.get(options.model), upload.read()
         stopwatch, segments = Stopwatch(), []
-        result = segmenter.segment(data, refine=options.refine, max_megapixels=limit)
+        result = segmenter.segment(data, **keywords, max_megapixels=limit)
         stopwatch.lap("model")
         classes = [each for each in result.classes if each.confidence >= threshold]
         stopwatch.lap("upsample")

@@ -8,13 +8,11 @@ from anyio import to_thread
 from fastapi import APIRouter, Depends, Query, Request, Response
 from PIL import Image
 
-from camn import InputError
-from camn.images.pictures import PictureSource
-from camn.inpainting.api import inpaint as fill
-from camn.shapes.store import DEFAULT
+import camn
+from camn import DEFAULT_INDEX, InputError, PictureSource
 from camn_service.http.admission import run_queued
 from camn_service.http.errors import error_responses
-from camn_service.http.options import InpaintOptions, choose_format, refuse_options
+from camn_service.http.options import InpaintOptions, choose_format, library_options, refuse_options
 from camn_service.http.responses import Stopwatch, base64_png, json_response, png_response
 from camn_service.http.schemas import PNG_CONTENT, CacheUse, IndexBody, IndexesBody, InpaintBody
 from camn_service.http.state import ServiceState, State
@@ -57,15 +55,18 @@ async def inpaint(
         stopwatch = Stopwatch()
         picture, hole = _inputs(files, stored, options, state)
         stopwatch.lap("read")
-        result = fill(
+        keywords = library_options(options, camn.InpaintOptions)
+        keywords["index"] = index
+        if options.id is not None and options.kind == "auto":
+            keywords["kind"] = "labels"
+        result = camn.inpaint(
             picture,
             hole,
-            index=index,
-            kind="labels" if options.id is not None and options.kind == "auto" else options.kind,
+            **keywords,
             cache=cache,
             max_megapixels=settings.max_megapixels,
             max_hole_megapixels=settings.max_hole_megapixels,
-            **options.model_dump(exclude={"id", "classes", "index", "kind", "format"}),
+            for_png=chosen != "confidence",
         )
         stopwatch.lap("fill")
         state.metrics.count_lookups(cache.backend, result.cache_hits, result.cache_misses)
@@ -114,7 +115,7 @@ def list_indexes(state: State) -> IndexesBody:
                 shapes=header.shapes,
                 windows=header.windows,
                 content_hash=header.content_hash,
-                built_in=name == DEFAULT,
+                built_in=name == DEFAULT_INDEX,
             )
             for name, header in state.indexes.headers().items()
         ]

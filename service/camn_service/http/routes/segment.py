@@ -1,15 +1,12 @@
 """POST /segment, and its results again at /results/{id}."""
 
-import json
-from collections.abc import Callable
-from functools import partial
 from typing import Annotated, Any
 
 from anyio import to_thread
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
-from PIL import Image
 
-from camn import Segmentation
+import camn
+from camn import OUTPUT_FORMATS, Segmentation
 from camn_service.http.admission import run_queued
 from camn_service.http.errors import error_responses
 from camn_service.http.options import (
@@ -17,10 +14,11 @@ from camn_service.http.options import (
     ResultOptions,
     SegmentOptions,
     choose_format,
+    library_options,
     refuse_options,
 )
-from camn_service.http.responses import Stopwatch, json_response, png_response, segment_body
-from camn_service.http.schemas import EXAMPLE_ID, PNG_CONTENT, CocoBody, SegmentBody
+from camn_service.http.responses import Stopwatch, json_response, segment_body
+from camn_service.http.schemas import EXAMPLE_ID, CocoBody, SegmentBody
 from camn_service.http.state import State
 from camn_service.http.uploads import REQUEST_BODY, file_name, receive_picture
 from camn_service.scheduler import estimates
@@ -31,9 +29,13 @@ ResultId = Annotated[str, Path(description="From /segment.", examples=[EXAMPLE_I
 
 _LABELLED: dict[int | str, dict[str, Any]] = {
     200: {
-        "description": "JSON or a PNG, as `format` chooses.",
+        "description": "As `format` chooses.",
         "model": SegmentBody | CocoBody,
-        "content": PNG_CONTENT,
+        "content": {
+            each.media_type: {"schema": {"type": "string", "format": "binary"}}
+            for each in OUTPUT_FORMATS.values()
+            if each.media_type != "application/json"
+        },
         "headers": {
             "X-Result-Id": {"description": "The result's id.", "schema": {"type": "string"}}
         },
@@ -50,22 +52,22 @@ async def segment(
     request: Request, options: Annotated[SegmentOptions, Query()], state: State
 ) -> Response:
     """Label every pixel of a picture."""
-    chosen, limit = choose_format(options.format, request), state.settings.max_megapixels
-    refine = options.refine or "none"
+    chosen = choose_format(options.format, request)
+    limit = state.settings.max_megapixels
 
     def work() -> Response:
-        segmenter, data = state.models.get(options.model), upload.read()
+        segmenter = state.models.get(options.model)
+        data = upload.read()
         stopwatch = Stopwatch()
-        result = segmenter.segment(
-            data, episodes=options.episodes, refine=refine, max_megapixels=limit
-        )
-        result_id = state.results.add(result.record, options.episodes, refine)
-        overlay = partial(result.overlay, data, max_megapixels=limit)
-        return _respond(result, result_id, chosen, stopwatch, overlay, file_name(request))
+        keywords = library_options(options, camn.SegmentOptions)
+        result = segmenter.segment(data, **keywords, max_megapixels=limit)
+        result_id = state.results.add(result.record, options.episodes, options.refine)
+        return _respond(result, result_id, chosen, stopwatch, file_name(request), data, limit)
 
     def memory() -> int:
+        overlay = chosen != "json" and OUTPUT_FORMATS[chosen].uses_picture
         return estimates.for_segment(
-            upload, limit, overlay=chosen == "overlay", refine=refine != "none"
+            upload, limit, overlay=overlay, refine=options.refine != "none"
         )
 
     state.queue.check_room()
@@ -80,17 +82,19 @@ async def get_result(
     """Give a result again, in any format and after any episode, with no backbone pass.
 
     An overlay is drawn on the stored preview, so it is at most 1024 px on its longer side.
+    `episodes` and `refine` default to those that made the result.
     """
     chosen = choose_format(options.format, request)
     state.queue.check_room()
     stored = await to_thread.run_sync(state.results.get, id)
-    episodes, refine = options.episodes or stored.episodes, options.refine or stored.refine
+    episodes = options.episodes or stored.episodes
+    refine = options.refine if "refine" in request.query_params else stored.refine
 
     def work() -> Response:
         segmenter = state.models.get(stored.record.model)
         stopwatch = Stopwatch()
         result = segmenter.relabel(stored.record, episodes=episodes, refine=refine)
-        return _respond(result, id, chosen, stopwatch, result.overlay, file_name(request))
+        return _respond(result, id, chosen, stopwatch, file_name(request))
 
     memory = estimates.for_result(stored.record.pixels, refine=refine != "none")
     return await run_queued(request, state, work, memory)
@@ -123,22 +127,19 @@ def _respond(
     result_id: str,
     chosen: ResultFormat,
     stopwatch: Stopwatch,
-    overlay: Callable[[], Image.Image],
     name: str,
+    picture: bytes | None = None,
+    max_megapixels: float = camn.MAX_MEGAPIXELS,
 ) -> Response:
     stopwatch.lap("model")
     if chosen == "json":
         response = json_response(segment_body(result, result_id, stopwatch))
-    elif chosen == "coco":
-        response = Response(json.dumps(result.coco(name)), media_type="application/json")
-        stopwatch.lap("encode")
     else:
-        if chosen == "confidence":
-            image = Image.fromarray(result.confidence)
-        else:
-            image = overlay() if chosen == "overlay" else result.label_image()
+        output = OUTPUT_FORMATS[chosen]
+        drawn = output.draw(result, picture, max_megapixels)
         stopwatch.lap("upsample")
-        response = png_response(image)
+        body = output.encode(drawn, result.model_classes, name)
+        response = Response(body, media_type=output.media_type)
         stopwatch.lap("encode")
     response.headers.update({"X-Result-Id": result_id, "Vary": "Accept"})
     return response

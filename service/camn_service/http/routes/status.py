@@ -4,7 +4,7 @@ from anyio import to_thread
 from fastapi import APIRouter, Depends, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from camn import UnavailableError
+from camn import CamnError, UnavailableError
 from camn_service.http.errors import error_responses
 from camn_service.http.options import refuse_options
 from camn_service.http.schemas import DamagedModel, HealthBody, ModelBody, ModelsBody, ReadyBody
@@ -15,7 +15,7 @@ router = APIRouter(
 )
 
 
-@router.get("/models", responses=error_responses(401))
+@router.get("/models", responses=error_responses(401, 503))
 def list_models(state: State) -> ModelsBody:
     """List the models, built-in ones included before their first use, and say which are damaged."""
     return ModelsBody(
@@ -47,15 +47,20 @@ async def health() -> HealthBody:
 
 @router.get("/readyz", responses=error_responses(503))
 async def readiness(state: State) -> ReadyBody:
-    """Answer 200 once the default model has labelled a picture, with what really ran it."""
-    warm = state.models.warm
+    """Answer 200 while the default model can label a picture, with what really runs it."""
     if state.stopping:
         raise UnavailableError("The server is stopping. Use another replica.", "stopping")
-    if warm is None:
+    if state.models.warm is None:
         raise UnavailableError("The default model is not loaded yet. Try again.", "not_ready")
+    try:
+        model = await to_thread.run_sync(state.models.default)
+    except CamnError as error:
+        raise UnavailableError(
+            f"The default model cannot be served. {error}", "not_ready"
+        ) from None
     shared = state.redis is not None and await to_thread.run_sync(state.redis.check)
     return ReadyBody(
-        device=warm.device, provider=warm.provider, cache="redis" if shared else "memory"
+        device=model.device, provider=model.provider, cache="redis" if shared else "memory"
     )
 
 

@@ -1,6 +1,6 @@
 from prometheus_client.parser import text_string_to_metric_families
 
-from camn.segmentation.model import Graphs
+from camn.segmentation.heads.episodic import EpisodicHead
 from tests.service.http.routes.test_inpaint import FILES
 from tests.tiny import encode, scene
 
@@ -43,7 +43,7 @@ def test_a_request_id_is_kept_only_if_it_is_plain(client):
 
 
 def test_a_fault_is_json_with_the_request_s_id(client, monkeypatch, caplog):
-    monkeypatch.setattr(Graphs, "encode", lambda *_: 1 / 0)
+    monkeypatch.setattr(EpisodicHead, "project", lambda *_: 1 / 0)
     answer = client.post("/segment", content=PHOTO)
     assert (answer.status_code, answer.json()["code"]) == (500, "internal_error")
     assert answer.headers["x-request-id"] in answer.json()["error"]

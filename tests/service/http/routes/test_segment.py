@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from camn.segmentation.model import Graphs
+from camn.backends.sessions import Session
 from camn.store.models import ModelStore
 from tests.tiny import decode, encode, scene
 
@@ -76,7 +76,7 @@ def test_a_result_comes_again_with_no_backbone_pass(client, monkeypatch):
         client.post(f"/segment?format=confidence{q}", content=PHOTO) for q in ("&episodes=1", "")
     )
     assert first.content != last.content
-    monkeypatch.setattr(Graphs, "encode", lambda *_: pytest.fail("the backbone ran again"))
+    monkeypatch.setattr(Session, "run_and_release", lambda *_, **__: pytest.fail("a backbone pass"))
     result_id = first.headers["X-Result-Id"]
     assert client.get(f"/results/{result_id}?format=confidence").content == first.content
     assert client.get(f"/results/{result_id}?format=confidence&episodes=3").content == last.content

@@ -1,13 +1,13 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from camn.segmentation.model import Graphs
+from camn.segmentation.heads.episodic import EpisodicHead
 from tests.tiny import CLASSES, encode, scene
 
 
 def test_models_lists_built_in_ones_before_their_first_use(client, tiny_home):
     models = {each["name"]: each for each in client.get("/models").json()["models"]}
-    assert not (tiny_home / "built-in/siftflow").exists()
+    assert len(list(tiny_home.glob("backbones/*.safetensors"))) == 1
     assert (len(models["siftflow"]["classes"]), models["siftflow"]["built_in"]) == (33, True)
     assert [each["name"] for each in models["tiny"]["classes"]] == CLASSES
     assert (models["tiny"]["episodes"], models["plain"]["episodes"]) == (3, 0)
@@ -15,14 +15,14 @@ def test_models_lists_built_in_ones_before_their_first_use(client, tiny_home):
 
 
 def test_the_server_answers_while_inference_is_held_up(make_client, monkeypatch):
-    entered, release, real_encode = threading.Semaphore(0), threading.Event(), Graphs.encode
+    entered, release, real = threading.Semaphore(0), threading.Event(), EpisodicHead.project
 
-    def held(self, pixels):
+    def held(self, maps):
         entered.release()
         assert release.wait(60)
-        return real_encode(self, pixels)
+        return real(self, maps)
 
-    monkeypatch.setattr(Graphs, "encode", held)
+    monkeypatch.setattr(EpisodicHead, "project", held)
     client = make_client(device="cpu")
     with ThreadPoolExecutor() as pool:
         posted = pool.submit(client.post, "/segment", content=encode(scene(0)[0]))

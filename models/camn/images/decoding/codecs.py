@@ -26,7 +26,7 @@ _TITLES = {
 """From Pillow's name for a format to the one in messages."""
 _SYNONYMS = {"JPG": "JPEG", "HEIC": "HEIF", "TIF": "TIFF"}
 
-FORMATS = tuple(_TITLES)
+PICTURE_FORMATS = tuple(_TITLES)
 SUFFIXES = {
     ".jpg", ".jpeg", ".png", ".webp", ".avif", ".heic", ".heif", ".tif", ".tiff", ".bmp", ".gif",
 }  # fmt: skip
@@ -52,13 +52,13 @@ _only: ContextVar[Sequence[str] | None] = ContextVar("formats", default=None)
 def parse_formats(text: str) -> tuple[str, ...]:
     """Turn a list such as `jpg, png` into Pillow's names for those formats."""
     names = {_SYNONYMS.get(name, name) for name in text.upper().replace(",", " ").split()}
-    if not names or not names <= set(FORMATS):
+    if not names or not names <= set(PICTURE_FORMATS):
         raise InputError(
             f"CAMN_FORMATS is {text!r}. Expected some of "
             f"{', '.join(_TITLES.values()).lower()}, separated by commas.",
             "invalid_setting",
         )
-    return tuple(name for name in FORMATS if name in names)
+    return tuple(name for name in PICTURE_FORMATS if name in names)
 
 
 @contextmanager
@@ -73,7 +73,9 @@ def only_formats(formats: Sequence[str]) -> Iterator[None]:
 
 def accepted_formats() -> list[str]:
     """Return Pillow's names for the formats that are allowed and have a decoder installed."""
-    allowed = _only.get() or parse_formats(os.environ.get("CAMN_FORMATS") or ",".join(FORMATS))
+    allowed = _only.get() or parse_formats(
+        os.environ.get("CAMN_FORMATS") or ",".join(PICTURE_FORMATS)
+    )
     return [name for name in allowed if name != "HEIF" or HAS_HEIF]
 
 
@@ -109,7 +111,7 @@ def unsupported(subject: str, found: str | None) -> UnsupportedFormatError:
     """Make the error for a file in the format `found`, which is not accepted."""
     if found is None:
         fault = "is not a picture"
-    elif found not in FORMATS:
+    elif found not in PICTURE_FORMATS:
         fault = f"looks like {found}, which camn does not read"
     elif found == "HEIF" and not HAS_HEIF:
         fault = "looks like HEIC, which needs the package pillow-heif"

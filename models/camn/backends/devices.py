@@ -1,0 +1,122 @@
+"""Choose between the CPU and CUDA, and explain why CUDA is not usable."""
+
+import ctypes
+import functools
+import logging
+import os
+import re
+import sys
+from typing import Any, Literal, cast, get_args
+
+from camn.errors import InputError, UnavailableError
+
+Device = Literal["auto", "cpu", "cuda"]
+
+CPU = "CPUExecutionProvider"
+CUDA = "CUDAExecutionProvider"
+CUDA_ASKED = "CAMN_DEVICE is cuda, but "
+
+_MIN_DRIVER_VERSION = 13000
+_REINSTALL = "Uninstall onnxruntime and onnxruntime-gpu, then install camn's `gpu` extra"
+_GET_DRIVER = (
+    "Install an NVIDIA driver for CUDA 13 (580 or later), and give a container the GPU "
+    "(docker-compose.gpu.yml does)"
+)
+
+_log = logging.getLogger(__name__)
+
+
+def resolve_choice(given: str | None, variable: str, choices: Any) -> str:
+    """Return `given`, else the environment variable, else `auto`. `choices` is a Literal."""
+    chosen = given or os.environ.get(variable) or "auto"
+    *others, last = get_args(choices)
+    if chosen not in get_args(choices):
+        subject = variable.removeprefix("CAMN_").lower() if given else variable
+        raise InputError(f"{subject} is {chosen!r}. Expected {', '.join(others)} or {last}.")
+    return chosen
+
+
+def resolve_device(device: Device | None) -> Device:
+    """Return `device`, else `CAMN_DEVICE`, else `auto`."""
+    return cast(Device, resolve_choice(device, "CAMN_DEVICE", Device))
+
+
+def usable_device(device: Device) -> Literal["cpu", "cuda"]:
+    """Turn `auto` into a device, and refuse a `cuda` that the wheel or the driver rules out."""
+    if device == "cpu" or (device == "auto" and not has_cuda_build()):
+        return "cpu"
+    if fault := cuda_fault():
+        give_up_cuda(device, fault)
+        return "cpu"
+    return "cuda"
+
+
+def give_up_cuda(device: Device, fault: str, cause: Exception | None = None) -> None:
+    """Report that CUDA is not usable: as an error for `cuda`, and as one warning for `auto`."""
+    message = f"{fault}, or set CAMN_DEVICE=cpu."
+    if device == "cuda":
+        raise UnavailableError(
+            f"{CUDA_ASKED}CUDA is not usable: {message}", "cuda_unavailable"
+        ) from cause
+    _warn_once(f"CUDA is not usable, so the CPU is used: {message}")
+
+
+def fault_of(error: BaseException) -> str:
+    """Return the cause of an error of the CUDA provider, without C++ signatures, and a fix."""
+    failure = re.search(r"CU[A-Z]+ failure \d+: [^;]*", str(error))
+    cause = failure[0] if failure else str(error)
+    return f"{cause.strip().rstrip('.')}. Check the GPU's free memory. {_REINSTALL}"
+
+
+def has_cuda_build() -> bool:
+    """Return whether the installed onnxruntime was built for CUDA. A GPU may still be missing."""
+    return CUDA in onnxruntime().get_available_providers()
+
+
+@functools.cache
+def cuda_fault() -> str | None:
+    """Return why CUDA cannot work and how to fix it, or None.
+
+    It asks the driver, because onnxruntime only prints the cause and does not raise it.
+    """
+    if not has_cuda_build():
+        return f"this build of onnxruntime is for the CPU alone. {_REINSTALL}"
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError as error:
+        return f"there is no NVIDIA driver ({error}). {_GET_DRIVER}"
+    if status := driver.cuInit(0):
+        return (
+            f"the NVIDIA driver finds no GPU (cuInit gave {status}). Check nvidia-smi and "
+            f"CUDA_VISIBLE_DEVICES. {_GET_DRIVER}"
+        )
+    version = ctypes.c_int()
+    driver.cuDriverGetVersion(ctypes.byref(version))
+    if version.value < _MIN_DRIVER_VERSION:
+        return f"the NVIDIA driver is for CUDA {version.value // 1000}. {_GET_DRIVER}"
+    onnxruntime().preload_dlls()
+    return None
+
+
+def onnxruntime_version() -> str:
+    """Return the version of whichever onnxruntime wheel is installed."""
+    return str(onnxruntime().__version__)
+
+
+def onnxruntime() -> Any:
+    """Import onnxruntime, which is in an extra, with its telemetry off."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read once, at import
+    try:
+        import onnxruntime
+    except ImportError as error:
+        raise UnavailableError(
+            "onnxruntime is not installed. Install camn with the extra `cpu` or `gpu`: "
+            "pip install '.[cpu]' in its checkout.",
+            "missing_extra",
+        ) from error
+    return onnxruntime
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    _log.warning("%s", message)

@@ -1,0 +1,186 @@
+"""Find patterns in an ONNX graph, replace them, and cut parts out of it."""
+
+import itertools
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
+from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+
+MICROSOFT = "com.microsoft"
+"""The domain of onnxruntime's own operators."""
+
+
+class NoMatchError(Exception):
+    """The graph does not have the expected pattern here."""
+
+
+class GraphEditor:
+    """A serialised graph, open for editing. Values are identified by their names.
+
+    `weights` is the file that its external tensors point into. They are read only when needed.
+    """
+
+    def __init__(self, graph: bytes, weights: Path | None = None) -> None:
+        self._model = onnx.load_from_string(graph)
+        self._weights = weights
+        self._producers: dict[str, NodeProto] = {
+            name: node for node in self._model.graph.node for name in node.output
+        }
+        self._tensors = {tensor.name: tensor for tensor in self._model.graph.initializer}
+        self._numbers = itertools.count()
+
+    def nodes(self, operator: str) -> list[NodeProto]:
+        """Return the nodes of this type that the outputs depend on, in topological order."""
+        return [node for node in self._live_nodes() if node.op_type == operator]
+
+    def producer(self, value: str, operator: str, **attributes: Any) -> NodeProto:
+        """Return the node that outputs `value`, if it has this type and these attributes."""
+        node = self._producers.get(value)
+        if node is None or node.op_type != operator:
+            raise NoMatchError
+        found = attributes_of(node)
+        if any(found.get(name) != wanted for name, wanted in attributes.items()):
+            raise NoMatchError
+        return node
+
+    def source(self, value: str, through: Collection[str]) -> str:
+        """Follow first inputs back through nodes of these types, and return where that ends."""
+        while (node := self._producers.get(value)) and node.op_type in through:
+            value = node.input[0]
+        return value
+
+    def constant(self, value: str) -> NDArray[Any]:
+        """Return an initializer's or a Constant node's array."""
+        if value not in self._tensors:
+            (attribute,) = attributes_of(self.producer(value, "Constant")).values()
+            is_tensor = isinstance(attribute, TensorProto)
+            return numpy_helper.to_array(attribute) if is_tensor else np.asarray(attribute)
+        tensor = self._tensors[value]
+        if not self.is_external(value):
+            return numpy_helper.to_array(tensor)
+        if self._weights is None:
+            raise ValueError(f"The tensor {value} lies in another file")
+        place = onnx.external_data_helper.ExternalDataInfo(tensor)
+        with self._weights.open("rb") as file:
+            file.seek(place.offset or 0)
+            data = file.read(place.length)
+        dtype = helper.tensor_dtype_to_np_dtype(tensor.data_type)
+        return np.frombuffer(data, dtype).reshape(tensor.dims)
+
+    def is_external(self, value: str) -> bool:
+        """Return whether `value` is a tensor in the weights file."""
+        return value in self._tensors and self._tensors[value].data_location == TensorProto.EXTERNAL
+
+    def external_files(self) -> set[str]:
+        """Return the names under which the graph refers to the weights file."""
+        names = filter(self.is_external, self._live_tensors(self._live_nodes()))
+        info = onnx.external_data_helper.ExternalDataInfo
+        return {info(self._tensors[name]).location for name in names}
+
+    def add(self, operator: str, *inputs: str | NDArray[Any], **attributes: Any) -> str:
+        """Add a node, and return its output. An array among the inputs becomes a constant."""
+        names = [each if isinstance(each, str) else self._add_tensor(each) for each in inputs]
+        output = f"tuned_{next(self._numbers)}"
+        self._producers[output] = helper.make_node(operator, names, [output], **attributes)
+        return output
+
+    def replace(self, value: str, by: str) -> None:
+        """Make every user of `value` see `by`."""
+        self._producers[value] = helper.make_node("Identity", [by], [value])
+
+    def inline_tensors(self) -> None:
+        """Copy the external tensors into the graph, so that it needs no other file."""
+        for name in filter(self.is_external, self._live_tensors(self._live_nodes())):
+            self._tensors[name] = numpy_helper.from_array(self.constant(name), name)
+
+    def serialised(self) -> bytes:
+        """Return the edited graph, without the nodes and tensors that no output needs."""
+        old, nodes = self._model.graph, self._live_nodes()
+        model = self._new_model(helper.make_graph(nodes, old.name, old.input, old.output))
+        if any(node.domain == MICROSOFT for node in nodes):
+            model.opset_import.append(helper.make_opsetid(MICROSOFT, 1))
+        model.graph.initializer.extend(self._tensors[name] for name in self._live_tensors(nodes))
+        return bytes(model.SerializeToString())
+
+    def extract(
+        self, inputs: Mapping[str, ValueInfoProto], outputs: Mapping[str, ValueInfoProto]
+    ) -> bytes:
+        """Return the part between these values, which get the given names and types.
+
+        Other values are numbered in order, so equal computations give equal bytes.
+        """
+        nodes = self._live_nodes(outputs, inputs)
+        tensors = sorted(self._live_tensors(nodes))
+        names = {name: name for name in ("", *tensors)}
+        names |= {old: new.name for old, new in (*inputs.items(), *outputs.items())}
+        graph = helper.make_graph([], "graph", list(inputs.values()), list(outputs.values()))
+        for node in nodes:
+            graph.node.add(
+                op_type=node.op_type,
+                domain=node.domain,
+                attribute=node.attribute,
+                input=[names[each] for each in node.input],
+                output=[names.setdefault(each, f"v{len(names)}") for each in node.output],
+            )
+        graph.initializer.extend(self._tensors[name] for name in tensors)
+        return bytes(self._new_model(graph).SerializeToString())
+
+    def _new_model(self, graph: onnx.GraphProto) -> onnx.ModelProto:
+        old = self._model
+        return helper.make_model(graph, opset_imports=old.opset_import, ir_version=old.ir_version)
+
+    def _add_tensor(self, array: NDArray[Any]) -> str:
+        name = f"tuned_{next(self._numbers)}"
+        self._tensors[name] = numpy_helper.from_array(array, name)
+        return name
+
+    def _live_tensors(self, nodes: Iterable[NodeProto]) -> list[str]:
+        used = {name for node in nodes for name in node.input}
+        return [name for name in self._tensors if name in used]
+
+    def _live_nodes(
+        self, outputs: Collection[str] = (), inputs: Collection[str] = ()
+    ) -> list[NodeProto]:
+        """Search depth first from `outputs`, by default the graph's, and stop at `inputs`."""
+        ordered: list[NodeProto] = []
+        seen = set(inputs)
+        stack = [(name, False) for name in outputs or [e.name for e in self._model.graph.output]]
+        while stack:  # a network is deeper than Python's recursion limit
+            value, inputs_done = stack.pop()
+            if inputs_done:
+                ordered.append(self._producers[value])
+            elif value in self._producers and value not in seen:
+                node = self._producers[value]
+                seen.update(node.output)
+                stack += [(value, True), *((name, False) for name in reversed(node.input))]
+        return ordered
+
+
+def is_whole_graph(data: bytes) -> bool:
+    """Return whether `data` is a serialised ONNX model that was not cut short."""
+    try:
+        model = onnx.load_from_string(data)
+    except DecodeError:
+        return False
+    return bool(model.graph.output and model.opset_import)
+
+
+def attributes_of(node: NodeProto) -> dict[str, Any]:
+    """Return a node's attributes by name."""
+    return {each.name: helper.get_attribute_value(each) for each in node.attribute}
+
+
+def integers(*values: int) -> NDArray[np.int64]:
+    """Return an int64 vector, as ONNX wants axes and shapes."""
+    return np.array(values, np.int64)
+
+
+def feature_map(name: str, channels: int | None = None) -> ValueInfoProto:
+    """Declare a float32 input or output of shape (batch, channels, height, width)."""
+    shape = ["batch", channels, f"{name}_height", f"{name}_width"]
+    return helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)

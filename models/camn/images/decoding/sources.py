@@ -1,0 +1,67 @@
+"""A picture file's bytes, and the limits on its size."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from camn.errors import InputError, TooLargeError
+
+FileSource = bytes | str | os.PathLike[str]
+
+MAX_MEGAPIXELS = 128.0
+MAX_SIDE = 65535
+
+
+class Encoded(NamedTuple):
+    """A file's bytes, and what an error calls it."""
+
+    data: bytes
+    name: str
+
+    @classmethod
+    def of(cls, source: "FileSource | Encoded", what: str = "The file") -> "Encoded":
+        if isinstance(source, Encoded):
+            return source
+        if isinstance(source, bytes):
+            return cls(source, what)
+        if not isinstance(source, str | os.PathLike):
+            raise InputError(
+                f"{what} is a {type(source).__name__}. Expected a path, a file's bytes, a Pillow "
+                "image or a NumPy array.",
+                "invalid_array",
+            )
+        try:
+            return cls(Path(source).read_bytes(), os.fspath(source))
+        except OSError as error:
+            raise InputError(
+                f"Cannot read {source}: {error.strerror}.", "unreadable_file"
+            ) from error
+
+    def damaged(self, cause: str | Exception) -> InputError:
+        return InputError(
+            f"{self.name} is cut short or damaged ({str(cause).strip() or type(cause).__name__}). "
+            "Save or send the whole picture again.",
+            "damaged_picture",
+        )
+
+
+def check_size(width: int, height: int, max_megapixels: float, name: str = "The picture") -> None:
+    """Refuse a picture that is empty or over a limit. The message calls it `name`."""
+    if width < 1 or height < 1:
+        raise InputError(f"{name} is {width}x{height}. Expected at least 1x1.", "empty_picture")
+    if width * height > max_megapixels * 1e6:
+        raise too_many_pixels(f"{name} is {width}x{height}", max_megapixels)
+    if max(width, height) > MAX_SIDE:
+        raise TooLargeError(
+            f"{name} is {width}x{height}, over the limit of {MAX_SIDE} px a side. "
+            "Scale it down, or cut it into parts.",
+            "too_many_pixels",
+        )
+
+
+def too_many_pixels(what: str, limit: float) -> TooLargeError:
+    return TooLargeError(
+        f"{what}, over the limit of {limit:g} megapixels. "
+        "Scale it down, or raise CAMN_MAX_MEGAPIXELS.",
+        "too_many_pixels",
+    )

@@ -1,0 +1,13 @@
+"""The kinds of head. A manifest's `head` names one of them."""
+
+from collections.abc import Callable, Mapping
+
+from camn.backends.protocol import Backend
+from camn.segmentation.heads.episodic import EpisodicHead
+from camn.segmentation.heads.protocol import Head
+from camn.store.manifest import Manifest
+
+HEADS: dict[str, Callable[[Manifest, Mapping[str, bytes], Backend], Head]] = {
+    "episodic": EpisodicHead
+}
+"""Each is called with the manifest, the contents of the model's files by name, and the back end."""

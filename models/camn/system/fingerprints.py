@@ -1,0 +1,52 @@
+"""The one answer to "is this the same as before?": a hash of the content that a thing depends on.
+
+Two models, cached features, training runs or outputs are the same exactly when their fingerprints
+are equal. A fingerprint is built from those of its inputs, never from names or times.
+"""
+
+import functools
+import hashlib
+import json
+import time
+from pathlib import Path
+
+from pydantic import BaseModel
+
+_TIMESTAMP_RESOLUTION_NS = 2 * 10**9
+"""The coarsest of the common file systems'."""
+
+
+def fingerprint(*parts: object) -> str:
+    """Return 32 hex digits that depend on every part: JSON values, bytes or pydantic models."""
+    text = json.dumps(parts, sort_keys=True, default=_as_json)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def sha256_of(path: Path | bytes) -> str:
+    """Return the SHA-256 of a file, or of some bytes. An unchanged file is read only once."""
+    if isinstance(path, bytes):
+        return hashlib.sha256(path).hexdigest()
+    state = file_state(path)
+    if time.time_ns() - state[-1] < _TIMESTAMP_RESOLUTION_NS:  # a write now might not show in it
+        return _hash_file.__wrapped__(path, state)
+    return _hash_file(path, state)
+
+
+def file_state(path: Path) -> tuple[int, ...]:
+    """Return a value that changes with any write to a file. It only says when to hash again."""
+    status = path.stat()
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+@functools.lru_cache(maxsize=1024)
+def _hash_file(path: Path, state: tuple[int, ...]) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _as_json(part: object) -> object:
+    if isinstance(part, bytes):
+        return sha256_of(part)
+    if isinstance(part, BaseModel):
+        return part.model_dump(mode="json")
+    raise TypeError(f"A {type(part).__name__} has no fingerprint.")

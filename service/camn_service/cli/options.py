@@ -1,0 +1,94 @@
+"""Turn the library's option sets into command-line flags."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
+
+import typer
+
+from camn import InputError, Options
+
+Command = Callable[..., None]
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+ModelName = Annotated[str | None, typer.Option(help="Default: CAMN_DEFAULT_MODEL.")]
+DatasetFolder = Annotated[
+    Path,
+    typer.Argument(help="images/ + labels/ + classes.txt, VOC's layout, or a CVAT mask export."),
+]
+
+
+def with_flags(
+    panels: Mapping[str, Iterable[str]] | None = None, chosen_later: Mapping[str, str] | None = None
+) -> Callable[[Command], Command]:
+    """Replace a command's parameter `options` by one flag for each field of its type.
+
+    `panels` picks and orders the fields, under headings for the help. It may place the command's
+    other parameters among them. `chosen_later` gives the default that the help shows for a field
+    that stays unset without its flag.
+    """
+
+    shown = chosen_later or {}
+
+    def decorate(command: Command) -> Command:
+        own = dict(inspect.signature(command).parameters)
+        position = list(own).index("options")
+        kind: type[Options] = own.pop("options").annotation
+        placed = [
+            own.pop(name) if name in own else _flag(kind, name, panel, shown.get(name))
+            for panel, names in (panels or {"Options": kind.model_fields}).items()
+            for name in names
+        ]
+        parameters = list(own.values())
+        parameters[position:position] = placed
+        signature = inspect.Signature([p.replace(kind=p.POSITIONAL_OR_KEYWORD) for p in parameters])
+
+        @functools.wraps(command)
+        def run(*positional: Any, **keywords: Any) -> None:
+            arguments = signature.bind(*positional, **keywords).arguments
+            given = {name: arguments.pop(name, None) for name in kind.model_fields}
+            command(**arguments, options=_checked(kind, given))
+
+        vars(run)["__signature__"] = signature
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
+        return run
+
+    return decorate
+
+
+def _checked(kind: type[Options], given: Mapping[str, Any]) -> Options:
+    try:
+        return kind.checked(**{name: value for name, value in given.items() if value is not None})
+    except InputError as error:  # its message starts with the field's name
+        name, _, fault = str(error).partition(" ")
+        raise InputError(f"--{name.replace('_', '-')} {fault}", error.code) from error
+
+
+def _flag(kind: type[Options], name: str, panel: str, shown: str | None) -> inspect.Parameter:
+    field = kind.model_fields[name]
+    option = typer.Option(
+        f"--{name.replace('_', '-')}",
+        help=field.description,
+        rich_help_panel=panel,
+        show_default=shown or True,
+    )
+    return inspect.Parameter(
+        name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=None if shown else field.default,
+        annotation=Annotated[_plain_type(field.annotation), option],
+    )
+
+
+def _plain_type(annotation: Any) -> Any:
+    """Drop None and bounds. A choice between types is taken as text, for pydantic to convert."""
+    origin, parts = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return _plain_type(parts[0])
+    if origin in (Union, UnionType):
+        first, *others = (each for each in parts if each is not NoneType)
+        return str if others else _plain_type(first)
+    return annotation
