@@ -1,4 +1,4 @@
-"""A request's wait in the queue. It ends with the answer, the deadline, or the client's leaving."""
+"""Run a request's work in the queue, until it finishes, times out or the client disconnects."""
 
 import asyncio
 import time
@@ -22,8 +22,13 @@ async def run_queued(
     *,
     quick: bool = False,
 ) -> Response:
-    """Call this once the body has been read. `memory` is in bytes; a function of it may block."""
-    arrived, timeout_s = time.monotonic(), state.settings.request_timeout_s
+    """Queue `work` and return its response. Call this only once the body has been read.
+
+    `memory` is the estimated peak in bytes, or a function that returns it and may block. Raise
+    BusyError on a full queue or at the deadline, and ClientDisconnect if the client disconnects.
+    """
+    arrived = time.monotonic()
+    timeout_s = state.settings.request_timeout_s
 
     def timed() -> Response:
         record_stage("queue", time.monotonic() - arrived)
@@ -34,15 +39,16 @@ async def run_queued(
             memory = await to_thread.run_sync(memory, limiter=state.estimating)
         job = Job(timed, memory, quick)
     state.queue.submit(job)
-    answer, left = asyncio.wrap_future(job.future), asyncio.create_task(_disconnect(request))
+    answer = asyncio.wrap_future(job.future)
+    disconnected = asyncio.create_task(_wait_for_disconnect(request))
     try:
         await asyncio.wait(
-            [answer, left],
+            [answer, disconnected],
             timeout=arrived + timeout_s - time.monotonic(),
             return_when=asyncio.FIRST_COMPLETED,
         )
-        if left.done() and not answer.done():
-            left.result()
+        if disconnected.done() and not answer.done():
+            disconnected.result()
             raise ClientDisconnect
         if not answer.done():
             raise BusyError(
@@ -56,9 +62,9 @@ async def run_queued(
     finally:
         state.queue.cancel(job)
         answer.cancel()
-        left.cancel()
+        disconnected.cancel()
 
 
-async def _disconnect(request: Request) -> None:
+async def _wait_for_disconnect(request: Request) -> None:
     while (await request.receive())["type"] != "http.disconnect":
         continue

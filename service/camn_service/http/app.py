@@ -30,7 +30,7 @@ def _log_failure(error: Exception) -> None:
 def create_app(
     settings: Settings | None = None, on_failure: Callable[[Exception], None] = _log_failure
 ) -> FastAPI:
-    """Build the app. It listens at once and warms up in the background.
+    """Build the app, which accepts requests at once and warms up in the background.
 
     `on_failure` is called if the default model cannot be loaded.
     """
@@ -65,14 +65,14 @@ def create_app(
     app.add_middleware(UploadGuard, settings=state.settings)  # the first added is the innermost
     if state.settings.api_keys:
         app.add_middleware(RequireKey, keys=state.settings.api_keys, open_paths=_OPEN_PATHS)
-        _describe_keys(app)
+        _add_security_to_openapi(app)
     app.add_middleware(RequestLog, metrics=state.metrics)
     app.add_middleware(BodyDrain, timeout_s=state.settings.upload_timeout_s)
     return app
 
 
-def _describe_keys(app: FastAPI) -> None:
-    schema = app.openapi()  # FastAPI keeps this object, and serves it
+def _add_security_to_openapi(app: FastAPI) -> None:
+    schema = app.openapi()  # FastAPI caches this dict, so edits to it are served
     schema["components"]["securitySchemes"] = SECURITY_SCHEMES
     for path in schema["paths"].keys() - _OPEN_PATHS:
         for operation in schema["paths"][path].values():

@@ -1,4 +1,4 @@
-"""Every error leaves as JSON: {"error": ..., "code": ...}."""
+"""Turn every error into a JSON response: {"error": ..., "code": ...}."""
 
 from collections.abc import Mapping
 from http import HTTPStatus
@@ -17,6 +17,8 @@ from camn_service.telemetry.traces import record_error
 
 
 class UploadTimeoutError(camn.CamnError):
+    """An upload stalled, or arrived too slowly."""
+
     code = "upload_timeout"
 
 
@@ -28,7 +30,7 @@ _STATUS: dict[type[camn.CamnError], int] = {
     camn.InputError: 422,
     camn.UnavailableError: 503,
 }
-_MEANING = {
+_STATUS_DESCRIPTIONS = {
     401: "CAMN_API_KEYS is set, and the request has none of them.",
     404: "No such model or index, or the result id is unknown or has expired.",
     408: "The upload stalled.",
@@ -41,12 +43,17 @@ _MEANING = {
 
 def error_responses(*statuses: int) -> dict[int | str, dict[str, Any]]:
     """Describe a route's errors for OpenAPI."""
-    return {status: {"model": ErrorBody, "description": _MEANING[status]} for status in statuses}
+    return {
+        status: {"model": ErrorBody, "description": _STATUS_DESCRIPTIONS[status]}
+        for status in statuses
+    }
 
 
 def add_error_handlers(app: FastAPI) -> None:
+    """Register handlers for camn's errors, invalid options, routing errors and disconnections."""
+
     @app.exception_handler(camn.CamnError)
-    async def known(request: Request, error: camn.CamnError) -> JSONResponse:
+    async def on_camn_error(request: Request, error: camn.CamnError) -> JSONResponse:
         status = next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 500)
         headers = {
             408: {"Connection": "close"},
@@ -55,18 +62,18 @@ def add_error_handlers(app: FastAPI) -> None:
         return error_response(status, str(error), error.code, headers)
 
     @app.exception_handler(RequestValidationError)
-    async def invalid(request: Request, error: RequestValidationError) -> JSONResponse:
+    async def on_invalid_option(request: Request, error: RequestValidationError) -> JSONResponse:
         faults = " ".join(_describe(fault, request) for fault in error.errors())
         return error_response(422, faults, "invalid_option")
 
     @app.exception_handler(HTTPException)
-    async def routing(request: Request, error: HTTPException) -> JSONResponse:
+    async def on_routing_error(request: Request, error: HTTPException) -> JSONResponse:
         message = f"{request.method} {request.url.path}: {error.detail}. /docs lists the routes."
         code = HTTPStatus(error.status_code).name.lower()
         return error_response(error.status_code, message, code, error.headers)
 
     @app.exception_handler(ClientDisconnect)
-    async def left(request: Request, error: ClientDisconnect) -> JSONResponse:
+    async def on_disconnect(request: Request, error: ClientDisconnect) -> JSONResponse:
         return error_response(
             400, "The client left before the answer. Send it again.", "client_left"
         )
@@ -87,5 +94,6 @@ def _describe(fault: Mapping[str, Any], request: Request) -> str:
 def error_response(
     status: int, message: str, code: str, headers: Mapping[str, str] | None = None
 ) -> JSONResponse:
+    """Return a JSON error response, and record its code in the request's trace."""
     record_error(code)
     return JSONResponse(ErrorBody(error=message, code=code).model_dump(), status, headers)

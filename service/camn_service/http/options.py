@@ -25,7 +25,7 @@ _DEFAULT_FORMAT = "Default: `json`, or `png` with `Accept: image/png`."
 
 
 class ResultOptions(camn.SegmentOptions):
-    """Of GET /results/{id}."""
+    """The query parameters of GET /results/{id}."""
 
     format: ResultFormat | None = Field(
         default=None, description=f"`json`; {_FORMATS}. {_DEFAULT_FORMAT}"
@@ -33,24 +33,32 @@ class ResultOptions(camn.SegmentOptions):
 
 
 class SegmentOptions(ResultOptions):
-    """Of POST /segment."""
+    """The query parameters of POST /segment."""
 
     model: ModelName = None
 
 
 class ModelOptions(camn.SegmentOptions):
-    """Of POST /huggingface."""
+    """The query parameters of POST /huggingface."""
 
     model: ModelName = None
 
 
 class AttentionOptions(Options):
-    """Of GET /attention."""
+    """The query parameters of GET /attention."""
 
-    id: str = Field(description="From /segment.", examples=[EXAMPLE_ID])
-    x: int | None = Field(default=None, ge=0, description="From the left. Default: the centre.")
-    y: int | None = Field(default=None, ge=0, description="From the top. Default: the centre.")
-    episode: int | None = Field(default=None, ge=1, description="From 1 to T. Default: T.")
+    id: str = Field(description="A result id from /segment.", examples=[EXAMPLE_ID])
+    x: int | None = Field(
+        default=None, ge=0, description="Pixels from the left. Default: the centre."
+    )
+    y: int | None = Field(
+        default=None, ge=0, description="Pixels from the top. Default: the centre."
+    )
+    episode: int | None = Field(
+        default=None,
+        ge=1,
+        description="From 1 to the model's number of episodes. Default: the last.",
+    )
     format: Literal["overlay", "heatmap", "json"] = Field(
         default="overlay",
         description="`overlay`, the heatmap over the picture; `heatmap`, a grey PNG; `json`.",
@@ -58,7 +66,7 @@ class AttentionOptions(Options):
 
 
 class InpaintOptions(camn.InpaintOptions):
-    """Of POST /inpaint."""
+    """The query parameters of POST /inpaint."""
 
     id: str | None = Field(
         default=None, description="A /segment result to fill, in place of a picture."
@@ -74,11 +82,12 @@ class InpaintOptions(camn.InpaintOptions):
 
 
 def library_options(options: Options, kind: type[Options]) -> dict[str, Any]:
-    """Return those of a route's options that the library's `kind` defines, as keywords."""
+    """Return the route options that the library's class `kind` defines, as keyword arguments."""
     return options.model_dump(include=set(kind.model_fields))
 
 
 async def refuse_repeats(request: Request) -> None:
+    """Raise InputError if a query parameter is repeated. For use as a FastAPI dependency."""
     counts = Counter(name for name, _ in request.query_params.multi_items())
     for name, count in counts.items():
         if count > 1:
@@ -88,12 +97,13 @@ async def refuse_repeats(request: Request) -> None:
 
 
 async def refuse_options(request: Request) -> None:
+    """Raise InputError if there is any query parameter. For use as a FastAPI dependency."""
     for name in request.query_params:
         raise InputError(f"Unknown option {name!r}. This route takes none.", "invalid_option")
 
 
 def choose_format(asked: ResultFormat | None, request: Request) -> ResultFormat:
-    """`format` decides. Without it, a PNG goes to a client that ranks it above JSON."""
+    """Return the format asked for, or else `png` if Accept ranks it above JSON, or else `json`."""
     if asked:
         return asked
     quality = {}

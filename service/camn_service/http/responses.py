@@ -1,4 +1,4 @@
-"""Results to HTTP responses. Encoding takes a while, so these run in worker threads."""
+"""Encode results as HTTP responses. Encoding is slow, so call these from a worker thread."""
 
 import base64
 import time
@@ -13,33 +13,42 @@ from camn_service.telemetry.traces import record_stage
 
 
 class Stopwatch:
+    """Times the consecutive stages of a request."""
+
     def __init__(self) -> None:
         self._start = self._last = time.perf_counter()
         self._laps: dict[str, float] = {}
 
     def lap(self, stage: str) -> None:
+        """Record the time since the last lap as `stage`, here and in the request's trace."""
         now = time.perf_counter()
-        self._laps[stage], self._last = now - self._last, now
+        self._laps[stage] = now - self._last
+        self._last = now
         record_stage(stage, self._laps[stage])
 
     def milliseconds(self) -> dict[str, float]:
+        """Return each stage's duration and their `total`, in milliseconds."""
         laps = self._laps | {"total": self._last - self._start}
         return {stage: round(1000 * seconds, 1) for stage, seconds in laps.items()}
 
 
 def png_response(image: Image.Image) -> Response:
+    """Return an image as an image/png response."""
     return Response(encode_png(image), media_type="image/png")
 
 
 def base64_png(image: Image.Image) -> str:
+    """Return an image as a base64-encoded PNG."""
     return base64.b64encode(encode_png(image)).decode()
 
 
 def json_response(body: BaseModel) -> Response:
+    """Return a pydantic model as an application/json response."""
     return Response(body.model_dump_json(), media_type="application/json")
 
 
 def segment_body(result: Segmentation, result_id: str, stopwatch: Stopwatch) -> SegmentBody:
+    """Return the JSON body of /segment, and time its `upsample` and `encode` stages."""
     classes = result.classes
     stopwatch.lap("upsample")
     label_map = base64_png(result.label_image())

@@ -10,7 +10,7 @@ EXAMPLE_ID = "3f2b8c0d9e5a41768b1c2d3e4f5a6b7c"
 _EXAMPLE_VERSION = "9c1d5e7a20b34f68"
 
 
-def _base64_png() -> Any:
+def _base64_png_field() -> Any:
     return Field(
         description="The body of format=png, in base64.",
         examples=["iVBORw0KGgo="],
@@ -19,6 +19,8 @@ def _base64_png() -> Any:
 
 
 class ErrorBody(BaseModel):
+    """The body of every error response."""
+
     error: str = Field(
         description="What came, what was expected, and what to do.",
         examples=["episodes is 9, but the model 'siftflow' has 3 episodes. Expected 1 to 3."],
@@ -27,6 +29,8 @@ class ErrorBody(BaseModel):
 
 
 class SegmentBody(BaseModel):
+    """A segmentation result: the label map and the classes in it."""
+
     id: str = Field(description="For /attention and /results/{id}.", examples=[EXAMPLE_ID])
     model: str = Field(examples=["siftflow"])
     model_version: str = Field(examples=[_EXAMPLE_VERSION])
@@ -34,7 +38,7 @@ class SegmentBody(BaseModel):
     width: int = Field(description="As displayed, after EXIF orientation.", examples=[4032])
     height: int = Field(examples=[3024])
     classes: list[ClassShare] = Field(description="The classes present, largest first.")
-    label_map: str = _base64_png()
+    label_map: str = _base64_png_field()
     timings_ms: dict[str, float] = Field(
         description="`model` reads the picture and runs the network, `upsample` makes the "
         "full-size maps, and `encode` the PNG. Upload and waiting are not counted.",
@@ -43,7 +47,7 @@ class SegmentBody(BaseModel):
 
 
 class CocoBody(BaseModel):
-    """format=coco. A category's id is the class's, and each class present has one annotation."""
+    """A result with format=coco. Category ids are class ids; a class present has one annotation."""
 
     images: list[dict[str, Any]] = Field(
         examples=[[{"id": 1, "file_name": "photo.jpg", "width": 3, "height": 2}]]
@@ -65,6 +69,8 @@ class CocoBody(BaseModel):
 
 
 class HubSegment(BaseModel):
+    """One class's mask, as in Hugging Face's image-segmentation task."""
+
     label: str = Field(examples=["sky"])
     mask: str = Field(description="A grey PNG of 0 and 255, in base64.", examples=["iVBORw0KGgo="])
     score: float = Field(
@@ -73,21 +79,27 @@ class HubSegment(BaseModel):
 
 
 class AttentionBody(BaseModel):
+    """The attention weights of one reference patch over all patches, in one episode."""
+
     episode: int = Field(examples=[3])
-    episodes: int = Field(description="How many the model has.", examples=[3])
-    rows: int = Field(description="Of the patch grid, which spans the picture.", examples=[2])
+    episodes: int = Field(description="The model's number of episodes.", examples=[3])
+    rows: int = Field(description="Rows of the patch grid, which spans the picture.", examples=[2])
     cols: int = Field(examples=[3])
-    row: int = Field(description="Of the reference patch, from 0.", examples=[0])
+    row: int = Field(description="The reference patch's row, from 0.", examples=[0])
     col: int = Field(examples=[1])
     weights: list[list[float]] = Field(
-        description="The network's alpha: `rows` lists of `cols` numbers that sum to 1.",
+        description="The attention (alpha): `rows` lists of `cols` numbers that together sum to 1.",
         examples=[[[0.3, 0.4, 0.25], [0.02, 0.02, 0.01]]],
     )
 
 
 class ModelBody(BaseModel):
+    """A model that the server offers."""
+
     name: str = Field(examples=["siftflow"])
-    model_version: str = Field(description="From the weights' hash.", examples=[_EXAMPLE_VERSION])
+    model_version: str = Field(
+        description="Derived from the weights' hash.", examples=[_EXAMPLE_VERSION]
+    )
     classes: list[ClassInfo]
     episodes: int = Field(examples=[3])
     backbone: str = Field(examples=["facebook/dinov2-small"])
@@ -99,17 +111,23 @@ class ModelBody(BaseModel):
 
 
 class DamagedModel(BaseModel):
+    """A model that cannot be loaded, and why."""
+
     name: str = Field(examples=["mine"])
     error: str = Field(examples=["The model 'mine' is damaged: decoder.onnx is missing."])
     code: str = Field(examples=["model_damaged"])
 
 
 class ModelsBody(BaseModel):
+    """The server's models, and the error of each damaged one."""
+
     models: list[ModelBody]
     damaged: list[DamagedModel] = []
 
 
 class CacheUse(BaseModel):
+    """The cache hits and misses of one request's look-ups in the shape index."""
+
     backend: Literal["redis", "memory"] = Field(
         description="`memory` also when Redis failed during the request.", examples=["redis"]
     )
@@ -118,13 +136,19 @@ class CacheUse(BaseModel):
 
 
 class InpaintBody(BaseModel):
+    """An inpainting result: the shape or label map with its hole filled."""
+
     width: int = Field(description="As displayed, after EXIF orientation.", examples=[320])
     height: int = Field(examples=[240])
-    kind: Literal["shape", "labels"] = Field(description="As it was read.", examples=["shape"])
+    kind: Literal["shape", "labels"] = Field(
+        description="How the input was interpreted.", examples=["shape"]
+    )
     index: str = Field(examples=["default"])
     method: Method = Field(examples=["context"])
-    hole_pixels: int = Field(description="The hole's area, as it was read.", examples=[768])
-    image: str = _base64_png()
+    hole_pixels: int = Field(
+        description="The hole's area, as read from the request.", examples=[768]
+    )
+    image: str = _base64_png_field()
     cache: CacheUse
     timings_ms: dict[str, float] = Field(
         description="`read` gets the upload or the stored result, `fill` decodes it and fills the "
@@ -134,25 +158,42 @@ class InpaintBody(BaseModel):
 
 
 class IndexBody(BaseModel):
+    """A shape index: the example shapes that holes are filled from."""
+
     name: str = Field(examples=["horses"])
-    images: int = Field(description="The pictures that it was built from.", examples=[219])
-    shapes: int = Field(description="A label map gives one for each label.", examples=[219])
-    windows: int = Field(description="What a look-up of a rim scans.", examples=[999397])
+    images: int = Field(
+        description="The number of pictures that it was built from.", examples=[219]
+    )
+    shapes: int = Field(
+        description="The number of shapes. A label map gives one for each label.", examples=[219]
+    )
+    windows: int = Field(
+        description="The number of training windows that are matched against a hole's rim.",
+        examples=[999397],
+    )
     content_hash: str = Field(description="SHA-256.", examples=[_EXAMPLE_VERSION * 4])
     built_in: bool = Field(examples=[False])
 
 
 class IndexesBody(BaseModel):
+    """The server's shape indexes."""
+
     indexes: list[IndexBody]
 
 
 class HealthBody(BaseModel):
+    """The liveness probe's answer."""
+
     status: Literal["ok"] = Field(examples=["ok"])
 
 
 class ReadyBody(BaseModel):
+    """The readiness probe's answer: the device, provider and cache in use."""
+
     device: str = Field(examples=["cpu"])
-    provider: str = Field(description="onnxruntime's.", examples=["CPUExecutionProvider"])
+    provider: str = Field(
+        description="onnxruntime's execution provider.", examples=["CPUExecutionProvider"]
+    )
     cache: str = Field(description="`redis` if it answers now, else `memory`.", examples=["memory"])
 
 

@@ -1,4 +1,4 @@
-"""What the routes share."""
+"""The state that all routes share."""
 
 from typing import Annotated
 
@@ -17,13 +17,16 @@ from camn_service.telemetry.metrics import Metrics
 
 
 class ServiceState:
+    """One app's settings, work queue, metrics, models, indexes, caches and stored results."""
+
     def __init__(self, settings: Settings) -> None:
-        self.settings, self.stopping = settings, False
+        self.settings = settings
+        self.stopping = False
         self.queue = WorkQueue(
             settings.workers_on("cpu"), settings.max_queue, settings.work_memory_mb * 2**20
         )
         self.estimating = CapacityLimiter(2)
-        """Some formats' readers take in the whole file to find its header."""
+        """Limits concurrent memory estimates: some formats are read whole to find the header."""
         self.metrics = Metrics(self.queue)
         self.models = ModelPool(settings, self.metrics.batch_size.observe)
         self.indexes = IndexStore(settings.home)
@@ -37,7 +40,10 @@ class ServiceState:
         self.metrics.damaged_models.set_function(self.models.known_faults)
 
     def prepare(self) -> None:
-        """Do what is slow on a first start, with the checks that fail soonest first."""
+        """Load the default model and index, and compile the CRFs, which is slow on a first start.
+
+        The checks that fail fastest come first.
+        """
         usable_device(self.settings.device)
         try:
             self.models.get(None)
@@ -48,7 +54,7 @@ class ServiceState:
         self.indexes.open(DEFAULT_INDEX)
 
     def warm_up(self) -> None:
-        """The model's first pass comes last: after it, the server says that it is ready."""
+        """Prepare, then run the default model once. That comes last, as it makes /readyz pass."""
         if self.redis:
             self.redis.check()
         self.prepare()
@@ -58,6 +64,7 @@ class ServiceState:
         self.models.warm_up()
 
     def close(self) -> None:
+        """Close the connection to Redis, if there is one."""
         if self.redis:
             self.redis.close()
 

@@ -13,11 +13,12 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 
 from camn import InputError, TooLargeError
 
-_FIELDS = ("image", "file")
-_HOW = "Send one picture as the multipart file `image` (curl -F image=@photo.jpg) or as the body."
+_PICTURE_FIELDS = ("image", "file")
+_USAGE = "Send one picture as the multipart file `image` (curl -F image=@photo.jpg) or as the body."
 _FIRST_BOUNDARY = re.compile(rb'[\r\n]{0,4}--([^\r\n"\\]{1,250}?)(--\s*$|\r\n)')
-"""No picture starts so. The bytes, not Content-Type, tell a form from a raw body."""
-_PEEKED, _LONGEST_TEXT = 260, 4096
+"""Matches the start of a multipart body, and of no picture. Content-Type is ignored."""
+_PEEK_BYTES = 260
+_MAX_TEXT_BYTES = 4096
 _BINARY = {"type": "string", "format": "binary"}
 
 REQUEST_BODY = {
@@ -30,7 +31,7 @@ REQUEST_BODY = {
         "application/octet-stream": {"schema": _BINARY},
     },
 }
-"""For OpenAPI. A declared parameter would make FastAPI read a raw body as a form."""
+"""The OpenAPI request body. Declaring a parameter would make FastAPI read a raw body as a form."""
 
 INPAINT_BODY = {
     "required": False,
@@ -45,17 +46,20 @@ INPAINT_BODY = {
 }
 
 
-class _WholeFormParser(MultiPartParser):
-    """Starlette's parser drops a last part that has no closing boundary, and leaves it open.
+class _StrictMultiPartParser(MultiPartParser):
+    """A parser that refuses a truncated form, and treats every part as a file.
 
-    It also decodes a part that has no file name as text. Here every part is a file.
+    Starlette's drops a last part that has no closing boundary, and leaves its file open. It also
+    decodes a part that has no file name as text.
     """
 
     spool_max_size = 256 * 1024
 
     def __init__(self, boundary: bytes, chunks: AsyncIterator[bytes]) -> None:
         content_type = b'multipart/form-data; boundary="%b"' % boundary
-        super().__init__(Headers(raw=[(b"content-type", content_type)]), self._to_the_end(chunks))
+        super().__init__(
+            Headers(raw=[(b"content-type", content_type)]), self._require_closing_boundary(chunks)
+        )
         self._ended = False
 
     def on_headers_finished(self) -> None:
@@ -67,7 +71,9 @@ class _WholeFormParser(MultiPartParser):
     def on_end(self) -> None:
         self._ended = True
 
-    async def _to_the_end(self, chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes]:
+    async def _require_closing_boundary(
+        self, chunks: AsyncIterator[bytes]
+    ) -> AsyncGenerator[bytes]:
         async for chunk in chunks:
             yield chunk
         if not self._ended:
@@ -77,9 +83,9 @@ class _WholeFormParser(MultiPartParser):
 @asynccontextmanager
 async def receive_picture(request: Request, max_mb: float) -> AsyncIterator[BinaryIO]:
     """Yield the upload of a request that must have one picture and nothing else."""
-    async with receive_files(request, max_mb, _HOW) as files:
+    async with receive_files(request, max_mb, _USAGE) as files:
         if not files:
-            raise InputError(f"The request has no file. {_HOW}", "missing_picture")
+            raise InputError(f"The request has no file. {_USAGE}", "missing_picture")
         yield files["image"]
 
 
@@ -87,26 +93,27 @@ async def receive_picture(request: Request, max_mb: float) -> AsyncIterator[Bina
 async def receive_files(
     request: Request, max_mb: float, how: str, others: Sequence[str] = ()
 ) -> AsyncIterator[dict[str, BinaryIO]]:
-    """Yield the files that came, by field: `image`, which a raw body also is, and `others`.
+    """Yield the uploaded files by field name: `image` and any of `others`. A raw body is `image`.
 
-    Over 256 KiB a file waits on disk, and goes with the block. `how` ends every error's message.
+    A file over 256 KiB is spooled to disk, and deleted when the block ends. `how` is a usage hint
+    that ends the message of each error about the form.
     """
-    start, chunks = await _peek(_within_limit(request, max_mb))
+    start, chunks = await _peek(_limited_stream(request, max_mb))
     if boundary := _FIRST_BOUNDARY.match(start):
         try:
-            form = await _WholeFormParser(boundary[1], chunks).parse()
+            form = await _StrictMultiPartParser(boundary[1], chunks).parse()
         except MultiPartException as error:
             raise InputError(
                 f"The multipart body cannot be read: {error.message} {how}", "invalid_multipart"
             ) from error
         try:
-            files = _by_field(form, others, how)
+            files = _files_by_field(form, others, how)
             request.state.file_name = files["image"].filename if "image" in files else None
             yield {field: upload.file for field, upload in files.items()}
         finally:
             await form.close()
     else:
-        with SpooledTemporaryFile(_WholeFormParser.spool_max_size) as file:
+        with SpooledTemporaryFile(_StrictMultiPartParser.spool_max_size) as file:
             upload = UploadFile(cast(BinaryIO, file), size=0)
             async for chunk in chunks:
                 await upload.write(chunk)
@@ -115,7 +122,7 @@ async def receive_files(
 
 
 def file_name(request: Request) -> str:
-    """What the sender called the picture. It is only ever text in an answer."""
+    """Return the uploaded picture's file name, or "image". It is only echoed, never opened."""
     return getattr(request.state, "file_name", None) or "image"
 
 
@@ -124,7 +131,7 @@ async def _peek(chunks: AsyncIterator[bytes]) -> tuple[bytes, AsyncIterator[byte
     start = b""
     async for chunk in chunks:
         start += chunk
-        if len(start) >= _PEEKED:
+        if len(start) >= _PEEK_BYTES:
             break
 
     async def whole() -> AsyncIterator[bytes]:
@@ -135,8 +142,9 @@ async def _peek(chunks: AsyncIterator[bytes]) -> tuple[bytes, AsyncIterator[byte
     return start, whole()
 
 
-async def _within_limit(request: Request, max_mb: float) -> AsyncGenerator[bytes]:
-    limit, received = max_mb * 2**20, 0
+async def _limited_stream(request: Request, max_mb: float) -> AsyncGenerator[bytes]:
+    limit = max_mb * 2**20
+    received = 0
     refusal = TooLargeError(
         f"The upload is over the limit of {max_mb:g} MB. "
         "Send a smaller file, or raise CAMN_MAX_UPLOAD_MB.",
@@ -152,10 +160,10 @@ async def _within_limit(request: Request, max_mb: float) -> AsyncGenerator[bytes
         yield chunk
 
 
-def _by_field(form: FormData, others: Sequence[str], how: str) -> dict[str, UploadFile]:
+def _files_by_field(form: FormData, others: Sequence[str], how: str) -> dict[str, UploadFile]:
     files: dict[str, UploadFile] = {}
     for name, part in form.multi_items():
-        field = "image" if name in _FIELDS else name
+        field = "image" if name in _PICTURE_FIELDS else name
         if field != "image" and field not in others:
             raise InputError(
                 f"Unexpected form field {name!r}. Options go in the query string. {how}",
@@ -171,8 +179,8 @@ def _by_field(form: FormData, others: Sequence[str], how: str) -> dict[str, Uplo
 
 
 def _is_text(part: UploadFile) -> bool:
-    """Whether a part is a short text with no file name: a path, as from curl without its @."""
-    if part.filename or not 0 < (part.size or 0) <= _LONGEST_TEXT:
+    """Return whether a part is short text with no file name, such as a path from curl without @."""
+    if part.filename or not 0 < (part.size or 0) <= _MAX_TEXT_BYTES:
         return False
     data = part.file.read()
     part.file.seek(0)

@@ -1,1 +1,1 @@
-"""Plain ASGI middleware. It acts before the body is read, and hides no disconnection."""
+"""Plain ASGI middleware, which can act before the body is read and passes on disconnections."""

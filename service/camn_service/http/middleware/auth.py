@@ -12,14 +12,17 @@ SECURITY_SCHEMES = {
     "bearer": {"type": "http", "scheme": "bearer"},
     "header": {"type": "apiKey", "in": "header", "name": "X-API-Key"},
 }
-"""For OpenAPI."""
+"""The OpenAPI security schemes."""
 
-_HOW = "Send one of CAMN_API_KEYS as `Authorization: Bearer KEY` or `X-API-Key: KEY`."
+_USAGE = "Send one of CAMN_API_KEYS as `Authorization: Bearer KEY` or `X-API-Key: KEY`."
 
 
 class RequireKey:
+    """Answers 401 to a request without a valid API key, unless its path is in `open_paths`."""
+
     def __init__(self, app: ASGIApp, keys: Sequence[str], open_paths: Container[str]) -> None:
-        self._app, self._open_paths = app, open_paths
+        self._app = app
+        self._open_paths = open_paths
         self._digests = [hashlib.sha256(key.encode()).digest() for key in keys]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -29,11 +32,11 @@ class RequireKey:
             if not any(self._is_key(each) for each in offered):
                 fault = "The API key is wrong." if offered else "The request has no API key."
                 code = "invalid_api_key" if offered else "missing_api_key"
-                app = error_response(401, f"{fault} {_HOW}", code, {"WWW-Authenticate": "Bearer"})
+                app = error_response(401, f"{fault} {_USAGE}", code, {"WWW-Authenticate": "Bearer"})
         await app(scope, receive, send)
 
     def _is_key(self, offered: bytes) -> bool:
-        """Digests have one length, and all are compared, so the time tells nothing of any key."""
+        """Check a key in constant time: digests are of equal length, and all are compared."""
         digest = hashlib.sha256(offered).digest()
         return sum(hmac.compare_digest(digest, each) for each in self._digests) > 0
 
@@ -43,7 +46,7 @@ def _route_path(scope: Scope) -> str:
 
 
 def _offered_keys(scope: Scope) -> list[bytes]:
-    """Either header may hold it: some clients fill Authorization with a token of their own."""
+    """Return the keys in both headers: some clients put a token of their own in Authorization."""
     offered = []
     for name, value in scope["headers"]:
         if name == b"x-api-key":

@@ -18,14 +18,17 @@ from camn_service.telemetry.metrics import Metrics
 from camn_service.telemetry.traces import Trace, current_trace
 
 _REQUEST_ID = re.compile(r"[A-Za-z0-9._:-]{1,128}")
-_POLLED = ("/healthz", "/readyz", "/metrics")
+_POLLED_ROUTES = ("/healthz", "/readyz", "/metrics")
 
 _log = logging.getLogger("camn_service.requests")
 
 
 class RequestLog:
+    """Sets X-Request-Id, logs and counts each request, and answers 500 to an unhandled error."""
+
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
-        self._app, self._metrics = app, metrics
+        self._app = app
+        self._metrics = metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -33,7 +36,9 @@ class RequestLog:
             return
         given = Headers(scope=scope).get("x-request-id", "")
         trace = Trace(given if _REQUEST_ID.fullmatch(given) else secrets.token_hex(8))
-        token, start, status = current_trace.set(trace), time.perf_counter(), 0
+        token = current_trace.set(trace)
+        start = time.perf_counter()
+        status = 0
 
         async def send_with_id(message: Message) -> None:
             nonlocal status
@@ -63,5 +68,5 @@ class RequestLog:
             fields["stages_ms"] = {stage: round(1e3 * each, 1) for stage, each in stages.items()}
         if trace.error_code:
             fields["code"] = trace.error_code
-        level = logging.DEBUG if route in _POLLED else logging.INFO
+        level = logging.DEBUG if route in _POLLED_ROUTES else logging.INFO
         _log.log(level, "%s %s %d", method, route, status, extra={"fields": fields})

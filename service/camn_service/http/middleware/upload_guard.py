@@ -1,6 +1,6 @@
-"""Bound the time that an upload takes, and the room that all uploads take together.
+"""Limit each upload's duration, and the total size of the uploads held at one time.
 
-An upload holds no place in the queue until it is whole, so slow senders keep nobody waiting.
+An upload takes no place in the queue until it is complete, so slow senders delay nobody else.
 """
 
 import time
@@ -13,54 +13,61 @@ from camn_service.scheduler.work_queue import BusyError
 from camn_service.settings import Settings
 from camn_service.telemetry.traces import record_stage
 
-_LEAST_BYTES_A_SECOND = 4096
-_LEAST_CHARGE = 2 * 2**20
-"""Each upload also has buffers in memory, so their number needs a bound too."""
+_MIN_BYTES_PER_S = 4096
+_MIN_RESERVATION = 2 * 2**20
+"""The fewest bytes that an upload counts as. This caps the number of in-memory upload buffers."""
 
 
 class UploadGuard:
+    """Fails a stalled or slow upload with 408, and one that overfills the spool budget with 503."""
+
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
-        self._app, self._timeout_s = app, settings.upload_timeout_s
-        self._room = max(settings.upload_spool_mb, 2 * settings.max_upload_mb) * 2**20
-        self._taken = 0
+        self._app = app
+        self._timeout_s = settings.upload_timeout_s
+        self._budget = max(settings.upload_spool_mb, 2 * settings.max_upload_mb) * 2**20
+        self._total_reserved = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        start, received, charged, whole = time.monotonic(), 0, 0, scope["type"] != "http"
+        start = time.monotonic()
+        received = 0
+        reserved = 0
+        body_complete = scope["type"] != "http"
 
-        async def guarded() -> Message:
-            nonlocal received, charged, whole
-            if whole:
+        async def guarded_receive() -> Message:
+            nonlocal received, reserved, body_complete
+            if body_complete:
                 return await receive()
-            behind = time.monotonic() - start - received / _LEAST_BYTES_A_SECOND
-            message = await self._within(self._timeout_s - max(0, behind), receive)
+            lag_s = time.monotonic() - start - received / _MIN_BYTES_PER_S
+            message = await self._receive_within(self._timeout_s - max(0, lag_s), receive)
             received += len(message.get("body", b""))
-            whole = not message.get("more_body")
+            body_complete = not message.get("more_body")
             if received:
-                charge = max(received, _LEAST_CHARGE)
-                charged, self._taken = charge, self._taken + charge - charged
-                self._check_room(charged)
-                if whole:
+                reservation = max(received, _MIN_RESERVATION)
+                self._total_reserved = self._total_reserved + reservation - reserved
+                reserved = reservation
+                self._check_budget(reserved)
+                if body_complete:
                     record_stage("upload", time.monotonic() - start)
             return message
 
         try:
-            await self._app(scope, guarded, send)
+            await self._app(scope, guarded_receive, send)
         finally:
-            self._taken -= charged
+            self._total_reserved -= reserved
 
-    async def _within(self, seconds: float, receive: Receive) -> Message:
+    async def _receive_within(self, seconds: float, receive: Receive) -> Message:
         with anyio.move_on_after(seconds):
             return await receive()
         raise UploadTimeoutError(
             f"The upload stalled for {self._timeout_s:g} s, or came at under "
-            f"{_LEAST_BYTES_A_SECOND // 1024} KiB a second. Send it again, or raise "
+            f"{_MIN_BYTES_PER_S // 1024} KiB a second. Send it again, or raise "
             "CAMN_UPLOAD_TIMEOUT_S."
         )
 
-    def _check_room(self, own: int) -> None:
-        if self._taken > max(self._room, own):
+    def _check_budget(self, own: int) -> None:
+        if self._total_reserved > max(self._budget, own):
             raise BusyError(
-                f"The server is full: uploads take {self._room / 2**20:g} MB already. Try again "
+                f"The server is full: uploads take {self._budget / 2**20:g} MB already. Try again "
                 "after Retry-After, add a replica, or raise CAMN_UPLOAD_SPOOL_MB.",
                 "queue_full",
             )

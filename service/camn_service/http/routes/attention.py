@@ -31,27 +31,27 @@ async def attention(
     request: Request, options: Annotated[AttentionOptions, Query()], state: State
 ) -> Response:
     """Show which patches the model attended to when it labelled the patch under a pixel."""
-    work = partial(_answer, options, state)
+    work = partial(_respond, options, state)
     return await run_queued(request, state, work, estimates.QUICK, quick=True)
 
 
-def _answer(options: AttentionOptions, state: ServiceState) -> Response:
+def _respond(options: AttentionOptions, state: ServiceState) -> Response:
     record = state.results.get(options.id).record
     segmenter = state.models.get(record.model)
-    found = segmenter.attention(record, options.x, options.y, episode=options.episode)
+    attention_map = segmenter.attention(record, options.x, options.y, episode=options.episode)
     match options.format:
         case "overlay":
-            return png_response(found.overlay())
+            return png_response(attention_map.overlay())
         case "heatmap":
-            return png_response(found.heatmap())
+            return png_response(attention_map.heatmap())
         case "json":
             body = AttentionBody(
-                episode=found.episode,
+                episode=attention_map.episode,
                 episodes=segmenter.manifest.episodes,
-                rows=found.weights.shape[0],
-                cols=found.weights.shape[1],
-                row=found.row,
-                col=found.col,
-                weights=found.weights.tolist(),
+                rows=attention_map.weights.shape[0],
+                cols=attention_map.weights.shape[1],
+                row=attention_map.row,
+                col=attention_map.col,
+                weights=attention_map.weights.tolist(),
             )
             return json_response(body)

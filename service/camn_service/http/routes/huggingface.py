@@ -21,7 +21,7 @@ from camn_service.scheduler import estimates
 
 router = APIRouter(tags=["labels"])
 
-_Share = Annotated[float, Field(ge=0, le=1)]
+_Fraction = Annotated[float, Field(ge=0, le=1)]
 _SEGMENTS = TypeAdapter(list[HubSegment])
 _EXPECTED = 'Expected {"inputs": a picture in base64, "parameters": {...}}. No URL is fetched.'
 
@@ -29,10 +29,12 @@ _EXPECTED = 'Expected {"inputs": a picture in base64, "parameters": {...}}. No U
 class _Parameters(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    threshold: _Share | None = Field(default=None, description="The lowest score to return.")
+    threshold: _Fraction | None = Field(default=None, description="The lowest score to return.")
     subtask: Literal["semantic"] | None = None
-    mask_threshold: _Share | None = Field(default=None, description="For instances: no effect.")
-    overlap_mask_area_threshold: _Share | None = Field(default=None, description="The same.")
+    mask_threshold: _Fraction | None = Field(default=None, description="For instances: no effect.")
+    overlap_mask_area_threshold: _Fraction | None = Field(
+        default=None, description="For instances: no effect."
+    )
 
 
 class _Envelope(BaseModel):
@@ -54,18 +56,24 @@ class _Envelope(BaseModel):
 async def huggingface(
     request: Request, options: Annotated[ModelOptions, Query()], state: State
 ) -> Response:
-    """Answer `huggingface_hub.InferenceClient(URL).image_segmentation(...)`. Nothing is stored."""
-    limit, threshold = state.settings.max_megapixels, 0.0
+    """Segment a picture for `huggingface_hub.InferenceClient(URL).image_segmentation(...)`.
+
+    The result is not stored.
+    """
+    limit = state.settings.max_megapixels
+    threshold = 0.0
     keywords = library_options(options, SegmentOptions)
 
     def memory() -> int:
         nonlocal threshold
-        threshold = _unwrap(upload).threshold or 0
+        threshold = _unwrap_json(upload).threshold or 0
         return estimates.for_segment(upload, limit, refine=options.refine != "none")
 
     def work() -> Response:
-        segmenter, data = state.models.get(options.model), upload.read()
-        stopwatch, segments = Stopwatch(), []
+        segmenter = state.models.get(options.model)
+        data = upload.read()
+        stopwatch = Stopwatch()
+        segments = []
         result = segmenter.segment(data, **keywords, max_megapixels=limit)
         stopwatch.lap("model")
         classes = [each for each in result.classes if each.confidence >= threshold]
@@ -82,8 +90,11 @@ async def huggingface(
         return await run_queued(request, state, work, memory)
 
 
-def _unwrap(upload: BinaryIO) -> _Parameters:
-    """Replace a JSON body by the picture in it, so that it waits on disk like any other."""
+def _unwrap_json(upload: BinaryIO) -> _Parameters:
+    """Replace a JSON body in place by the picture in it, and return its parameters.
+
+    The picture is then spooled like any other upload. Any other body is left unchanged.
+    """
     wrapped = upload.read(64).lstrip().startswith(b"{")
     upload.seek(0)
     if not wrapped:

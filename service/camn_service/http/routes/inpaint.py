@@ -1,4 +1,4 @@
-"""POST /inpaint, and the indexes that it looks in."""
+"""POST /inpaint, and GET /indexes, which lists the shape indexes."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -23,7 +23,7 @@ from camn_service.storage.result_store import StoredResult
 
 router = APIRouter(tags=["inpainting"])
 
-_HOW = (
+_USAGE = (
     "Send the shape or label map as the multipart file `image` and the hole as the file `mask` "
     "(curl -F image=@shape.png -F mask=@hole.png)."
 )
@@ -48,12 +48,14 @@ async def inpaint(
     request: Request, options: Annotated[InpaintOptions, Query()], state: State
 ) -> Response:
     """Fill a hole in a shape, in a label map, or in a result of /segment."""
-    chosen, settings = choose_format(options.format, request), state.settings
+    output_format = choose_format(options.format, request)
+    settings = state.settings
 
     def work() -> Response:
-        index, cache = state.indexes.open(options.index), LookupCache(state.redis, state.lookups)
+        index = state.indexes.open(options.index)
+        cache = LookupCache(state.redis, state.lookups)
         stopwatch = Stopwatch()
-        picture, hole = _inputs(files, stored, options, state)
+        picture, hole = _read_inputs(files, stored, options, state)
         stopwatch.lap("read")
         keywords = library_options(options, camn.InpaintOptions)
         keywords["index"] = index
@@ -66,11 +68,11 @@ async def inpaint(
             cache=cache,
             max_megapixels=settings.max_megapixels,
             max_hole_megapixels=settings.max_hole_megapixels,
-            for_png=chosen != "confidence",
+            for_png=output_format != "confidence",
         )
         stopwatch.lap("fill")
         state.metrics.count_lookups(cache.backend, result.cache_hits, result.cache_misses)
-        if chosen == "json":
+        if output_format == "json":
             image = base64_png(result.image())
             stopwatch.lap("encode")
             body = InpaintBody(
@@ -87,7 +89,7 @@ async def inpaint(
                 timings_ms=stopwatch.milliseconds(),
             )
             response = json_response(body)
-        elif chosen == "png":
+        elif output_format == "png":
             response = png_response(result.image())
         else:
             response = png_response(Image.fromarray(result.confidence))
@@ -95,8 +97,8 @@ async def inpaint(
         return response
 
     state.queue.check_room()
-    async with receive_files(request, settings.max_upload_mb, _HOW, others=["mask"]) as files:
-        _check_one_of_each(files, options)
+    async with receive_files(request, settings.max_upload_mb, _USAGE, others=["mask"]) as files:
+        _check_inputs(files, options)
         stored = (
             None if options.id is None else await to_thread.run_sync(state.results.get, options.id)
         )
@@ -122,7 +124,8 @@ def list_indexes(state: State) -> IndexesBody:
     )
 
 
-def _check_one_of_each(files: Mapping[str, BinaryIO], options: InpaintOptions) -> None:
+def _check_inputs(files: Mapping[str, BinaryIO], options: InpaintOptions) -> None:
+    """Raise InputError unless there is exactly one thing to fill and one definition of the hole."""
     if "image" in files and options.id is not None:
         raise InputError(
             "Both a picture and an `id` came. Send one of them. With an `id`, a mask goes in the "
@@ -131,7 +134,8 @@ def _check_one_of_each(files: Mapping[str, BinaryIO], options: InpaintOptions) -
         )
     if "image" not in files and options.id is None:
         raise InputError(
-            f"There is nothing to fill. {_HOW} Or give a /segment result's `id`.", "missing_picture"
+            f"There is nothing to fill. {_USAGE} Or give a /segment result's `id`.",
+            "missing_picture",
         )
     given = {"mask": files.get("mask"), "box": options.box, "classes": options.classes}
     ways = [f"`{name}`" for name, value in given.items() if value is not None]
@@ -149,7 +153,7 @@ def _check_one_of_each(files: Mapping[str, BinaryIO], options: InpaintOptions) -
         )
 
 
-def _inputs(
+def _read_inputs(
     files: Mapping[str, BinaryIO],
     stored: StoredResult | None,
     options: InpaintOptions,

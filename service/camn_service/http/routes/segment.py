@@ -1,4 +1,4 @@
-"""POST /segment, and its results again at /results/{id}."""
+"""POST /segment, and its stored results at /results/{id}."""
 
 from typing import Annotated, Any
 
@@ -25,9 +25,9 @@ from camn_service.scheduler import estimates
 
 router = APIRouter(tags=["labels"])
 
-ResultId = Annotated[str, Path(description="From /segment.", examples=[EXAMPLE_ID])]
+ResultId = Annotated[str, Path(description="A result id from /segment.", examples=[EXAMPLE_ID])]
 
-_LABELLED: dict[int | str, dict[str, Any]] = {
+_RESULT_RESPONSES: dict[int | str, dict[str, Any]] = {
     200: {
         "description": "As `format` chooses.",
         "model": SegmentBody | CocoBody,
@@ -45,14 +45,14 @@ _LABELLED: dict[int | str, dict[str, Any]] = {
 
 @router.post(
     "/segment",
-    responses=_LABELLED | error_responses(401, 404, 408, 413, 415, 422, 503),
+    responses=_RESULT_RESPONSES | error_responses(401, 404, 408, 413, 415, 422, 503),
     openapi_extra={"requestBody": REQUEST_BODY},
 )
 async def segment(
     request: Request, options: Annotated[SegmentOptions, Query()], state: State
 ) -> Response:
     """Label every pixel of a picture."""
-    chosen = choose_format(options.format, request)
+    output_format = choose_format(options.format, request)
     limit = state.settings.max_megapixels
 
     def work() -> Response:
@@ -62,10 +62,12 @@ async def segment(
         keywords = library_options(options, camn.SegmentOptions)
         result = segmenter.segment(data, **keywords, max_megapixels=limit)
         result_id = state.results.add(result.record, options.episodes, options.refine)
-        return _respond(result, result_id, chosen, stopwatch, file_name(request), data, limit)
+        return _respond(
+            result, result_id, output_format, stopwatch, file_name(request), data, limit
+        )
 
     def memory() -> int:
-        overlay = chosen != "json" and OUTPUT_FORMATS[chosen].uses_picture
+        overlay = output_format != "json" and OUTPUT_FORMATS[output_format].uses_picture
         return estimates.for_segment(
             upload, limit, overlay=overlay, refine=options.refine != "none"
         )
@@ -75,16 +77,16 @@ async def segment(
         return await run_queued(request, state, work, memory)
 
 
-@router.get("/results/{id}", responses=_LABELLED | error_responses(401, 404, 422, 503))
+@router.get("/results/{id}", responses=_RESULT_RESPONSES | error_responses(401, 404, 422, 503))
 async def get_result(
     request: Request, id: ResultId, options: Annotated[ResultOptions, Query()], state: State
 ) -> Response:
-    """Give a result again, in any format and after any episode, with no backbone pass.
+    """Return a stored result, in any format and after any episode, without rerunning the backbone.
 
     An overlay is drawn on the stored preview, so it is at most 1024 px on its longer side.
     `episodes` and `refine` default to those that made the result.
     """
-    chosen = choose_format(options.format, request)
+    output_format = choose_format(options.format, request)
     state.queue.check_room()
     stored = await to_thread.run_sync(state.results.get, id)
     episodes = options.episodes or stored.episodes
@@ -94,7 +96,7 @@ async def get_result(
         segmenter = state.models.get(stored.record.model)
         stopwatch = Stopwatch()
         result = segmenter.relabel(stored.record, episodes=episodes, refine=refine)
-        return _respond(result, id, chosen, stopwatch, file_name(request))
+        return _respond(result, id, output_format, stopwatch, file_name(request))
 
     memory = estimates.for_result(stored.record.pixels, refine=refine != "none")
     return await run_queued(request, state, work, memory)
@@ -107,7 +109,7 @@ async def get_result(
     dependencies=[Depends(refuse_options)],
 )
 def get_preview(id: ResultId, state: State) -> Response:
-    """Give the stored JPEG: the picture as it was read, upright and at most 1024 px a side."""
+    """Return a result's preview: a JPEG of the picture, upright and at most 1024 px a side."""
     return Response(state.results.get(id).record.preview_jpeg, media_type="image/jpeg")
 
 
@@ -118,24 +120,24 @@ def get_preview(id: ResultId, state: State) -> Response:
     dependencies=[Depends(refuse_options)],
 )
 def delete_result(id: ResultId, state: State) -> None:
-    """Forget a result: its features and its preview."""
+    """Delete a stored result: its features and its preview."""
     state.results.delete(id)
 
 
 def _respond(
     result: Segmentation,
     result_id: str,
-    chosen: ResultFormat,
+    output_format: ResultFormat,
     stopwatch: Stopwatch,
     name: str,
     picture: bytes | None = None,
     max_megapixels: float = camn.MAX_MEGAPIXELS,
 ) -> Response:
     stopwatch.lap("model")
-    if chosen == "json":
+    if output_format == "json":
         response = json_response(segment_body(result, result_id, stopwatch))
     else:
-        output = OUTPUT_FORMATS[chosen]
+        output = OUTPUT_FORMATS[output_format]
         drawn = output.draw(result, picture, max_megapixels)
         stopwatch.lap("upsample")
         body = output.encode(drawn, result.model_classes, name)

@@ -1,4 +1,4 @@
-"""What the server has, and whether it can answer."""
+"""GET /models, the liveness and readiness probes, and GET /metrics."""
 
 from anyio import to_thread
 from fastapi import APIRouter, Depends, Response
@@ -41,13 +41,16 @@ def list_models(state: State) -> ModelsBody:
 
 @router.get("/healthz")
 async def health() -> HealthBody:
-    """Answer 200 while the process lives."""
+    """Liveness probe: answer 200 while the process is running."""
     return HealthBody(status="ok")
 
 
 @router.get("/readyz", responses=error_responses(503))
 async def readiness(state: State) -> ReadyBody:
-    """Answer 200 while the default model can label a picture, with what really runs it."""
+    """Readiness probe: answer 200 while the default model can label a picture.
+
+    The body names the device, execution provider and cache that are really in use.
+    """
     if state.stopping:
         raise UnavailableError("The server is stopping. Use another replica.", "stopping")
     if state.models.warm is None:
@@ -58,9 +61,9 @@ async def readiness(state: State) -> ReadyBody:
         raise UnavailableError(
             f"The default model cannot be served. {error}", "not_ready"
         ) from None
-    shared = state.redis is not None and await to_thread.run_sync(state.redis.check)
+    redis_up = state.redis is not None and await to_thread.run_sync(state.redis.check)
     return ReadyBody(
-        device=model.device, provider=model.provider, cache="redis" if shared else "memory"
+        device=model.device, provider=model.provider, cache="redis" if redis_up else "memory"
     )
 
 
@@ -70,5 +73,5 @@ async def readiness(state: State) -> ReadyBody:
     responses={200: {"content": {"text/plain": {}}}, **error_responses(401)},
 )
 async def metrics(state: State) -> Response:
-    """Give this process's metrics in Prometheus's text format."""
+    """Return this process's metrics in Prometheus's text format."""
     return Response(generate_latest(state.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
