@@ -1,1 +1,1 @@
-"""Decide when work may start, by workers and estimated memory."""
+"""Admission control: work starts when a worker is free and its estimated memory fits."""

@@ -1,6 +1,6 @@
-"""A request's peak memory, from its files' headers alone.
+"""Estimate a request's peak memory, from its files' headers alone.
 
-The bytes a pixel are peaks measured on 12-megapixel files of each kind, rounded up.
+The bytes per pixel are peaks measured on 12-megapixel files of each kind, rounded up.
 """
 
 import io
@@ -11,61 +11,82 @@ from camn import OVERLAY_SIDE, PREVIEW_SIDE, read_header
 from camn_service.storage.result_store import StoredResult
 
 QUICK = 32 * 2**20
-"""For work on a stored preview."""
+"""The estimate for a quick job, which works on a stored preview, in bytes."""
 
-_PASS = 64 * 2**20
-"""The network's activations, and the picture at its working size."""
-_JPEG, _PROGRESSIVE_JPEG, _EIGHT_BITS, _DEEP = 2, 8, 18, 32
-_MAPS, _OVERLAY, _FILL, _CRF = 8, 16, 30, 450
+_FORWARD_PASS = 64 * 2**20
+"""Bytes for the network's activations and the resized input picture."""
+
+# Bytes per pixel to decode each kind of file.
+_JPEG = 2
+_PROGRESSIVE_JPEG = 8
+_EIGHT_BITS = 18
+_HIGH_BIT_DEPTH = 32
+
+# Bytes per pixel of each later stage.
+_OUTPUT_MAPS = 8
+_OVERLAY = 16
+_INPAINT = 30
+_CRF = 450
 
 
-class _Header(NamedTuple):
+class _FileCost(NamedTuple):
     file_bytes: int
     pixels: int
     decoding: int
-    """Bytes a pixel."""
+    """Bytes per pixel needed to decode the file."""
 
 
 def for_result(pixels: int, *, refine: bool = False) -> int:
-    return _PASS + _MAPS * pixels + refine * _refining(pixels)
+    """Return the peak bytes needed to relabel a stored result of `pixels` pixels."""
+    return _FORWARD_PASS + _OUTPUT_MAPS * pixels + refine * _crf_bytes(pixels)
 
 
 def for_segment(
     upload: BinaryIO, max_megapixels: float, *, overlay: bool = False, refine: bool = False
 ) -> int:
-    """Decoding is over before the maps are made, except that an overlay decodes again."""
-    header = _header(upload, max_megapixels)
-    peak = max(header.decoding, _MAPS) * header.pixels
+    """Return the peak bytes needed to segment an upload.
+
+    Decoding ends before the label and confidence maps are made, so their peaks do not add up.
+    An overlay decodes the picture a second time.
+    """
+    cost = _file_cost(upload, max_megapixels)
+    peak = max(cost.decoding, _OUTPUT_MAPS) * cost.pixels
     if overlay:
-        drawing = _OVERLAY * min(header.pixels, OVERLAY_SIDE**2)
-        peak = max(peak + header.pixels, drawing + 2 * header.pixels)
-    return _PASS + header.file_bytes + peak + refine * _refining(header.pixels)
+        drawing = _OVERLAY * min(cost.pixels, OVERLAY_SIDE**2)
+        peak = max(peak + cost.pixels, drawing + 2 * cost.pixels)
+    return _FORWARD_PASS + cost.file_bytes + peak + refine * _crf_bytes(cost.pixels)
 
 
 def for_inpaint(
     files: Iterable[BinaryIO], result: StoredResult | None, max_megapixels: float
 ) -> int:
-    headers = [_header(file, max_megapixels) for file in files]
-    peaks = [max(each.decoding, _FILL) * each.pixels for each in headers]
+    """Return the peak bytes needed to inpaint the uploaded files, or a stored result."""
+    costs = [_file_cost(file, max_megapixels) for file in files]
+    peaks = [max(each.decoding, _INPAINT) * each.pixels for each in costs]
     if result:
         pixels = result.record.pixels
-        peaks += [_FILL * pixels, (result.refine != "none") * _refining(pixels)]
-    return _PASS + sum(each.file_bytes for each in headers) + max(peaks, default=0)
+        peaks += [_INPAINT * pixels, (result.refine != "none") * _crf_bytes(pixels)]
+    return _FORWARD_PASS + sum(each.file_bytes for each in costs) + max(peaks, default=0)
 
 
-def _refining(pixels: int) -> int:
-    """A small picture may have many classes. The CRF shrinks a large one that has."""
+def _crf_bytes(pixels: int) -> int:
+    """Return the peak bytes of CRF refinement.
+
+    The factor of 4 allows for a small picture with many classes. The CRF downscales a large
+    picture with many classes, hence the cap.
+    """
     return _CRF * min(4 * pixels, PREVIEW_SIDE**2)
 
 
-def _header(file: BinaryIO, max_megapixels: float) -> _Header:
-    """A file that the readers will refuse from its header counts as no pixels."""
+def _file_cost(file: BinaryIO, max_megapixels: float) -> _FileCost:
+    """Read a file's header. A file over the limit counts as 0 pixels: it will not be decoded."""
     file_bytes = file.seek(0, io.SEEK_END)
     header = read_header(file)
     limit = round(max_megapixels * 1e6)
-    pixels = limit if header.pixels is None else header.pixels  # an unknown size runs alone
+    # An unknown size counts as the largest allowed, so that the job runs alone.
+    pixels = limit if header.pixels is None else header.pixels
     if header.jpeg:
         decoding = _PROGRESSIVE_JPEG if header.progressive else _JPEG
     else:
-        decoding = _DEEP if header.deep else _EIGHT_BITS
-    return _Header(file_bytes, pixels if pixels <= limit else 0, decoding)
+        decoding = _HIGH_BIT_DEPTH if header.deep else _EIGHT_BITS
+    return _FileCost(file_bytes, pixels if pixels <= limit else 0, decoding)

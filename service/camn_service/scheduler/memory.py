@@ -1,18 +1,19 @@
-"""The process's memory."""
+"""Return the process's free memory to the operating system."""
 
 import ctypes
 import gc
 import sys
 
-_trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
+_malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
 
 
 def release_free_memory() -> None:
+    """Collect garbage, then trim the heap."""
     gc.collect()
     trim_heap()
 
 
 def trim_heap() -> None:
-    """Hand freed memory back to the system. glibc keeps each thread's peak for that thread."""
-    if _trim:
-        _trim(0)
+    """Call glibc's malloc_trim, if available. Each thread's arena otherwise stays at its peak."""
+    if _malloc_trim:
+        _malloc_trim(0)

@@ -1,4 +1,4 @@
-"""The one queue for all heavy work: bounded in length, and started by estimated memory."""
+"""The queue for all heavy work, bounded in length and by the running jobs' estimated memory."""
 
 import contextvars
 import itertools
@@ -18,13 +18,13 @@ from camn_service.settings import MOST_WORKERS
 RETRY_AFTER_S = 5
 
 _QUICK_WORKERS = 2
-_TRIM_ABOVE = 128 * 2**20
-_TRIM_EVERY = 8
-"""Of the smaller jobs. The results that they leave keep the gaps between them from being reused."""
+_TRIM_ABOVE_BYTES = 128 * 2**20
+_TRIM_EVERY_JOBS = 8
+"""How often smaller jobs trim the heap, which their stored results fragment."""
 
 
 class BusyError(UnavailableError):
-    """The server has too much to do."""
+    """The server is overloaded. `retry_after_s` becomes the Retry-After header."""
 
     def __init__(self, message: str, code: str, retry_after_s: int = RETRY_AFTER_S) -> None:
         super().__init__(message, code)
@@ -33,61 +33,71 @@ class BusyError(UnavailableError):
 
 @dataclass(eq=False)
 class Job:
+    """A unit of work, which runs in a copy of its creator's context variables."""
+
     work: Callable[[], Any]
     memory: int
-    """Bytes, at its peak."""
+    """The estimated peak, in bytes."""
     quick: bool = False
-    """It is brief and small, so it has workers of its own and passes the others."""
+    """Quick jobs are short and small: they have their own workers, and overtake other jobs."""
     future: Future[Any] = field(default_factory=Future)
     cancelled: threading.Event = field(default_factory=threading.Event)
     context: contextvars.Context = field(default_factory=contextvars.copy_context)
 
 
 class WorkQueue:
-    """Jobs start in their order of arrival, once a worker is free and their memory fits.
+    """A FIFO queue that starts a job once a worker is free and the job's memory fits the budget.
 
-    One that is over the whole budget runs alone. A cancelled job keeps its worker and its memory
-    until its thread has really stopped.
+    A job over the whole budget runs alone. A cancelled job keeps its worker and its memory until
+    its thread has really stopped.
     """
 
     def __init__(self, workers: int, max_waiting: int, memory_budget: float) -> None:
-        self.workers, self._max_waiting, self._budget = workers, max_waiting, memory_budget
+        self.workers = workers
+        self._max_waiting = max_waiting
+        self._budget = memory_budget
         self.waiting: list[Job] = []
         self.running: list[Job] = []
-        self._usual_s, self._finished = 1.0, itertools.count(1)
+        self._mean_duration_s = 1.0  # an exponential moving average
+        self._finished_count = itertools.count(1)
         self._lock = threading.Lock()
         self._threads = ThreadPoolExecutor(MOST_WORKERS + _QUICK_WORKERS, "work")
 
     @property
     def reserved_memory(self) -> int:
+        """The sum of the running jobs' memory estimates, in bytes."""
         return sum(job.memory for job in self.running.copy())
 
     @property
     def retry_after_s(self) -> int:
-        """About when half of those who wait will have started."""
-        return min(60, max(1, math.ceil(self._usual_s * len(self.waiting) / self.workers / 2)))
+        """The estimated seconds until half of the waiting jobs have started, from 1 to 60."""
+        return min(
+            60, max(1, math.ceil(self._mean_duration_s * len(self.waiting) / self.workers / 2))
+        )
 
     def check_room(self) -> None:
-        """Refuse now what `submit` would refuse, so that no upload is sent in vain."""
+        """Raise BusyError if the queue is full. Call it before reading an upload, to fail early."""
         with self._lock:
-            if len(self.waiting) >= self._max_waiting and not self._fits(Job(bool, 0)):
-                raise self._full()
+            if len(self.waiting) >= self._max_waiting and not self._can_start(Job(bool, 0)):
+                raise self._full_error()
 
     def submit(self, job: Job) -> None:
+        """Start a job or queue it. Raise BusyError if it would have to wait in a full queue."""
         with self._lock:
-            if len(self.waiting) >= self._max_waiting and not self._fits(job):
-                raise self._full()
+            if len(self.waiting) >= self._max_waiting and not self._can_start(job):
+                raise self._full_error()
             self.waiting.append(job)
-            self._start_what_fits()
+            self._dispatch()
 
     def cancel(self, job: Job) -> None:
+        """Remove a waiting job, or ask a running one to stop at its next cancellation check."""
         job.cancelled.set()
         with self._lock:
             if job in self.waiting:
                 self.waiting.remove(job)
-                self._start_what_fits()
+                self._dispatch()
 
-    def _full(self) -> BusyError:
+    def _full_error(self) -> BusyError:
         return BusyError(
             f"The server is full: {len(self.waiting)} requests wait already. Try again after "
             "Retry-After, add a replica, or raise CAMN_MAX_QUEUE.",
@@ -95,46 +105,51 @@ class WorkQueue:
             self.retry_after_s,
         )
 
-    def _fits(self, job: Job) -> bool:
+    def _can_start(self, job: Job) -> bool:
+        """Return whether a job is first in line among its kind, and has a worker and memory."""
         if next((each for each in self.waiting if each.quick == job.quick), job) is not job:
             return False
-        alike = [each for each in self.running if each.quick == job.quick]
+        same_kind = [each for each in self.running if each.quick == job.quick]
         if job.quick:
-            return len(alike) < _QUICK_WORKERS
-        needed = job.memory + sum(each.memory for each in alike)
-        return not alike or (len(alike) < self.workers and needed <= self._budget)
+            return len(same_kind) < _QUICK_WORKERS
+        needed = job.memory + sum(each.memory for each in same_kind)
+        return not same_kind or (len(same_kind) < self.workers and needed <= self._budget)
 
-    def _start_what_fits(self) -> None:
+    def _dispatch(self) -> None:
         for job in self.waiting.copy():
-            if self._fits(job):
+            if self._can_start(job):
                 self.waiting.remove(job)
                 self.running.append(job)
                 self._threads.submit(job.context.run, self._run, job)
 
     def _run(self, job: Job) -> None:
-        start, wanted = time.monotonic(), job.future.set_running_or_notify_cancel()
-        answer, failure = None, None
+        start = time.monotonic()
+        started = job.future.set_running_or_notify_cancel()
+        result = None
+        failure = None
         try:
             with cancelled_by(job.cancelled):
-                answer = job.work() if wanted else None
+                result = job.work() if started else None
         except BaseException as error:
-            _forget_locals(error)
+            _clear_frames(error)
             failure = error
-        if job.memory > _TRIM_ABOVE or (not job.quick and next(self._finished) % _TRIM_EVERY == 0):
+        if job.memory > _TRIM_ABOVE_BYTES or (
+            not job.quick and next(self._finished_count) % _TRIM_EVERY_JOBS == 0
+        ):
             trim_heap()
-        with self._lock:  # before the answer, so that the client's next request finds the room
+        with self._lock:  # free the slot first, so that the client's next request finds it free
             self.running.remove(job)
             if not job.quick:
-                self._usual_s += 0.2 * (time.monotonic() - start - self._usual_s)
-            self._start_what_fits()
+                self._mean_duration_s += 0.2 * (time.monotonic() - start - self._mean_duration_s)
+            self._dispatch()
         if failure is not None:
             job.future.set_exception(failure)
-        elif wanted:
-            job.future.set_result(answer)
+        elif started:
+            job.future.set_result(result)
 
 
-def _forget_locals(error: BaseException | None) -> None:
-    """A traceback's frames would keep whole pictures until the next garbage collection."""
+def _clear_frames(error: BaseException | None) -> None:
+    """Drop the locals of an error's tracebacks, which hold whole pictures until the next GC."""
     while error is not None:
         traceback.clear_frames(error.__traceback__)
         error = error.__context__

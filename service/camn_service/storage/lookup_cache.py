@@ -1,4 +1,4 @@
-"""The cache behind one /inpaint request's look-ups."""
+"""The cache of shape index look-ups, as one /inpaint request sees it."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,21 +9,27 @@ from camn import MemoryCache
 from camn_service.storage.redis_link import RedisLink
 
 _TTL_S = 24 * 3600
-_PROMPT_S, _PATIENCE_S = 0.01, 0.15
-"""What calls take beyond the first figure is added up. Past the second, a request leaves Redis."""
+_CALL_ALLOWANCE_S = 0.01
+"""The time that a Redis call may take before the rest counts as delay."""
+_MAX_DELAY_S = 0.15
+"""The total delay after which a request stops using Redis."""
 
 
 class LookupCache:
-    """Redis until it fails or is slow, and from then on the process's memory."""
+    """Uses Redis until it fails or is slow, then falls back to the in-process cache."""
 
     def __init__(self, link: RedisLink | None, memory: MemoryCache) -> None:
-        self._link, self._memory, self._delay_s = link if link and link.up else None, memory, 0.0
+        self._link = link if link and link.up else None
+        self._memory = memory
+        self._delay_s = 0.0
 
     @property
     def backend(self) -> Literal["redis", "memory"]:
+        """The cache that is in use now."""
         return "redis" if self._link else "memory"
 
     def get_many(self, keys: Sequence[str]) -> list[bytes | None]:
+        """Return each key's value, or None for a cache miss."""
         if link := self._link:
             with self._timed(link):
                 found = link.get_many([f"lookup:{key}" for key in keys])
@@ -33,6 +39,7 @@ class LookupCache:
         return self._memory.get_many(keys)
 
     def put_many(self, entries: Mapping[str, bytes]) -> None:
+        """Store the entries. In Redis they expire after a day."""
         if link := self._link:
             with self._timed(link):
                 link.put_many({f"lookup:{key}": value for key, value in entries.items()}, _TTL_S)
@@ -43,6 +50,6 @@ class LookupCache:
     def _timed(self, link: RedisLink) -> Iterator[None]:
         start = monotonic()
         yield
-        self._delay_s += max(0, monotonic() - start - _PROMPT_S)
-        if self._delay_s > _PATIENCE_S or not link.up:
+        self._delay_s += max(0, monotonic() - start - _CALL_ALLOWANCE_S)
+        if self._delay_s > _MAX_DELAY_S or not link.up:
             self._link = None

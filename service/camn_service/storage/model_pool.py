@@ -31,28 +31,28 @@ class ModelPool:
     def __init__(self, settings: Settings, on_batch: Callable[[int], None] | None = None) -> None:
         self.store = ModelStore(settings.home)
         self.warm: Segmenter | None = None
-        """The default model, once it has labelled a picture."""
+        """The default model, once warm-up has finished."""
         self._settings = settings
         self._on_batch = on_batch
         self._loaded: dict[str, Segmenter] = {}
         self._locks: dict[str, threading.Lock] = {}
         self._faults: dict[str, tuple[str, Fault]] = {}
-        """Each with the fingerprint of the files that had it."""
+        """By model name: the fingerprint of the model's files when it failed, and the fault."""
 
     def get(self, name: str | None) -> Segmenter:
         """Return the model as it is on disk now. None means the default model.
 
-        While that is damaged or half copied, the version that was loaded before goes on serving.
+        While its files are damaged or half copied, return the version that was loaded before.
         """
         name = name or self._settings.default_model
         try:
-            return self._current(name)
+            return self._load_if_changed(name)
         except NotFoundError:
             self._loaded.pop(name, None)
             raise
         except UnavailableError as error:
             if error.code in _DAMAGE_CODES:
-                self._note_fault(name, error)
+                self._record_fault(name, error)
             if older := self._loaded.get(name):
                 return older
             raise
@@ -66,9 +66,10 @@ class ModelPool:
     def faults(self) -> dict[str, Fault]:
         """Check the files of the user's models, and return the fault of each damaged one."""
         names = [name for name in self.store.names() if not self.store.is_built_in(name)]
-        for name, (files, fault) in self._faults.copy().items():
-            stays = name in names and fault.code in _DAMAGE_CODES  # a backbone lies elsewhere
-            if not (stays and files == self.store.fingerprint(name)):
+        for name, (fingerprint, fault) in self._faults.copy().items():
+            # Other faults are rechecked: a backbone is stored outside the fingerprinted files.
+            persistent = name in names and fault.code in _DAMAGE_CODES
+            if not (persistent and fingerprint == self.store.fingerprint(name)):
                 self._faults.pop(name, None)
         found = {}
         for name in names:
@@ -79,7 +80,7 @@ class ModelPool:
             except UnavailableError as error:
                 if error.code == "out_of_resources":
                     raise
-                self._note_fault(name, error)
+                self._record_fault(name, error)
             if known := self._faults.get(name):
                 found[name] = known[1]
         return found
@@ -94,7 +95,7 @@ class ModelPool:
         segmenter.segment(Image.new("RGB", (64, 64)))
         self.warm = segmenter
 
-    def _current(self, name: str) -> Segmenter:
+    def _load_if_changed(self, name: str) -> Segmenter:
         if loaded := self._if_unchanged(name):
             return loaded
         with self._locks.setdefault(name, threading.Lock()):
@@ -114,7 +115,7 @@ class ModelPool:
         _log.info("Loaded %s %s on %s, in %s.", name, version, loaded.provider, loaded.precision)
         return loaded
 
-    def _note_fault(self, name: str, error: UnavailableError) -> None:
+    def _record_fault(self, name: str, error: UnavailableError) -> None:
         noted = self.store.fingerprint(name), Fault(str(error), error.code)
         if self._faults.get(name) != noted:
             _log.warning("%s", error)

@@ -1,4 +1,4 @@
-"""Results by id, inside the process, bounded in bytes and in age."""
+"""The in-process store of segmentation results, with a size limit and a time to live."""
 
 import secrets
 import threading
@@ -11,14 +11,17 @@ from camn import NotFoundError, Record, Refine
 
 
 class StoredResult(NamedTuple):
+    """A result's record, the options that made it, and its expiry time on the store's clock."""
+
     record: Record
     episodes: int | None
-    """As the request gave it, so that the result can be given again unchanged."""
+    """The request's own value, so that the same result can be reproduced."""
     expires: float
     refine: Refine = "none"
 
 
 def unknown_result() -> NotFoundError:
+    """Return the error for a result id that is unknown or has expired."""
     return NotFoundError(
         "The result id is unknown or has expired. "
         "Post the picture again to /segment for a new one.",
@@ -27,16 +30,20 @@ def unknown_result() -> NotFoundError:
 
 
 class ResultStore:
+    """A thread-safe store of results by id, which evicts the oldest first."""
+
     def __init__(
         self, max_bytes: float, ttl_s: float, clock: Callable[[], float] = time.monotonic
     ) -> None:
-        self._max_bytes, self._ttl_s, self._clock = max_bytes, ttl_s, clock
+        self._max_bytes = max_bytes
+        self._ttl_s = ttl_s
+        self._clock = clock
         self._results: OrderedDict[str, StoredResult] = OrderedDict()
         self._bytes = 0
         self._lock = threading.Lock()
 
     def add(self, record: Record, episodes: int | None, refine: Refine = "none") -> str:
-        """Return the new id. The oldest results make room; the newest is always kept."""
+        """Store a result and return its new id. The newest is kept even if it is over the limit."""
         result_id = secrets.token_hex(16)
         with self._lock:
             expires = self._clock() + self._ttl_s
@@ -46,10 +53,12 @@ class ResultStore:
         return result_id
 
     def get(self, result_id: str) -> StoredResult:
+        """Return a result. Raise NotFoundError if its id is unknown or has expired."""
         with self._lock:
             return self._find(result_id)
 
     def delete(self, result_id: str) -> None:
+        """Delete a result. Raise NotFoundError if its id is unknown or has expired."""
         with self._lock:
             self._find(result_id)
             self._drop(result_id)

@@ -1,4 +1,4 @@
-"""Results in Redis, so that any replica answers for an id."""
+"""Results shared through Redis, so that any replica can serve any result id."""
 
 import hashlib
 import math
@@ -13,9 +13,9 @@ _MAX_PENDING_DELETIONS = 10_000
 
 
 class SharedResultStore(ResultStore):
-    """The replica that made a result also keeps it, so the id outlives a failure of Redis.
+    """Stores each result in Redis and on the replica that made it, so it survives a Redis outage.
 
-    A deletion therefore leaves a mark in Redis, which that replica looks for before it answers.
+    A deletion therefore leaves a tombstone in Redis, which that replica checks before it answers.
     Every method may wait for Redis: call them from a worker thread.
     """
 
@@ -23,10 +23,11 @@ class SharedResultStore(ResultStore):
         super().__init__(max_bytes, ttl_s)
         self._link = link
         self._pending_deletions: deque[str] = deque(maxlen=_MAX_PENDING_DELETIONS)
-        """Deleted here, but not yet in Redis."""
+        """Ids that were deleted on this replica, but not yet in Redis."""
         link.on_recovery = self._send_deletions
 
     def add(self, record: Record, episodes: int | None, refine: Refine = "none") -> str:
+        """Store a result locally, and in Redis if it is up. Return its new id."""
         result_id = super().add(record, episodes, refine)
         if self._link.up:
             value = bytes([refine == "crf"]) + (episodes or 0).to_bytes(3) + record.to_bytes()
@@ -34,6 +35,7 @@ class SharedResultStore(ResultStore):
         return result_id
 
     def get(self, result_id: str) -> StoredResult:
+        """Return a result from this replica or Redis. Raise NotFoundError if neither has it."""
         found = self._find_anywhere(result_id)
         if isinstance(found, StoredResult):
             return found
@@ -42,6 +44,10 @@ class SharedResultStore(ResultStore):
         return StoredResult(Record.from_bytes(found[4:]), episodes, math.inf, refine)
 
     def delete(self, result_id: str) -> None:
+        """Delete a result on all replicas. While Redis is down, the tombstone is queued.
+
+        Raise NotFoundError for an unknown id, or UnavailableError if only Redis could know it.
+        """
         try:
             self._find_anywhere(result_id)
         except NotFoundError:
@@ -52,40 +58,41 @@ class SharedResultStore(ResultStore):
                 "now. Try again.",
                 "cache_unavailable",
             ) from None
-        self._forget(result_id)
+        self._delete_local(result_id)
         self._pending_deletions.append(result_id)
         self._send_deletions()
 
     def _find_anywhere(self, result_id: str) -> StoredResult | bytes:
         """Return this replica's own copy, or else the value in Redis, not yet decoded."""
-        own, keys = None, [_key("deleted", result_id)]
+        own = None
+        keys = [_key("deleted", result_id)]
         try:
             own = super().get(result_id)
         except NotFoundError:
             keys.append(_key("result1", result_id))
-        mark, *shared = self._link.get_many(keys) or [None]
-        if mark is not None or result_id in self._pending_deletions:
-            self._forget(result_id)
+        tombstone, *shared = self._link.get_many(keys) or [None]
+        if tombstone is not None or result_id in self._pending_deletions:
+            self._delete_local(result_id)
         elif own is not None:
             return own
         elif shared and shared[0]:
             return shared[0]
         raise unknown_result()
 
-    def _forget(self, result_id: str) -> None:
+    def _delete_local(self, result_id: str) -> None:
         with suppress(NotFoundError):
             super().delete(result_id)
 
     def _send_deletions(self) -> None:
         ids = self._pending_deletions.copy()
-        marks = {_key("deleted", each): b"" for each in ids}
+        tombstones = {_key("deleted", each): b"" for each in ids}
         results = [_key("result1", each) for each in ids]
-        if ids and self._link.put_many(marks, self._ttl_s, delete=results):
+        if ids and self._link.put_many(tombstones, self._ttl_s, delete=results):
             for each in ids:
                 with suppress(ValueError):  # another thread sent it too
                     self._pending_deletions.remove(each)
 
 
 def _key(kind: str, result_id: str) -> str:
-    """Hashed, because an id is a secret and keys show in Redis's logs and tools."""
+    """Return a Redis key. The id is hashed: it is a secret, and keys show in logs and tools."""
     return f"{kind}:{hashlib.sha256(result_id.encode(errors='replace')).hexdigest()[:32]}"
