@@ -1,4 +1,4 @@
-"""The front doors: the HTTP service and the command line."""
+"""camn's REST service and command line."""
 
 from camn import alias_modules
 from camn_service.moved import MOVED

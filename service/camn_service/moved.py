@@ -1,8 +1,8 @@
-"""Where the contents of each released module are now, in the form that `alias_modules` takes."""
+"""Old module paths mapped to their current ones, in the form that `alias_modules` takes."""
 
 from typing import Literal
 
-# The types of two flags, which are now made from the library's options.
+# Released type aliases of --ignore and --kind, kept only so that old imports work.
 Ignore = str | None
 KindOption = Literal["auto", "shape", "labels"]
 

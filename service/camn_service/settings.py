@@ -28,11 +28,13 @@ from camn import (
 
 MOST_WORKERS = 64
 
-_SECRET = ("api_keys", "redis_url")
+_SECRET_FIELDS = ("api_keys", "redis_url")
 _WEEK_S = 7 * 24 * 3600
 
 
 class Settings(BaseSettings):
+    """The configuration. Each field is read from the environment variable CAMN_<FIELD>."""
+
     model_config = SettingsConfigDict(
         env_prefix="CAMN_", env_ignore_empty=True, allow_inf_nan=False
     )
@@ -61,7 +63,11 @@ class Settings(BaseSettings):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     def workers_on(self, device: Device) -> int:
-        """On a CPU, one overlaps its decoding with another's pass. A GPU needs two batches."""
+        """Return the number of workers for a device: CAMN_WORKERS, or else a default.
+
+        A CPU gets at least two, so that one decodes while another runs the network. A GPU gets
+        enough to fill two batches.
+        """
         return self.workers or (16 if device == "cuda" else min(max(2, self.threads), 8))
 
     def load_model(
@@ -70,6 +76,7 @@ class Settings(BaseSettings):
         device: Device | None = None,
         on_batch: Callable[[int], None] | None = None,
     ) -> Segmenter:
+        """Load a model with these settings. `on_batch` receives each backbone batch's size."""
         return Segmenter.load(
             name or self.default_model,
             home=self.home,
@@ -80,8 +87,8 @@ class Settings(BaseSettings):
         )
 
     def apply_thread_limit(self) -> None:
-        """These pools, too, are sized by the host's cores."""
-        import scipy.linalg  # noqa: F401  (it has a BLAS of its own)
+        """Cap the BLAS, OpenMP and decoder thread pools, which default to the host's cores."""
+        import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that it is capped too)
         from threadpoolctl import ThreadpoolController
 
         for pool in ThreadpoolController().lib_controllers:
@@ -89,12 +96,12 @@ class Settings(BaseSettings):
         limit_decoder_threads(self.threads)
 
     def apply_pixel_limit(self) -> None:
-        """Pillow has a limit of its own for the whole process, below ours by default."""
+        """Set Pillow's process-wide pixel limit to `max_megapixels`. Its default is below ours."""
         Image.MAX_IMAGE_PIXELS = round(self.max_megapixels * 1e6)
 
     @field_validator("home")
     @classmethod
-    def _absolute(cls, home: Path) -> Path:
+    def _resolve_home(cls, home: Path) -> Path:
         home = resolve_home(home)
         if any(os.path.isfile(each) for each in (home, *home.parents)):  # noqa: PTH113
             raise PydanticCustomError("home", "Expected a folder, but a file is in the way")
@@ -102,36 +109,37 @@ class Settings(BaseSettings):
 
     @field_validator("api_keys", mode="before")
     @classmethod
-    def _split(cls, given: object) -> object:
-        """A value with no key in it must not leave the server open."""
+    def _parse_api_keys(cls, given: object) -> object:
+        """Split at commas. A value with no key in it is an error, or it would turn off auth."""
         if not isinstance(given, str):
             return given
         keys = [key.strip() for key in given.split(",") if key.strip()]
         if not keys or not all(re.fullmatch(r"[!-~]+", key) for key in keys):
             raise PydanticCustomError(
-                "api_keys", "Expected keys of ASCII letters, digits and signs, separated by commas"
+                "api_keys",
+                "Expected keys of ASCII letters, digits and punctuation, separated by commas",
             )
         return keys
 
     @field_validator("formats", mode="before")
     @classmethod
-    def _known_formats(cls, given: str | Sequence[str]) -> tuple[str, ...]:
+    def _parse_formats(cls, given: str | Sequence[str]) -> tuple[str, ...]:
         return parse_formats(given if isinstance(given, str) else ",".join(given))
 
     @field_validator("log_level", "log_format", mode="before")
     @classmethod
-    def _any_case(cls, given: object) -> object:
+    def _lower_case(cls, given: object) -> object:
         return given.lower() if isinstance(given, str) else given
 
     @field_validator("redis_url")
     @classmethod
-    def _usable(cls, url: str | None) -> str | None:
+    def _check_redis_url(cls, url: str | None) -> str | None:
         if url is not None:
             from redis import ConnectionPool
 
             try:
-                ConnectionPool.from_url(url).make_connection()  # it does not connect
-            except Exception:  # its messages may quote a part of the password
+                ConnectionPool.from_url(url).make_connection()  # only checks the URL's options
+            except Exception:  # hide redis-py's message, which may quote part of the password
                 raise PydanticCustomError(
                     "redis_url", "Expected redis://HOST:PORT/DB, rediss://... or unix://PATH"
                 ) from None
@@ -139,6 +147,7 @@ class Settings(BaseSettings):
 
 
 def load_settings() -> Settings:
+    """Read the settings from the environment. Raise InputError if any is invalid."""
     try:
         return Settings()
     except ValidationError as error:
@@ -147,14 +156,17 @@ def load_settings() -> Settings:
 
 
 def start_command() -> Settings:
-    """Load the settings, and apply the limits that hold for the whole process."""
+    """Load and return the settings, and apply their pixel limit to the whole process."""
     settings = load_settings()
     settings.apply_pixel_limit()
     return settings
 
 
 def misspelt_variables() -> list[str]:
-    """Warnings, not errors: Kubernetes and compose set CAMN_* variables of their own."""
+    """Return a warning for each unknown CAMN_* variable that resembles a setting.
+
+    Unknown variables are not errors: Kubernetes and compose set CAMN_* variables of their own.
+    """
     known = [*map(str.upper, Settings.model_fields), "BUILT_IN"]
     given = (name[5:] for name in map(str.upper, os.environ) if name.startswith("CAMN_"))
     return [
@@ -169,5 +181,5 @@ def _describe(fault: ErrorDetails) -> str:
     if isinstance(cause := fault.get("ctx", {}).get("error"), InputError):
         return str(cause)
     name = str(fault["loc"][0])
-    value = "not valid" if name in _SECRET else repr(fault["input"])
+    value = "not valid" if name in _SECRET_FIELDS else repr(fault["input"])
     return f"CAMN_{name.upper()} is {value}: {fault['msg']}."

@@ -15,15 +15,19 @@ _LOG_INTERVAL_S = 15
 
 
 class ConsoleReporter(Reporter):
+    """Reports progress and messages on stderr."""
+
     def __init__(self) -> None:
         self._console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 
     def track(self, items: Sequence[T], description: str) -> Iterable[T]:
+        """Iterate over `items`, with a progress bar on a terminal, or else periodic lines."""
         if self._console.is_terminal:
             return self._bar(items, description)
         return self._lines(items, description)
 
     def say(self, message: str) -> None:
+        """Print a message."""
         self._console.print(message)
 
     def _bar(self, items: Sequence[T], description: str) -> Iterator[T]:

@@ -1,4 +1,4 @@
-"""What really works here. Each part is used, not only looked for."""
+"""The checks of `camn doctor`. Each one exercises a component, not only looks for it."""
 
 import statistics
 import tempfile
@@ -25,47 +25,53 @@ _REPEATS = 5
 
 
 class Finding(BaseModel):
+    """The outcome of one check."""
+
     subject: str
     status: Status
     detail: str
-    """What was seen, and how to mend it."""
+    """What was seen, and how to fix it."""
 
 
 class Diagnosis:
+    """Checks the settings, home folder, cache, device, models and indexes, using a test picture."""
+
     def __init__(self, settings: Settings, picture: PictureSource) -> None:
-        self._settings, self._picture = settings, picture
+        self._settings = settings
+        self._picture = picture
         self.provider: str | None = None
-        """What ran a model, once one has run."""
+        """onnxruntime's execution provider, once a model has run."""
         self.cache = "memory"
 
     def findings(self) -> Iterator[Finding]:
+        """Run the checks in turn, and yield the outcome of each."""
         settings = self._settings
         for warning in misspelt_variables():
             yield Finding(subject="settings", status="warning", detail=warning)
-        yield _finding("home", self._home)
-        yield _finding("cache", self._cache)
-        yield (device := _finding("device", self._device))
+        yield _run_check("home", self._check_home)
+        yield _run_check("cache", self._check_cache)
+        yield (device := _run_check("device", self._check_device))
         chosen: camn.Device = settings.device if device.status == "ok" else "cpu"
         for name in sorted({*ModelStore(settings.home).names(), settings.default_model}):
-            yield _finding(f"model {name}", partial(self._model, name, chosen))
+            yield _run_check(f"model {name}", partial(self._check_model, name, chosen))
         if self.provider == "CUDAExecutionProvider":
-            yield _finding("GPU against CPU", self._gpu)
+            yield _run_check("GPU against CPU", self._check_gpu)
         for name in IndexStore(settings.home).names():
-            yield _finding(f"index {name}", partial(self._index, name))
+            yield _run_check(f"index {name}", partial(self._check_index, name))
 
-    def _home(self) -> Verdict:
+    def _check_home(self) -> Verdict:
         home = self._settings.home
         try:
             home.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=home).close()
         except OSError as error:
             return "warning", (
-                f"{home} cannot be written ({error.strerror}). That does for serving what it "
-                "holds. To add to it, set CAMN_HOME to a writable folder."
+                f"{home} cannot be written ({error.strerror}). The models and indexes in it "
+                "can still be served. To add more, set CAMN_HOME to a writable folder."
             )
         return "ok", f"{home} is writable."
 
-    def _cache(self) -> Verdict:
+    def _check_cache(self) -> Verdict:
         if not self._settings.redis_url:
             return "ok", "memory. Set CAMN_REDIS_URL to share results between replicas."
         try:
@@ -76,7 +82,7 @@ class Diagnosis:
             if self.cache == "redis":  # managed servers may refuse INFO
                 return "ok", "redis takes writes."
             return "failed", (
-                f"Redis is not usable ({error}), so each process's memory would serve. "
+                f"Redis is not usable ({error}), so each process would use its own memory. "
                 "Start it, or correct CAMN_REDIS_URL."
             )
         if not memory.get("maxmemory") or memory.get("maxmemory_policy") == "noeviction":
@@ -85,8 +91,9 @@ class Diagnosis:
             )
         return "ok", f"redis takes writes, up to {memory['maxmemory'] / 2**20:.0f} MiB."
 
-    def _device(self) -> Verdict:
-        settings, used = self._settings, "cpu"
+    def _check_device(self) -> Verdict:
+        settings = self._settings
+        used = "cpu"
         if settings.device == "cuda" or (settings.device == "auto" and camn.has_cuda_build()):
             try:
                 used = self._settings.load_model(settings.default_model, "cuda").device
@@ -99,7 +106,7 @@ class Diagnosis:
         version = camn.onnxruntime_version()
         return "ok", f"{used}, with onnxruntime {version}; threads: {settings.threads}."
 
-    def _model(self, name: str, device: camn.Device) -> Verdict:
+    def _check_model(self, name: str, device: camn.Device) -> Verdict:
         segmenter = self._settings.load_model(name, device)
         found = len(segmenter.segment(self._picture, refine="crf").classes)
         if self.provider is None or name == self._settings.default_model:
@@ -110,19 +117,22 @@ class Diagnosis:
             "classes in the test picture."
         )
 
-    def _gpu(self) -> Verdict:
+    def _check_gpu(self) -> Verdict:
         exact = self._settings.model_copy(update={"cpu_precision": "fp32"})
-        gpu, cpu = exact.load_model(device="cuda"), exact.load_model(device="cpu")
+        gpu = exact.load_model(device="cuda")
+        cpu = exact.load_model(device="cpu")
         return compare(gpu, cpu, self._picture)
 
-    def _index(self, name: str) -> Verdict:
+    def _check_index(self, name: str) -> Verdict:
         index = IndexStore(self._settings.home).open(name)
         filled = camn.inpaint(np.tri(96, dtype=bool), box=(16, 16, 64, 64), index=index)
         return "ok", f"{index.header.shapes:,} shapes; it filled {filled.hole_pixels:,} pixels."
 
 
 def compare(gpu: camn.Segmenter, cpu: camn.Segmenter, picture: PictureSource) -> Verdict:
-    (gpu_ms, on_gpu), (cpu_ms, on_cpu) = _timed(gpu, picture), _timed(cpu, picture)
+    """Compare the labels and the speed on the GPU and the CPU. Fail if too few labels agree."""
+    gpu_ms, on_gpu = _timed(gpu, picture)
+    cpu_ms, on_cpu = _timed(cpu, picture)
     agreement = (on_gpu.labels == on_cpu.labels).mean()
     detail = (
         f"{agreement:.2%} of the labels are equal. A picture takes {gpu_ms:.0f} ms on the GPU and "
@@ -134,7 +144,7 @@ def compare(gpu: camn.Segmenter, cpu: camn.Segmenter, picture: PictureSource) ->
 
 
 def generated_landscape() -> Image.Image:
-    """Sky, hills and grass."""
+    """Return a synthetic 512x384 RGB test picture of sky, hills and grass."""
     y, x = np.mgrid[:384, :512]
     bands = (y > 150 + 40 * np.sin(x / 50)).astype(int) + (y > 260 + x / 16)
     colors = np.array([(120, 170, 240), (110, 100, 95), (70, 140, 50)])
@@ -143,17 +153,20 @@ def generated_landscape() -> Image.Image:
 
 
 def _timed(segmenter: camn.Segmenter, picture: PictureSource) -> tuple[float, camn.Segmentation]:
+    """Return the median milliseconds to label the picture, and the last result."""
     times = []
     for _ in range(_REPEATS):
-        start, result = time.perf_counter(), segmenter.segment(picture)
+        start = time.perf_counter()
+        result = segmenter.segment(picture)
         result.label_image()
         times.append(1000 * (time.perf_counter() - start))
     return statistics.median(times), result
 
 
-def _finding(subject: str, check: Callable[[], Verdict]) -> Finding:
+def _run_check(subject: str, check: Callable[[], Verdict]) -> Finding:
     try:
         status, detail = check()
-    except Exception as error:  # one fault must hide no other
-        status, detail = "failed", str(error) if isinstance(error, camn.CamnError) else repr(error)
+    except Exception as error:  # a failed check must not stop the others
+        status = "failed"
+        detail = str(error) if isinstance(error, camn.CamnError) else repr(error)
     return Finding(subject=subject, status=status, detail=detail)

@@ -13,11 +13,12 @@ from camn_service.settings import start_command
 
 def doctor(
     picture: Annotated[
-        Path | None, typer.Option(help="To test the models with. Default: a generated one.")
+        Path | None,
+        typer.Option(help="A picture to test the models with. Default: a generated one."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Try the provider, the cache, each model and each index. The status is 1 if any fails."""
+    """Test the device, the cache, each model and each index. The exit status is 1 if any fails."""
     from camn_service.cli.diagnosis import Diagnosis, generated_landscape  # slow to import
 
     settings = start_command()

@@ -15,13 +15,15 @@ from camn_service.settings import start_command
 @with_flags({"Options": ["episodes", "as_json", "refine"]})
 def evaluate(
     dataset: DatasetFolder,
-    split: Annotated[str, typer.Option(help="train, val, or another of the data's lists.")],
+    split: Annotated[
+        str, typer.Option(help="train, val, or another split that the data set lists.")
+    ],
     model: ModelName = None,
     *,
     options: camn.SegmentOptions,
     as_json: AsJson = False,
 ) -> None:
-    """Score a model on a split, through the code that serves it."""
+    """Score a model on a data set's split, with the same inference code as the server."""
     settings = start_command()
     data = camn.Dataset(dataset, settings.max_megapixels)
     segmenter = settings.load_model(model)
@@ -33,7 +35,7 @@ def evaluate(
 
 
 def print_scores(scores: camn.Scores, model: str, split: str) -> None:
-    """Print a table of the classes, and a line with the means."""
+    """Print a table of per-class scores, and a line with the means."""
     numbers = (Column(title, justify="right") for title in ("pixels", "accuracy", "IoU"))
     table = Table("class", *numbers, box=None)
     for each in scores.per_class:

@@ -20,7 +20,7 @@ def inpaint(
     image: Annotated[Path, typer.Argument(help="A two-tone shape or a label map.")],
     out: Annotated[Path, typer.Option(help="The PNG to write.")],
     mask: Annotated[
-        Path | None, typer.Option(help="Its bright or its opaque part is the hole.")
+        Path | None, typer.Option(help="A picture whose bright or opaque part is the hole.")
     ] = None,
     *,
     options: camn.InpaintOptions,
@@ -46,12 +46,14 @@ def inpaint(
 @index_app.command()
 @with_flags({"Options": ["kind", "ignore"]})
 def build(
-    folder: Annotated[Path, typer.Argument(help="Masks or label maps, at any depth.")],
-    name: Annotated[str, typer.Option(help="It replaces an index of that name.")],
+    folder: Annotated[
+        Path, typer.Argument(help="A folder of masks or label maps, searched recursively.")
+    ],
+    name: Annotated[str, typer.Option(help="The index's name. It replaces an index of that name.")],
     *,
     options: camn.InpaintOptions,
 ) -> None:
-    """Make an index in CAMN_HOME. A running server offers it at once."""
+    """Build a shape index in CAMN_HOME. A running server can use it at once."""
     settings = start_command()
     header = camn.build_index(
         folder,

@@ -27,8 +27,8 @@ def with_flags(
     """Replace a command's parameter `options` by one flag for each field of its type.
 
     `panels` picks and orders the fields, under headings for the help. It may place the command's
-    other parameters among them. `chosen_later` gives the default that the help shows for a field
-    that stays unset without its flag.
+    other parameters among them. `chosen_later` names the fields whose default is computed later,
+    each with the text that the help shows as its default.
     """
 
     shown = chosen_later or {}
@@ -50,7 +50,7 @@ def with_flags(
         def run(*positional: Any, **keywords: Any) -> None:
             arguments = signature.bind(*positional, **keywords).arguments
             given = {name: arguments.pop(name, None) for name in kind.model_fields}
-            command(**arguments, options=_checked(kind, given))
+            command(**arguments, options=_validate_options(kind, given))
 
         vars(run)["__signature__"] = signature
         run.__annotations__ = {each.name: each.annotation for each in parameters}
@@ -59,10 +59,10 @@ def with_flags(
     return decorate
 
 
-def _checked(kind: type[Options], given: Mapping[str, Any]) -> Options:
+def _validate_options(kind: type[Options], given: Mapping[str, Any]) -> Options:
     try:
         return kind.checked(**{name: value for name, value in given.items() if value is not None})
-    except InputError as error:  # its message starts with the field's name
+    except InputError as error:  # the message starts with the field's name
         name, _, fault = str(error).partition(" ")
         raise InputError(f"--{name.replace('_', '-')} {fault}", error.code) from error
 
@@ -84,8 +84,9 @@ def _flag(kind: type[Options], name: str, panel: str, shown: str | None) -> insp
 
 
 def _plain_type(annotation: Any) -> Any:
-    """Drop None and bounds. A choice between types is taken as text, for pydantic to convert."""
-    origin, parts = get_origin(annotation), get_args(annotation)
+    """Strip None and bounds from a type, for typer. A union becomes str, for pydantic to parse."""
+    origin = get_origin(annotation)
+    parts = get_args(annotation)
     if origin is Annotated:
         return _plain_type(parts[0])
     if origin in (Union, UnionType):

@@ -16,18 +16,26 @@ _FORMATS = "; ".join(f"{name}: {each.description}" for name, each in camn.OUTPUT
 
 @with_flags()
 def segment(
-    paths: Annotated[list[Path], typer.Argument(help="Pictures, and folders at any depth.")],
+    paths: Annotated[
+        list[Path], typer.Argument(help="Pictures, or folders to search recursively.")
+    ],
     out: Annotated[Path, typer.Option(help="The folder to write in.")],
     model: ModelName = None,
     format: Annotated[camn.FormatName, typer.Option(metavar="NAME", help=f"{_FORMATS}.")] = "png",
     *,
     options: camn.SegmentOptions,
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace finished files, and your own too.")
+        bool,
+        typer.Option(
+            "--overwrite", help="Replace finished outputs, and files that camn did not write."
+        ),
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Label pictures with no server. A rerun does what is left. The status is 1 if any failed."""
+    """Label pictures without a server.
+
+    A rerun skips finished pictures. The exit status is 1 if any picture failed.
+    """
     settings = start_command()
     if out.is_file():
         raise camn.InputError(f"--out is {out}, which is a file. Name a folder.")

@@ -14,12 +14,13 @@ _log = logging.getLogger(__name__)
 
 def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The port. 0 picks a free one.")
+    ] = 8000,
 ) -> None:
     """Serve the REST API. The first start fetches a backbone and generates the default index."""
-    from camn_service.http.app import (
-        create_app,  # the other commands start faster without the web stack
-    )
+    # Imported here, so that the other commands start without loading the web stack.
+    from camn_service.http.app import create_app
     from camn_service.http.server import Server, exit_on_sigterm, listen
     from camn_service.telemetry.logs import configure_logging
 
@@ -36,7 +37,7 @@ def serve(
         server.should_exit = True
 
     app = create_app(settings, on_failure=stop)
-    # Before the port opens, so that no request waits for it, and Ctrl-C stops a download.
+    # Prepare before the port opens, so that no request waits for it, and Ctrl-C stops a download.
     _log.info("Preparing. The first start fetches the backbone, and makes the default index.")
     app.state.service.prepare()
     release_free_memory()

@@ -1,4 +1,4 @@
-"""camn train and camn export. They import torch only when they run."""
+"""camn train and camn export. torch is imported only when one of them runs."""
 
 import json
 import os
@@ -39,12 +39,16 @@ def train(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Check the data, train a model, install it and report. After a kill, the same line resumes."""
+    """Check the data, train a model, install it and write a report.
+
+    If training is interrupted, run the same command again to resume.
+    """
     settings = start_command()
     data = camn.Dataset(dataset, settings.max_megapixels)
     camn.check_own_name(name, settings.home)
     _require_extras()
-    if settings.threads < (os.cpu_count() or 1):  # torch reads this at import, and ignores quotas
+    if settings.threads < (os.cpu_count() or 1):
+        # torch ignores CPU quotas, and reads this variable when it is imported.
         os.environ.setdefault("OMP_NUM_THREADS", str(settings.threads))
     recipe = camn.with_weights(options, weights, settings.home)
     trained = camn.train_and_install(
@@ -73,7 +77,7 @@ def export(
 
 
 def _require_extras() -> None:
-    """Fail now, not at the export that follows an hour of training."""
+    """Raise if the `train` extra is missing: now, not at the export after an hour of training."""
     needed = ("torch", "transformers", "safetensors", "onnx", "onnxscript", "jinja2", "onnxruntime")
     if missing := [package for package in needed if find_spec(package) is None]:
         raise UnavailableError(

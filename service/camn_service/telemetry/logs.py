@@ -11,7 +11,11 @@ from camn_service.telemetry.traces import current_trace
 
 
 def configure_logging(settings: Settings) -> None:
-    """Only camn's own loggers go below warnings: libraries' debug lines quote what they parse."""
+    """Send the log to stderr, in the configured format and at the configured level.
+
+    The level applies to camn's own loggers. Other libraries stay at WARNING, because their debug
+    lines quote the input that they parse.
+    """
     as_text = settings.log_format == "text" or (
         settings.log_format == "auto" and sys.stderr.isatty()
     )
@@ -21,11 +25,14 @@ def configure_logging(settings: Settings) -> None:
     logging.captureWarnings(True)
     for name in ("camn", "camn_service"):
         logging.getLogger(name).setLevel(settings.log_level.upper())
-    logging.getLogger("camn_service.cli").setLevel(logging.INFO)  # where it listens
+    logging.getLogger("camn_service.cli").setLevel(logging.INFO)  # always log the server's URL
 
 
 class JsonFormatter(logging.Formatter):
+    """Formats a record as one JSON object, with the request id and any extra `fields`."""
+
     def format(self, record: logging.LogRecord) -> str:
+        """Return the record as one line of JSON."""
         line = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
@@ -39,7 +46,10 @@ class JsonFormatter(logging.Formatter):
 
 
 class TextFormatter(logging.Formatter):
+    """Formats a record as text, for a terminal."""
+
     def formatMessage(self, record: logging.LogRecord) -> str:
+        """Return the time, level and message, then any error code, duration and request id."""
         fields = _fields(record)
         shown = (
             f"{name}={fields[name]}" for name in ("code", "ms", "request_id") if name in fields

@@ -1,4 +1,4 @@
-"""What is known of the request in hand, for its log line and its metrics."""
+"""Per-request context, collected for the request's log line and metrics."""
 
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 
 @dataclass
 class Trace:
+    """One request's id, stage durations and error code."""
+
     request_id: str
     stages: dict[str, float] = field(default_factory=dict)
-    """Seconds."""
+    """The duration of each stage, in seconds."""
     error_code: str | None = None
 
 
@@ -16,10 +18,12 @@ current_trace: ContextVar[Trace | None] = ContextVar("trace", default=None)
 
 
 def record_stage(stage: str, seconds: float) -> None:
+    """Store a stage's duration in the current request's trace, if there is one."""
     if trace := current_trace.get():
         trace.stages[stage] = seconds
 
 
 def record_error(code: str) -> None:
+    """Store an error code in the current request's trace, if there is one."""
     if trace := current_trace.get():
         trace.error_code = code
