@@ -1,4 +1,4 @@
-// Requests to the public routes, and the API key. Addresses are relative, so a proxy may add a prefix.
+// Requests to the REST API, and the API key. URLs are relative, so a proxy may add a path prefix.
 
 import { byId } from "./dom.js";
 
@@ -7,7 +7,7 @@ let asking = null;
 
 export const apiKey = () => sessionStorage.getItem(STORED_KEY);
 
-/** A call is {path, query, files, method}: `files` maps form fields to Files. */
+/** Return a call's URL. A call is {path, query, files}: `files` maps form fields to Files, and makes it a POST. */
 export function addressOf({ path, query = {} }) {
   const address = new URL(path, document.baseURI);
   for (const [name, value] of Object.entries(query)) {
@@ -16,7 +16,7 @@ export function addressOf({ path, query = {} }) {
   return address.href;
 }
 
-/** Resolves to the body as a Blob. On a 401 it asks for a key, and tries again. */
+/** Send a call, and resolve to the response body as a Blob. On a 401, ask for a key and retry. */
 export async function send(call, task) {
   for (;;) {
     const key = apiKey();
@@ -34,7 +34,7 @@ export function pngOf(base64) {
   return new Blob([Uint8Array.from(atob(base64), (each) => each.charCodeAt(0))], { type: "image/png" });
 }
 
-/** Resolves to whether a key was given. Requests that wait at once share one dialog. */
+/** Show the API key dialog, and resolve to whether a key was given. Concurrent requests share one dialog. */
 export function askForKey(refused) {
   return (asking ??= new Promise((resolve) => {
     const dialog = byId("key-dialog");
@@ -51,7 +51,7 @@ export function askForKey(refused) {
   }));
 }
 
-// XMLHttpRequest, because fetch does not tell an upload's progress.
+// XMLHttpRequest, because fetch does not report upload progress.
 function exchange(call, key, { signal, onUpload }) {
   return new Promise((resolve, reject) => {
     signal.throwIfAborted();

@@ -1,4 +1,4 @@
-// Brushing a hole by pointer or keyboard. Strokes are kept, so the mask can be drawn at full size.
+// Painting a hole by pointer or keyboard. Strokes are kept as points, so the mask can be drawn at full size.
 
 import { byId, movedBy, place, pointOf } from "./dom.js";
 import { fileOf } from "./pictures.js";
@@ -31,14 +31,14 @@ export class Brush {
     return !this.#strokes.length;
   }
 
-  /** Start again on a picture shown at this size, with a dab at each of `points`. */
+  /** Clear the strokes, resize the canvas, and paint a dot at each of `points`. */
   reset({ width, height }, points = []) {
     Object.assign(this.#canvas, { width, height });
     this.#set(points.map((point) => ({ size: this.#size, points: [point] })));
     this.#moveTo(this.#point);
   }
 
-  /** A PNG in which the hole is white. */
+  /** Resolve to the mask as a PNG File: the hole is white, and the rest black. */
   mask(width, height) {
     const canvas = Object.assign(document.createElement("canvas"), { width, height });
     canvas.getContext("2d").fillRect(0, 0, width, height);
@@ -46,7 +46,7 @@ export class Brush {
     return fileOf(canvas, "hole.png");
   }
 
-  /** As a share of the picture's longer side. */
+  /** The brush's diameter, as a fraction of the picture's longer side. */
   get #size() {
     return byId("brush-size").value / 100;
   }
@@ -99,7 +99,7 @@ export class Brush {
     for (const { size, points } of this.#strokes) {
       context.lineWidth = size * Math.max(canvas.width, canvas.height);
       context.beginPath();
-      context.moveTo(points[0].x * canvas.width + 0.01, points[0].y * canvas.height); // a dab needs a length
+      context.moveTo(points[0].x * canvas.width + 0.01, points[0].y * canvas.height); // a zero-length line would not be drawn
       for (const { x, y } of points) context.lineTo(x * canvas.width, y * canvas.height);
       context.stroke();
     }

@@ -1,4 +1,4 @@
-// Small helpers for the document. Text from the server or the user only ever becomes text nodes.
+// Small DOM helpers. Text from the server or the user only ever becomes text nodes.
 
 export const byId = (id) => document.getElementById(id);
 
@@ -36,7 +36,7 @@ export function pointOf(event, stage) {
   return { x: clamp((event.clientX - box.left) / box.width), y: clamp((event.clientY - box.top) / box.height) };
 }
 
-/** The point after an arrow key, or null for any other key. Shift takes longer steps. */
+/** Return the point moved by an arrow key, or null for any other key. Shift takes longer steps. */
 export function movedBy(event, { x, y }, step) {
   const way = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] }[event.key];
   if (!way || event.altKey || event.metaKey) return null;

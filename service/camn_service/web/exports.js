@@ -4,7 +4,7 @@ import { addressOf, apiKey, send } from "./api.js";
 import { byId, element, setOptions } from "./dom.js";
 import { notify, run } from "./tasks.js";
 
-/** A name for a download: the source's, with another ending. */
+/** Return a download's file name: the source's name, with `-ending` in place of its extension. */
 export const named = (source, ending) => `${source.replace(/\.[^.]*$/, "")}-${ending}`;
 
 export class Exports {
@@ -19,7 +19,10 @@ export class Exports {
     this.offer({});
   }
 
-  /** By title: {name, call} and, to spare the call, a `blob` or a cheaper `stored` call. */
+  /**
+   * Set the downloads. `items` maps each title to {name, call, blob, stored}. `call` is shown as curl.
+   * The download uses `blob` if given, else `stored` (a cheaper call, for a stored result), else `call`.
+   */
   offer(items) {
     this.#items = items;
     setOptions(this.select, Object.keys(items));
@@ -46,7 +49,7 @@ export class Exports {
   async #copy() {
     try {
       await navigator.clipboard.writeText(this.command.textContent);
-    } catch { // plain HTTP has no clipboard, except on localhost
+    } catch { // the Clipboard API needs HTTPS or localhost
       getSelection().selectAllChildren(this.command);
       if (!document.execCommand("copy")) return notify("The command is selected: copy it.");
     }

@@ -11,11 +11,11 @@ const exports = new Exports(byId("fill-exports"));
 const brush = new Brush(forgetFill);
 let source = null; // {file, kind, width, height}
 
-/** `kind` is /inpaint's. `dabs` are points to start the hole with. */
+/** Open a shape or label map. `kind` is /inpaint's option, and `dabs` are points where the hole starts painted. */
 export function openShape(file, kind, dabs) {
   cancel("fill");
   return run("shape", "Opening…", async (task) => {
-    // The server reads formats that the browser does not, and a fill of one pixel gives them as PNG.
+    // If the browser cannot decode the file, a one-pixel fill makes the server convert it to PNG.
     const asPng = { path: "inpaint", query: { box: "0,0,1,1", format: "png" }, files: { image: file } };
     const bitmap = await createImageBitmap(file).catch(async () => createImageBitmap(await send(asPng, task)));
     task.check();

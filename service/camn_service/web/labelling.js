@@ -48,7 +48,7 @@ export function openPhoto(file) {
 
 const chosenRefine = () => (byId("refine").checked ? "crf" : "none");
 
-/** A stored result can expire. Then only posting the photo again helps. */
+/** Return a retry handler: post the photo again if its stored result is no longer usable, else call `again`. */
 const orPostAgain = (again) => (error) => (/_result$/.test(error.code) ? openPhoto(shown.file) : again());
 
 function relabel() {

@@ -2,7 +2,7 @@
 
 const LONGEST_SIDE = 1024;
 
-/** Draw at a size fit for the screen. Pixels are not blended, so that colours still name classes. */
+/** Draw a bitmap with its longer side at LONGEST_SIDE. Nearest-neighbour scaling keeps the class colours exact. */
 export function draw(canvas, bitmap) {
   const scale = LONGEST_SIDE / Math.max(bitmap.width, bitmap.height);
   canvas.width = Math.max(1, Math.round(bitmap.width * scale));
@@ -24,7 +24,7 @@ export function shareChanged(before, after) {
   return one.reduce((sum, value, index) => sum + (value !== other[index]), 0) / one.length;
 }
 
-/** A grey map of small ids looks black, so give each id a colour. 255 is unlabelled, and stays white. */
+/** Give each id of a grey label map a colour, as small ids look black. 255 is unlabelled, and stays white. */
 export function colorIds(canvas) {
   const pixels = pixelsOf(canvas);
   const { data } = pixels;
@@ -43,7 +43,7 @@ export function fileOf(canvas, name) {
   }));
 }
 
-/** A random blob of two tones, and a function from an angle to the point of its outline. */
+/** Return a canvas with a random two-tone blob, and a function from an angle to the point on its outline. */
 export function generateShape() {
   const canvas = Object.assign(document.createElement("canvas"), { width: 320, height: 320 });
   const context = canvas.getContext("2d");

@@ -1,4 +1,4 @@
-// Work that takes a while: its progress, its errors, and the dropping of answers that come too late.
+// Asynchronous tasks: showing their progress and errors, and discarding stale responses.
 
 import { byId } from "./dom.js";
 
@@ -8,7 +8,7 @@ let noticeTimer;
 
 /**
  * Run `work(task)`, and abort whatever ran in the same slot. `work` calls `task.check()` after its
- * last wait and before it changes the page. `retry(error)` is what the error's button does.
+ * last `await` and before it changes the page. The error's retry button calls `retry(error)`.
  */
 export async function run(slot, message, work, retry = () => run(slot, message, work)) {
   cancel(slot);
