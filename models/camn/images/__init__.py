@@ -1,1 +1,1 @@
-"""Bytes to pictures and label maps, and label maps to pictures."""
+"""Read image files as photos, label maps and masks, and preprocess them for the network."""

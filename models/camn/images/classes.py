@@ -1,11 +1,11 @@
-"""A class of a label map, and colours for classes that come with a name alone."""
+"""A class's id, name and colour, and default colours for classes that have only a name."""
 
 import colorsys
 from collections.abc import Sequence
 
 from pydantic import BaseModel, ConfigDict, Field
 
-_FAMILIAR = {
+_NATURAL_COLORS = {
     "background": "#000000",
     "building": "#c8553d",
     "car": "#8a2be2",
@@ -39,12 +39,14 @@ class ClassInfo(BaseModel):
 
 
 def class_colors(names: Sequence[str]) -> list[str]:
-    """Return a different `#rrggbb` for each name: a natural one if it is a familiar thing."""
-    return [_FAMILIAR.get(name) or _spread(index) for index, name in enumerate(names)]
+    """Return a distinct `#rrggbb` for each name. Common names such as `sky` get a natural one."""
+    return [
+        _NATURAL_COLORS.get(name) or _generated_color(index) for index, name in enumerate(names)
+    ]
 
 
-def _spread(index: int) -> str:
-    """Steps of the golden ratio keep any run of hues far apart."""
+def _generated_color(index: int) -> str:
+    """Return the colour for a class index. Golden-ratio hue steps keep neighbours far apart."""
     saturation, value = ((0.9, 0.95), (0.5, 1.0), (0.95, 0.62))[index % 3]
     rgb = colorsys.hsv_to_rgb(index * 0.618033989 % 1, saturation, value)
     return "#" + bytes(round(255 * channel) for channel in rgb).hex()

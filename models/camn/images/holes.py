@@ -1,4 +1,4 @@
-"""Where the hole is: a mask or a box."""
+"""Read the hole to inpaint, given as a mask or as a bounding box."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
@@ -15,9 +15,12 @@ from camn.images.rasters import read_raster
 MAX_HOLE_MEGAPIXELS = 16.0
 
 _JPEG_NOISE = 16
+"""A JPEG mask that is darker than this everywhere, of 255, counts as black."""
 
 
 class Box(NamedTuple):
+    """A rectangular hole in px. `x` and `y` are its top left corner."""
+
     x: int
     y: int
     width: int
@@ -25,6 +28,7 @@ class Box(NamedTuple):
 
     @classmethod
     def parse(cls, box: str | Sequence[int]) -> Self:
+        """Parse `x,y,width,height` from a string or four integers, or raise InputError."""
         try:
             found = cls(*map(int, box.split(",") if isinstance(box, str) else box))
         except (TypeError, ValueError):
@@ -38,12 +42,13 @@ class Box(NamedTuple):
         return found
 
     def area_in(self, size: tuple[int, int]) -> int:
+        """Return the box's area in px, clipped to a picture of `size` (width, height)."""
         return max(0, min(self.width, size[0] - self.x)) * max(
             0, min(self.height, size[1] - self.y)
         )
 
     def mask(self, size: tuple[int, int]) -> NDArray[np.bool_]:
-        """The part of the box that lies in a picture of this width and height."""
+        """Return a (height, width) bool mask of the box, clipped to `size` (width, height)."""
         if self.x >= size[0] or self.y >= size[1]:
             raise InputError(
                 f"The box starts at x={self.x}, y={self.y}, outside the {size[0]}x{size[1]} "
@@ -58,29 +63,33 @@ class Box(NamedTuple):
 def read_hole_mask(
     source: PictureSource, max_megapixels: float = MAX_MEGAPIXELS
 ) -> NDArray[np.bool_]:
-    """Return the hole: the opaque part of a mask that has a clear part, else the bright part.
+    """Return a (height, width) bool array that is true in the hole.
 
-    The threshold is halfway between the mask's own extremes.
+    The hole is the opaque part of a mask with transparency, and otherwise the bright part. The
+    threshold is halfway between the mask's minimum and maximum.
     """
     raster = read_raster(source, max_megapixels, "The mask")
     if raster.pixels.dtype == np.bool_:
         return raster.pixels
     colors, alpha = raster.channels()
     if alpha is not None and alpha.min() <= alpha.max() // 2:
-        return _upper_part(alpha)
+        return _threshold(alpha)
     if colors.shape[2] == 3:
         brightness = colors[..., 0].astype(np.uint16) + colors[..., 1] + colors[..., 2]
     else:
         brightness = colors[..., 0]
-    if raster.palette is not None and _goes_by_ids(raster.pixels, raster.palette):
-        return _upper_part(raster.pixels)
+    if raster.palette is not None and _uses_indices(raster.pixels, raster.palette):
+        return _threshold(raster.pixels)
     if raster.lossy and brightness.max() < _JPEG_NOISE * colors.shape[2]:
         return np.zeros(brightness.shape, bool)
-    return _upper_part(brightness)
+    return _threshold(brightness)
 
 
-def _goes_by_ids(ids: NDArray[np.uint8], palette: NDArray[np.uint8]) -> bool:
-    """Whether a palette's colours say nothing: they are equal, or are class colours for 0 and 1."""
+def _uses_indices(ids: NDArray[np.uint8], palette: NDArray[np.uint8]) -> bool:
+    """Return whether to threshold a palette mask by index, not by brightness.
+
+    That is so if its colours are all equal, or look like class colours for the ids 0 and 1.
+    """
     used = np.flatnonzero(Image.fromarray(ids).histogram())
     colors = palette[used, :3]
     if len(used) > 1 and (colors == colors[0]).all():
@@ -88,7 +97,8 @@ def _goes_by_ids(ids: NDArray[np.uint8], palette: NDArray[np.uint8]) -> bool:
     return bool(used.tolist() == [0, 1] and colors.any(1).all() and np.ptp(colors, axis=1).any())
 
 
-def _upper_part(values: NDArray[Any]) -> NDArray[np.bool_]:
+def _threshold(values: NDArray[Any]) -> NDArray[np.bool_]:
+    """Return the values above the midrange. Nearly constant values are all true, unless zero."""
     low, high = float(values.min()), float(values.max())
     if not np.isfinite(high - low):
         raise InputError(

@@ -13,33 +13,34 @@ from camn.images.decoding import MAX_MEGAPIXELS
 from camn.images.rasters import Raster, read_raster
 
 UNLABELLED = 255
+"""The ignore index: the id of pixels that have no class."""
 
 
 def read_label_map(
     path: str | os.PathLike[str], max_megapixels: float = MAX_MEGAPIXELS
 ) -> NDArray[np.uint8]:
-    """Return (height, width) class ids from a palette file, or a grey one in any layout."""
+    """Return (height, width) uint8 class ids from a palette or a grey file, even grey as RGB."""
     return ids_of(read_raster(path, max_megapixels), path)
 
 
 def ids_of(raster: Raster, path: str | os.PathLike[str]) -> NDArray[np.uint8]:
-    """As `read_label_map`, for a file that is already read."""
+    """Return a raster's (height, width) uint8 class ids. `path` names the file in errors."""
     if raster.lossy:
-        raise _not_ids(path, "is a JPEG, which blurs ids")
+        raise _invalid_label_map(path, "is a JPEG, which blurs ids")
     ids = raster.pixels
     if ids.ndim == 3:
         colors, _ = raster.channels()
         ids = colors[..., 0]
         if (colors != colors[..., :1]).any():
-            raise _not_ids(path, "has colours but no palette")
-    if ids.dtype == np.uint16:  # white is unlabelled at any depth
+            raise _invalid_label_map(path, "has colours but no palette")
+    if ids.dtype == np.uint16:  # white is unlabelled at any bit depth
         ids = np.where(ids == 65535, UNLABELLED, ids)
     if ids.dtype != np.uint8 and not np.isin(ids, np.arange(256)).all():
-        raise _not_ids(path, f"has values from {ids.min():g} to {ids.max():g}")
+        raise _invalid_label_map(path, f"has values from {ids.min():g} to {ids.max():g}")
     return ids.astype(np.uint8)
 
 
-def _not_ids(path: str | os.PathLike[str], fault: str) -> InputError:
+def _invalid_label_map(path: str | os.PathLike[str], fault: str) -> InputError:
     return InputError(
         f"{os.fspath(path)} {fault}. Expected a palette or grey PNG whose pixel values are class "
         "ids from 0 to 255.",
@@ -48,7 +49,7 @@ def _not_ids(path: str | os.PathLike[str], fault: str) -> InputError:
 
 
 def palette_image(labels: NDArray[np.uint8], colors: Sequence[str]) -> Image.Image:
-    """Colour (height, width) ids by `#rrggbb` colours.
+    """Return a palette image of (height, width) uint8 ids, with one `#rrggbb` colour per id.
 
     The palette always has 256 entries: Pillow saves a shorter one with fewer bits a pixel.
     """

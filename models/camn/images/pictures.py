@@ -16,10 +16,13 @@ from camn.images.scaling import to_8_bits
 PictureSource = FileSource | Image.Image | NDArray[Any]
 
 WORKING_SIDE = 1024
-"""The side of the square whose area a picture is reduced to, before anything else sees it."""
+"""On reading, a picture is downscaled to at most the area of a square with this side, in px."""
 
-_ROUGH_SHARE = 0.8
-"""Of the wanted side. So a 12-megapixel JPEG is decoded at a quarter, and needs no resizing."""
+_MIN_DRAFT_FRACTION = 0.8
+"""With `roughly`, the fraction of the wanted side down to which a JPEG may be decoded.
+
+A 12-megapixel JPEG is then decoded at quarter scale, and needs no resizing.
+"""
 
 _KEEP_AXES = (
     Image.Transpose.FLIP_LEFT_RIGHT,
@@ -30,7 +33,7 @@ _KEEP_AXES = (
 
 @dataclass(frozen=True)
 class Picture:
-    """`image` is RGB and may be reduced; `width` and `height` are the full displayed size."""
+    """A decoded photo: an RGB `image`, perhaps downscaled, and its full upright size in px."""
 
     image: Image.Image
     width: int
@@ -47,7 +50,7 @@ def read_picture(
     """Read a file, Pillow image or array, reduced to at most the area of a `side` px square.
 
     An array is (height, width) or (height, width, 3 or 4): uint8, uint16, or float from 0 to 1.
-    `roughly` lets a JPEG come out a little smaller, where it can be decoded at that size.
+    `roughly` accepts a slightly smaller result if a JPEG can be decoded directly at that size.
     """
     if isinstance(source, np.ndarray):
         _check_array(source)
@@ -56,40 +59,46 @@ def read_picture(
         if isinstance(image, Deep):
             converted = _from_array(image.samples)
             converted.info["icc_profile"] = image.icc_profile
-            return _displayed(converted, side)
+            return _to_picture(converted, side)
         if image is source or image.format not in ("JPEG", "MPO"):
-            return _displayed(image, side)
+            return _to_picture(image, side)
         stored = image.size
-        least = round(_ROUGH_SHARE * side) if roughly else side
-        image.draft(None, _reduced(stored, least))  # decodes at 1/2, 1/4 or 1/8 where it can
-        return _displayed(image, side, stored)
+        min_side = round(_MIN_DRAFT_FRACTION * side) if roughly else side
+        image.draft(
+            None, _reduced_size(stored, min_side)
+        )  # decodes at 1/2, 1/4 or 1/8 where it can
+        return _to_picture(image, side, stored)
 
 
 def read_input(source: PictureSource | Picture, max_megapixels: float = MAX_MEGAPIXELS) -> Picture:
     """Read a picture for the network. Training, export and serving all read theirs here.
 
-    A `Picture` is returned as it is, so that nothing is reduced twice.
+    A `Picture` is returned unchanged, so that nothing is downscaled twice. For arrays, see
+    `read_picture`.
     """
     if isinstance(source, Picture):
         return source
     return read_picture(source, max_megapixels=max_megapixels, roughly=True)
 
 
-def _displayed(image: Image.Image, side: int, size: tuple[int, int] | None = None) -> Picture:
-    """`size` is the stored size of an image that is being decoded at a smaller one."""
-    image.load()  # first, because a TIFF turns itself upright here
+def _to_picture(image: Image.Image, side: int, size: tuple[int, int] | None = None) -> Picture:
+    """Convert to sRGB, downscale and apply the EXIF orientation.
+
+    `size` is the file's full size, if the image is being decoded at a reduced one.
+    """
+    image.load()  # first, because Pillow applies a TIFF's orientation while loading
     size = size or image.size
-    turn = upright_turn(image)
-    wanted = min(_reduced(size, side), image.size, key=math.prod)
+    transpose = upright_turn(image)
+    wanted = min(_reduced_size(size, side), image.size, key=math.prod)
     rgb = _to_srgb(image).resize(wanted, Image.Resampling.BICUBIC, reducing_gap=2)
     rgb.info = {}
-    if turn is None:
+    if transpose is None:
         return Picture(rgb, *size)
-    keeps_axes = turn in _KEEP_AXES
-    return Picture(rgb.transpose(turn), *(size if keeps_axes else size[::-1]))
+    keeps_axes = transpose in _KEEP_AXES
+    return Picture(rgb.transpose(transpose), *(size if keeps_axes else size[::-1]))
 
 
-def _reduced(size: tuple[int, int], side: int) -> tuple[int, int]:
+def _reduced_size(size: tuple[int, int], side: int) -> tuple[int, int]:
     width, height = size
     scale = min(1, side / (width * height) ** 0.5)
     return max(1, round(width * scale)), max(1, round(height * scale))
@@ -126,8 +135,8 @@ def _apply_profile(image: Image.Image, profile: bytes) -> Image.Image:
 
 
 def _check_array(array: NDArray[Any]) -> None:
-    shaped = array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))
-    if not shaped or array.size == 0 or array.dtype.kind not in "uif":
+    valid_shape = array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))
+    if not valid_shape or array.size == 0 or array.dtype.kind not in "uif":
         raise InputError(
             f"The array is {array.dtype} of shape {array.shape}. Expected numbers of shape "
             "(height, width) or (height, width, 3 or 4).",

@@ -1,4 +1,4 @@
-"""Picture to network input. Training and serving both go through this one class."""
+"""Turn a picture into the network's input. Training and serving share this one class."""
 
 import math
 from typing import Self
@@ -15,7 +15,7 @@ _ASPECTS = (1, 4 / 3, 3 / 2, 16 / 9, 5 / 2, 4)
 
 
 class Preprocessing(BaseModel):
-    """Resize the whole picture to the grid nearest its aspect, then normalise.
+    """Resize the whole picture to the patch grid nearest in aspect ratio, then normalise.
 
     There is no padding and no crop, so a patch maps to the picture by scaling alone. A few fixed
     grids bound the memory of a pass and let training batch pictures of mixed sizes.
@@ -36,7 +36,7 @@ class Preprocessing(BaseModel):
         mean: tuple[float, float, float],
         std: tuple[float, float, float],
     ) -> Self:
-        """Make grids of about the area of a `size` px square; panoramas get more."""
+        """Make grids with about the area of a `size` px square. Panoramic grids are larger."""
         side = max(1, round(size / patch_size))
         grids: set[Grid] = set()
         for aspect in _ASPECTS:
@@ -46,21 +46,22 @@ class Preprocessing(BaseModel):
         return cls(patch_size=patch_size, grids=tuple(sorted(grids)), mean=mean, std=std)
 
     def grid_for(self, width: int, height: int) -> Grid:
+        """Return the (rows, cols) grid that is nearest in aspect ratio to a picture's size."""
         return min(self.grids, key=lambda g: abs(math.log(g[1] * height / (g[0] * width))))
 
     def resize(self, picture: Image.Image) -> NDArray[np.uint8]:
-        """RGB picture to (height, width, 3) uint8 on its grid."""
+        """Resize an RGB picture to its grid, and return (height, width, 3) uint8 pixels."""
         rows, cols = self.grid_for(*picture.size)
         size = (cols * self.patch_size, rows * self.patch_size)
         return np.array(picture.resize(size, Image.Resampling.BICUBIC))
 
     def normalise(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
-        """(..., height, width, 3) uint8 to (..., 3, height, width) float32."""
+        """Standardise (..., height, width, 3) uint8 pixels to (..., 3, height, width) float32."""
         planes = np.moveaxis(pixels, -1, -3).astype(np.float32, order="C")
         planes -= 255 * np.array(self.mean, np.float32)[:, None, None]
         planes /= 255 * np.array(self.std, np.float32)[:, None, None]
         return planes
 
     def __call__(self, picture: Image.Image) -> NDArray[np.float32]:
-        """RGB picture to a batch of one: (1, 3, height, width) float32."""
+        """Return an RGB picture as a normalised batch of one: (1, 3, height, width) float32."""
         return self.normalise(self.resize(picture))[None]

@@ -1,4 +1,4 @@
-"""Read a file's own pixel values, upright and unconverted, and write them back."""
+"""Read a file's raw pixel values, upright and with no colour conversion, and write them back."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -17,24 +17,32 @@ _KEPT_MODES = ("1", "L", "P", "LA", "RGB", "RGBA", "I", "F")
 
 @dataclass(frozen=True, eq=False)
 class Raster:
+    """A picture's raw pixel values, with what is needed to display or save them."""
+
     pixels: NDArray[Any]
     """(height, width) numbers, or (height, width, channels) uint8: grey + alpha, RGB or RGBA."""
     palette: NDArray[np.uint8] | None = None
-    """(256, 4) RGBA colours, if the pixels are a palette's entries."""
+    """(256, 4) uint8 RGBA colours, if the pixels are palette indices."""
     lossy: bool = False
-    """It came from a JPEG."""
+    """Whether the source was a JPEG."""
     clear: int | tuple[int, int, int] | None = None
-    """The grey or the RGB colour that is transparent, in a file with no alpha."""
+    """The colour key: the grey or RGB value that is transparent, in a file with no alpha."""
 
     @property
     def size(self) -> tuple[int, int]:
+        """(width, height) in px."""
         return self.pixels.shape[1], self.pixels.shape[0]
 
     def with_pixels(self, pixels: NDArray[Any]) -> Self:
+        """Return a lossless copy with other `pixels`, of the same dtype and channels."""
         return replace(self, pixels=pixels, lossy=False)
 
     def channels(self) -> tuple[NDArray[Any], NDArray[np.uint8] | None]:
-        """Return the (height, width, 1 or 3) colours as they are seen, and the alpha if any."""
+        """Return (height, width, 1 or 3) colours, and (height, width) uint8 alpha or None.
+
+        The palette and the colour key are applied. Colours are uint8, or of the pixels' dtype if
+        grey.
+        """
         if self.palette is not None:
             colors = self.palette.view(np.uint32)[:, 0].take(self.pixels)[..., None].view(np.uint8)
             return colors[..., :3], colors[..., 3] if self.palette[:, 3].min() < 255 else None
@@ -44,14 +52,14 @@ class Raster:
         return colors, None if self.clear is None else (colors != self.clear).any(2) * np.uint8(255)
 
     def image(self) -> Image.Image:
-        """Return an image that a PNG holds exactly."""
+        """Return a Pillow image that a PNG stores losslessly, or raise InputError."""
         pixels = self.pixels
         if pixels.dtype not in (np.bool_, np.uint8, np.uint16):
             low, high = pixels.min(), pixels.max()
             if not (low >= 0 and high < 2**16) or (pixels % 1).any():
                 raise InputError(
                     f"The values are {pixels.dtype} from {low:g} to {high:g}. A PNG holds whole "
-                    "numbers from 0 to 65535: number the labels so.",
+                    "numbers from 0 to 65535. Renumber the labels to fit that range.",
                     "invalid_label_map",
                 )
             pixels = pixels.astype(np.uint8 if high < 256 else np.uint16)
@@ -68,27 +76,31 @@ class Raster:
 def read_raster(
     source: PictureSource | Encoded, max_megapixels: float = MAX_MEGAPIXELS, what: str = "The file"
 ) -> Raster:
-    """Read a path, a file's bytes, a Pillow image or an array. Errors call it `what`."""
+    """Read a path, a file's bytes, a Pillow image or an array. `what` names it in errors.
+
+    An array is (height, width) of any real or bool dtype, or (height, width, 2 to 4) uint8.
+    """
     if isinstance(source, np.ndarray):
-        return Raster(_checked(source, max_megapixels, what))
+        return Raster(_checked_array(source, max_megapixels, what))
     with decode(source, max_megapixels, what) as image:
-        return Raster(_of_deep(image.samples)) if isinstance(image, Deep) else _of_image(image)
+        return Raster(_from_deep(image.samples)) if isinstance(image, Deep) else _from_image(image)
 
 
-def _of_image(image: Image.Image) -> Raster:
-    lossy, image = image.format in ("JPEG", "MPO"), upright(image)
+def _from_image(image: Image.Image) -> Raster:
+    lossy = image.format in ("JPEG", "MPO")
+    image = upright(image)
     if image.mode == "P":
         entries = np.reshape(image.getpalette("RGBA") or [], (-1, 4))
         palette = np.tile(np.array([0, 0, 0, 255], np.uint8), (256, 1))
         palette[: len(entries)] = entries
-        if isinstance(clear := image.info.get("transparency"), bytes):
-            palette[: len(clear), 3] = list(clear[:256])
-        elif isinstance(clear, int) and 0 <= clear < 256:
-            palette[clear, 3] = 0
+        if isinstance(transparency := image.info.get("transparency"), bytes):
+            palette[: len(transparency), 3] = list(transparency[:256])
+        elif isinstance(transparency, int) and 0 <= transparency < 256:
+            palette[transparency, 3] = 0
         return Raster(np.asarray(image), palette)
     if image.mode.startswith("I;16"):
         return Raster(np.asarray(image).astype(np.uint16, copy=False))
-    if image.mode == "1":  # Pillow's true is the byte 255
+    if image.mode == "1":  # Pillow stores True as the byte 255, not 1
         return Raster(np.asarray(image).view(np.uint8) > 0)
     if image.mode not in _KEPT_MODES:
         image = image.convert("RGBA" if image.has_transparency_data else "RGB")
@@ -99,25 +111,27 @@ def _of_image(image: Image.Image) -> Raster:
     )
 
 
-def _of_deep(samples: NDArray[Any]) -> NDArray[Any]:
-    """Grey keeps its depth, as a map of ids. Colours and clear parts are kept in 8 bits."""
+def _from_deep(samples: NDArray[Any]) -> NDArray[Any]:
+    """Keep opaque grey at full bit depth, as it may be ids. Reduce anything else to 8 bits."""
     has_alpha = samples.shape[2] in (2, 4)
     colors = samples[..., :-1] if has_alpha else samples
     if not (has_alpha and np.ptp(samples[..., -1])) and (colors == colors[..., :1]).all():
         return colors[..., 0]
-    narrow = to_8_bits(samples)
+    reduced = to_8_bits(samples)
     if samples.dtype.kind != "f" and colors.min() >= 0 and colors.max() < 256:
-        narrow[..., : colors.shape[2]] = colors
+        reduced[..., : colors.shape[2]] = colors
     elif samples.dtype == np.uint16:
-        narrow[..., : colors.shape[2]] = colors >> 8
-    return narrow
+        reduced[..., : colors.shape[2]] = colors >> 8
+    return reduced
 
 
-def _checked(array: NDArray[Any], max_megapixels: float, what: str) -> NDArray[Any]:
+def _checked_array(array: NDArray[Any], max_megapixels: float, what: str) -> NDArray[Any]:
     if array.ndim == 3 and array.shape[2] == 1:
         array = array[..., 0]
-    plain = array.ndim == 2 and array.dtype.kind in "buif"
-    if not (plain or (array.ndim == 3 and array.shape[2] in (2, 3, 4) and array.dtype == np.uint8)):
+    is_grey = array.ndim == 2 and array.dtype.kind in "buif"
+    if not (
+        is_grey or (array.ndim == 3 and array.shape[2] in (2, 3, 4) and array.dtype == np.uint8)
+    ):
         raise InputError(
             f"{what} is an array of {array.dtype} and shape {array.shape}. Expected numbers of "
             "shape (height, width), or uint8 of shape (height, width, 3 or 4).",

@@ -1,4 +1,4 @@
-"""A shape or a label map as numbered regions, and the way back to the file's own values."""
+"""Convert a two-tone shape or a label map to integer ids, and map those back to pixel values."""
 
 import re
 from dataclasses import dataclass
@@ -16,24 +16,29 @@ Kind = Literal["auto", "shape", "labels"]
 
 _IGNORE = re.compile(r"-?[0-9]{1,15}|none|#[0-9a-fA-F]{6}")
 _MAX_LABELS = 2**16
-_CLEAR = 2**24
-"""The key of every clear pixel, whatever colour it hides. It is above all colours."""
+_TRANSPARENT_KEY = 2**24
+"""The key of every transparent pixel, whatever its colour. Greater than any packed RGB colour."""
 
 
 @dataclass(frozen=True, eq=False)
 class Regions:
+    """A picture as one id per distinct pixel value. An id's pixels need not be connected."""
+
     kind: Literal["shape", "labels"]
     ids: NDArray[np.uint8 | np.uint16]
-    """(height, width). They mean nothing inside the hole."""
+    """(height, width) indices into `values`. Undefined inside the hole."""
     present: NDArray[np.intp]
     """The ids that occur outside the hole."""
     values: NDArray[Any]
-    """For each id, a pixel as the file has it."""
+    """(ids,) or (ids, channels): each id's pixel value, in the raster's dtype."""
     raster: Raster
     """The input, thresholded if it is a noisy shape."""
 
     def ground(self, seen: NDArray[np.bool_]) -> int | None:
-        """A shape's background: the id that has more of the picture's border."""
+        """Return a shape's background id, the commoner one on the border. None for a label map.
+
+        `seen` is (height, width) bool, true outside the hole.
+        """
         if self.kind == "labels":
             return None
         sides = (np.s_[0], np.s_[-1], np.s_[:, 0], np.s_[:, -1])
@@ -41,7 +46,10 @@ class Regions:
         return int(np.bincount(border).argmax() if border.size else self.present[0])
 
     def ignored(self, ignore: int | str | None) -> list[int]:
-        """The ids that `ignore` names: an id, a `#rrggbb` colour, `none`, or the default."""
+        """Return the ids that `ignore` names: a label, a `#rrggbb` colour or `none`.
+
+        The default is the label 255, and nothing for a shape or a colour-coded map.
+        """
         if ignore is not None and not _IGNORE.fullmatch(str(ignore)):
             raise InputError(
                 f"ignore is {ignore!r}. Expected a label, a colour as #rrggbb, or none.",
@@ -49,13 +57,15 @@ class Regions:
             )
         if ignore == "none" or (ignore is None and self.kind == "shape"):
             return []
-        own = self.raster.with_pixels(self.values[self.present][None])
-        colors = own.channels()[0][0]
-        ids = own.pixels[0, :, None] if own.pixels.ndim == 2 else colors
+        swatch = self.raster.with_pixels(self.values[self.present][None])
+        colors = swatch.channels()[0][0]
+        labels = swatch.pixels[0, :, None] if swatch.pixels.ndim == 2 else colors
         if isinstance(ignore, str) and ignore.startswith("#"):
-            named = (colors == list(bytes.fromhex(ignore[1:]))).all(1)
-        elif np.array_equal(ids.min(1), ids.max(1), equal_nan=True):
-            named = ids[:, 0].astype(np.float64) == int(UNLABELLED if ignore is None else ignore)
+            matches = (colors == list(bytes.fromhex(ignore[1:]))).all(1)
+        elif np.array_equal(labels.min(1), labels.max(1), equal_nan=True):
+            matches = labels[:, 0].astype(np.float64) == int(
+                UNLABELLED if ignore is None else ignore
+            )
         elif ignore is None:
             return []
         else:
@@ -64,14 +74,18 @@ class Regions:
                 "Name a colour, as #rrggbb (in a URL, %23rrggbb).",
                 "invalid_option",
             )
-        return list(map(int, self.present[named]))
+        return list(map(int, self.present[matches]))
 
 
 def find_regions(raster: Raster, seen: NDArray[np.bool_], kind: Kind = "auto") -> Regions:
-    """Number the labels, judging by the `seen` pixels alone. There must be one."""
+    """Classify a raster as a shape or a label map, and give each of its labels an id.
+
+    Only the `seen` pixels count: (height, width) bool, true outside the hole, with at least one
+    set. With `auto`, a photograph raises InputError.
+    """
     if kind not in ("auto", "shape", "labels"):
         raise InputError(f"kind is {kind!r}. Expected auto, shape or labels.", "invalid_option")
-    numbered = _numbered(raster, seen) if kind == "labels" or not raster.lossy else None
+    numbered = _assign_ids(raster, seen) if kind == "labels" or not raster.lossy else None
     if numbered is not None:
         ids, values, counts = numbered
         present = np.flatnonzero(counts)
@@ -80,57 +94,67 @@ def find_regions(raster: Raster, seen: NDArray[np.bool_], kind: Kind = "auto") -
         if kind == "labels" or (kind == "auto" and tones.is_flat(ids, seen, counts)):
             return Regions("labels", ids, present, values, raster)
     elif kind == "labels":
-        raise _photograph(f"it has over {_MAX_LABELS:,} values")
+        raise _photograph_error(f"it has over {_MAX_LABELS:,} values")
     colors, alpha = raster.channels()
-    if alpha is not None and _clear(alpha, seen).any():
+    if alpha is not None and _transparent(alpha, seen).any():
         if (
             kind == "auto"
             and np.ptp(colors[seen & (alpha == alpha[seen].max())], axis=0).max() > 64
         ):
-            raise _photograph("its opaque part has neither one tone nor flat regions")
+            raise _photograph_error("its opaque part has neither one tone nor flat regions")
         colors = alpha[..., None]
-    found = tones.two_tones(colors, seen)
-    if kind == "auto" and not found.clean:
-        what = "it is a JPEG, and has more than two tones"
-        raise _photograph(what if raster.lossy else "it has neither two tones nor flat regions")
-    return _thresholded(raster, seen, found.upper)
+    split = tones.two_tones(colors, seen)
+    if kind == "auto" and not split.clean:
+        reason = "it is a JPEG, and has more than two tones"
+        raise _photograph_error(
+            reason if raster.lossy else "it has neither two tones nor flat regions"
+        )
+    return _thresholded(raster, seen, split.upper)
 
 
 def _thresholded(raster: Raster, seen: NDArray[np.bool_], upper: NDArray[np.bool_]) -> Regions:
+    """Return a shape whose pixels are snapped to two values, as `upper` divides them."""
     values = np.zeros((2, *raster.pixels.shape[2:]), raster.pixels.dtype)
-    present, brightest = [], raster.pixels[seen].max()
+    present = []
+    brightest = raster.pixels[seen].max()
     for tone, part in enumerate((seen & ~upper, seen & upper)):
         if part.any():
             present.append(tone)
-            values[tone] = _typical(raster.pixels[tones.sample_of(part)], raster, brightest)
+            values[tone] = _tone_value(raster.pixels[tones.sample_of(part)], raster, brightest)
     ids = upper.view(np.uint8)
     return Regions("shape", ids, np.array(present), values, raster.with_pixels(values[ids]))
 
 
-def _typical(pixels: NDArray[Any], raster: Raster, brightest: float) -> NDArray[Any]:
-    """A tone's value. Nearly black or white is taken to be black or white that noise has moved."""
+def _tone_value(pixels: NDArray[Any], raster: Raster, brightest: float) -> NDArray[Any]:
+    """Return a tone's median, snapped to black or white if it is within noise of either.
+
+    For a palette image, return the tone's commonest entry.
+    """
     if raster.palette is not None:
         return np.asarray(np.bincount(pixels).argmax())
-    middle = np.quantile(np.nan_to_num(pixels), 0.5, axis=0, method="lower")
-    full = 1 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max
-    if brightest < full / 4:  # the tones use too little of the range to tell
-        return np.asarray(middle)
-    slack = 0.04 * full
+    median = np.quantile(np.nan_to_num(pixels), 0.5, axis=0, method="lower")
+    full_scale = 1 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max
+    if brightest < full_scale / 4:  # too little of the range is used to tell noise from tone
+        return np.asarray(median)
+    tolerance = 0.04 * full_scale
     return np.where(
-        abs(middle) <= slack, 0, np.where(abs(middle - float(full)) <= slack, full, middle)
+        abs(median) <= tolerance,
+        0,
+        np.where(abs(median - float(full_scale)) <= tolerance, full_scale, median),
     )
 
 
-def _numbered(
+def _assign_ids(
     raster: Raster, seen: NDArray[np.bool_]
 ) -> tuple[NDArray[np.uint8 | np.uint16], NDArray[Any], NDArray[np.intp]] | None:
-    """Return the ids, each id's pixel, and how often each is seen; None if there are too many."""
+    """Return the id map, each id's pixel value and its count in `seen`. None if too many ids."""
     pixels = raster.pixels
     if pixels.ndim == 2 and pixels.dtype in (np.bool_, np.uint8, np.uint16):
         ids = pixels.view(np.uint8) if pixels.dtype == np.bool_ else pixels
         values = np.arange(256**ids.itemsize).astype(pixels.dtype)
         return ids, values, _histogram(ids, seen, len(values))
-    keys, alpha = pixels, None
+    keys = pixels
+    alpha = None
     if pixels.ndim == 3:
         colors, alpha = raster.channels()
         keys = np.zeros(seen.shape, np.uint32)
@@ -138,46 +162,49 @@ def _numbered(
             keys <<= 8
             keys |= colors[..., channel]
         if alpha is not None:
-            keys[_clear(alpha, seen)] = _CLEAR
+            keys[_transparent(alpha, seen)] = _TRANSPARENT_KEY
     if len(np.unique(keys[tones.sample_of(seen)])) > _MAX_LABELS:
         return None
     starts, lengths = _runs(keys, seen)
-    known = seen.ravel()[starts]
-    distinct, first = np.unique(keys.ravel()[starts[known]], return_index=True)
+    run_seen = seen.ravel()[starts]
+    distinct, first = np.unique(keys.ravel()[starts[run_seen]], return_index=True)
     if len(distinct) > _MAX_LABELS:
         return None
-    numbers = np.searchsorted(distinct, keys.ravel()[starts]).clip(max=len(distinct) - 1)
-    values = pixels[np.divmod(starts[known][first], seen.shape[1])]
-    if alpha is not None:  # not the half-clear pixel at a region's edge
-        values[:, -1] = np.where(distinct == _CLEAR, alpha[seen].min(), alpha[seen].max())
-    ids = numbers.astype(np.uint16).repeat(lengths).reshape(seen.shape)
-    return ids, values, np.bincount(numbers, lengths * known).astype(np.intp)
+    run_ids = np.searchsorted(distinct, keys.ravel()[starts]).clip(max=len(distinct) - 1)
+    values = pixels[np.divmod(starts[run_seen][first], seen.shape[1])]
+    if alpha is not None:  # the first pixel may be on an antialiased edge, so set its alpha
+        values[:, -1] = np.where(distinct == _TRANSPARENT_KEY, alpha[seen].min(), alpha[seen].max())
+    ids = run_ids.astype(np.uint16).repeat(lengths).reshape(seen.shape)
+    return ids, values, np.bincount(run_ids, lengths * run_seen).astype(np.intp)
 
 
 def _histogram(ids: NDArray[Any], seen: NDArray[np.bool_], size: int) -> NDArray[np.intp]:
     counts = np.zeros(size, np.intp)
-    rows = max(1, 2**20 // ids.shape[1])  # in parts, because a photograph has a run a pixel
+    rows = max(1, 2**20 // ids.shape[1])  # bounds memory: a photograph has one run per pixel
     for top in range(0, len(ids), rows):
-        part, known = ids[top : top + rows], seen[top : top + rows]
-        starts, lengths = _runs(part, known)
-        seen_lengths = lengths * known.ravel()[starts]
-        counts += np.bincount(part.ravel()[starts], seen_lengths, size).astype(np.intp)
+        band = ids[top : top + rows]
+        band_seen = seen[top : top + rows]
+        starts, lengths = _runs(band, band_seen)
+        seen_lengths = lengths * band_seen.ravel()[starts]
+        counts += np.bincount(band.ravel()[starts], seen_lengths, size).astype(np.intp)
     return counts
 
 
 def _runs(keys: NDArray[Any], seen: NDArray[np.bool_]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """The starts and lengths of the stretches in which neither array changes, row after row."""
-    keys, seen = keys.ravel(), seen.ravel()
+    """Run-length encode in row-major order: return starts and lengths. Both arrays break runs."""
+    keys = keys.ravel()
+    seen = seen.ravel()
     changes = np.flatnonzero((keys[1:] != keys[:-1]) | (seen[1:] != seen[:-1])) + 1
     starts = np.concatenate([[0], changes])
     return starts, np.diff(starts, append=len(keys))
 
 
-def _clear(alpha: NDArray[np.uint8], seen: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def _transparent(alpha: NDArray[np.uint8], seen: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Return the `seen` pixels whose alpha is below half of the highest."""
     return np.asarray(seen & (alpha < (int(alpha[seen].max()) + 1) // 2))
 
 
-def _photograph(why: str) -> InputError:
+def _photograph_error(why: str) -> InputError:
     return InputError(
         f"The picture looks like a photograph: {why}. Expected a two-tone shape or a lossless "
         "label map. To label a photograph, post it to /segment, then fill the result by its `id`. "

@@ -1,48 +1,59 @@
-"""Scale samples of any type to 8 bits, for display and for the network."""
+"""Scale samples of any dtype to 8 bits, for display and for the network."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-_SAMPLE = 2**20
+_MAX_VALUES = 2**20
+"""About how many values are sampled for the range, and how many are converted at once."""
 
 
 def to_8_bits(samples: NDArray[Any]) -> NDArray[np.uint8]:
-    """Scale (height, width, channels) by the type's range, or stretch what is narrow or beyond it.
+    """Convert (height, width, channels) samples of any real dtype to uint8 of the same shape.
 
-    With 2 or 4 channels the last is alpha. It is never stretched, and what it hides is not counted.
+    Values are scaled by their nominal range (0 to 1, 255 or 65535), or contrast-stretched if they
+    exceed it or span under a quarter of it. With 2 or 4 channels the last is alpha. Alpha is never
+    stretched, and fully transparent pixels do not affect the range.
     """
     if samples.dtype == np.uint8:
         return samples
     result = np.empty(samples.shape, np.uint8)
-    colors, step = samples, max(1, round((samples.size / _SAMPLE) ** 0.5))
+    colors = samples
+    stride = max(1, round((samples.size / _MAX_VALUES) ** 0.5))
     if samples.shape[2] in (2, 4):
         colors, alpha = samples[..., :-1], samples[..., -1]
-        top = np.nan_to_num(alpha).max()
-        _scale(alpha, 0, next((f for f in _full_scales(alpha) if top <= f), top), result[..., -1])
-        some = colors[::step, ::step][result[::step, ::step, -1] > 0]
+        max_alpha = np.nan_to_num(alpha).max()
+        _scale(
+            alpha,
+            0,
+            next((f for f in _full_scales(alpha) if max_alpha <= f), max_alpha),
+            result[..., -1],
+        )
+        subsample = colors[::stride, ::stride][result[::stride, ::stride, -1] > 0]
     else:
-        some = colors[::step, ::step]
-    low, high = _shown_range(some[np.isfinite(some)], _full_scales(samples))
+        subsample = colors[::stride, ::stride]
+    low, high = _display_range(subsample[np.isfinite(subsample)], _full_scales(samples))
     _scale(colors, low, high, result[..., : colors.shape[2]])
     return result
 
 
 def _full_scales(samples: NDArray[Any]) -> tuple[int, ...]:
+    """Return the values that may mean white in this dtype, in ascending order."""
     if samples.dtype.kind == "f":
         return 1, 255, 65535
     return (65535,) if samples.dtype.str[1:] == "u2" else (255, 65535)
 
 
-def _shown_range(values: NDArray[Any], scales: tuple[int, ...]) -> tuple[float, float]:
+def _display_range(values: NDArray[Any], scales: tuple[int, ...]) -> tuple[float, float]:
+    """Return the values to map to 0 and to 255."""
     if not values.size:
         return 0, scales[0]
-    low, most_low, most_high, high = map(
+    low, robust_low, robust_high, high = map(
         float, np.quantile(values, [0, 0.001, 0.999, 1], method="nearest")
     )
-    if 0 < most_high - most_low < (high - low) / 8:  # a few hot or no-data pixels lie far out
-        low, high = most_low, most_high
+    if 0 < robust_high - robust_low < (high - low) / 8:  # outliers: hot or no-data pixels
+        low, high = robust_low, robust_high
     for full in scales:
         if low >= 0 and high <= full and (low == high or high - low >= full / 4):
             return 0, full
@@ -50,7 +61,7 @@ def _shown_range(values: NDArray[Any], scales: tuple[int, ...]) -> tuple[float, 
 
 
 def _scale(values: NDArray[Any], low: float, high: float, out: NDArray[np.uint8]) -> None:
-    rows = max(1, _SAMPLE // values.shape[1])
+    rows = max(1, _MAX_VALUES // values.shape[1])
     for top in range(0, len(values), rows):
         with np.errstate(all="ignore"):
             part = (values[top : top + rows].astype(np.float64) - low) / (high - low) * 255

@@ -1,4 +1,4 @@
-"""From a file to its stored pixels. `pictures` and `rasters` then interpret those."""
+"""Decode a file to its raw pixels, which the modules `pictures` and `rasters` interpret."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,10 +23,10 @@ __all__ = [
 def decode(
     source: FileSource | Encoded | Image.Image, max_megapixels: float, what: str = "The file"
 ) -> Iterator[Image.Image | Deep]:
-    """Yield a Pillow image, or the samples of a file that has more bits than Pillow keeps.
+    """Yield a Pillow image, or a `Deep` for a file whose bit depth Pillow cannot keep.
 
-    Pillow loads pixels on first use, so errors within the block are reported as a damaged picture.
-    Messages call a source with no path `what`.
+    Pillow decodes pixels lazily, so errors within the block are reported as a damaged picture.
+    `what` names a source with no path in error messages.
     """
     if isinstance(source, Image.Image):
         check_size(*source.size, max_megapixels)

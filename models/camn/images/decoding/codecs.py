@@ -1,4 +1,4 @@
-"""Which picture formats are accepted, and how a refused one is named."""
+"""The accepted picture formats, and the detection of other formats for error messages."""
 
 import os
 import re
@@ -19,14 +19,14 @@ else:
     HAS_HEIF = True
     pillow_heif.register_heif_opener()
 
-_TITLES = {
+_DISPLAY_NAMES = {
     "JPEG": "JPEG", "PNG": "PNG", "WEBP": "WebP", "AVIF": "AVIF", "HEIF": "HEIC", "TIFF": "TIFF",
     "BMP": "BMP", "GIF": "GIF",
 }  # fmt: skip
-"""From Pillow's name for a format to the one in messages."""
+"""Maps Pillow's name for a format to the one used in messages."""
 _SYNONYMS = {"JPG": "JPEG", "HEIC": "HEIF", "TIF": "TIFF"}
 
-PICTURE_FORMATS = tuple(_TITLES)
+PICTURE_FORMATS = tuple(_DISPLAY_NAMES)
 SUFFIXES = {
     ".jpg", ".jpeg", ".png", ".webp", ".avif", ".heic", ".heif", ".tif", ".tiff", ".bmp", ".gif",
 }  # fmt: skip
@@ -44,9 +44,9 @@ _SIGNATURES = {
     "a ZIP archive": rb"PK\x03\x04",
     "a video": rb"....ftyp(isom|mp4|qt  )",
 }
-"""The first bytes of formats that Pillow itself does not recognise."""
+"""Magic numbers of formats that Pillow does not recognise, as regular expressions."""
 
-_only: ContextVar[Sequence[str] | None] = ContextVar("formats", default=None)
+_formats_override: ContextVar[Sequence[str] | None] = ContextVar("formats", default=None)
 
 
 def parse_formats(text: str) -> tuple[str, ...]:
@@ -55,7 +55,7 @@ def parse_formats(text: str) -> tuple[str, ...]:
     if not names or not names <= set(PICTURE_FORMATS):
         raise InputError(
             f"CAMN_FORMATS is {text!r}. Expected some of "
-            f"{', '.join(_TITLES.values()).lower()}, separated by commas.",
+            f"{', '.join(_DISPLAY_NAMES.values()).lower()}, separated by commas.",
             "invalid_setting",
         )
     return tuple(name for name in PICTURE_FORMATS if name in names)
@@ -64,16 +64,16 @@ def parse_formats(text: str) -> tuple[str, ...]:
 @contextmanager
 def only_formats(formats: Sequence[str]) -> Iterator[None]:
     """Within this block, accept these formats instead of those in CAMN_FORMATS."""
-    token = _only.set(parse_formats(",".join(formats)))
+    token = _formats_override.set(parse_formats(",".join(formats)))
     try:
         yield
     finally:
-        _only.reset(token)
+        _formats_override.reset(token)
 
 
 def accepted_formats() -> list[str]:
     """Return Pillow's names for the formats that are allowed and have a decoder installed."""
-    allowed = _only.get() or parse_formats(
+    allowed = _formats_override.get() or parse_formats(
         os.environ.get("CAMN_FORMATS") or ",".join(PICTURE_FORMATS)
     )
     return [name for name in allowed if name != "HEIF" or HAS_HEIF]
@@ -81,7 +81,7 @@ def accepted_formats() -> list[str]:
 
 def expected_formats() -> str:
     """Return the sentence that lists the accepted formats in an error message."""
-    *others, last = [_TITLES[name] for name in accepted_formats()] or ["no format"]
+    *others, last = [_DISPLAY_NAMES[name] for name in accepted_formats()] or ["no format"]
     return f"Expected {', '.join(others)} or {last}." if others else f"Expected {last}."
 
 
@@ -93,7 +93,7 @@ def limit_decoder_threads(threads: int) -> None:
 
 
 def format_by_signature(data: bytes) -> str | None:
-    """Name a file's format from its first bytes, without running any parser."""
+    """Return a file's format from its magic number, or None. No parser runs."""
     for name, signature in _SIGNATURES.items():
         if re.match(signature, data[:1024], re.DOTALL):
             return name
@@ -108,7 +108,7 @@ def format_by_signature(data: bytes) -> str | None:
 
 
 def unsupported(subject: str, found: str | None) -> UnsupportedFormatError:
-    """Make the error for a file in the format `found`, which is not accepted."""
+    """Return the error for a file in the rejected format `found`. None means not a picture."""
     if found is None:
         fault = "is not a picture"
     elif found not in PICTURE_FORMATS:
@@ -116,5 +116,5 @@ def unsupported(subject: str, found: str | None) -> UnsupportedFormatError:
     elif found == "HEIF" and not HAS_HEIF:
         fault = "looks like HEIC, which needs the package pillow-heif"
     else:
-        fault = f"looks like {_TITLES[found]}, which CAMN_FORMATS does not allow"
+        fault = f"looks like {_DISPLAY_NAMES[found]}, which CAMN_FORMATS does not allow"
     return UnsupportedFormatError(f"{subject} {fault}. {expected_formats()}")

@@ -1,4 +1,4 @@
-"""What decoding a file will take, from its header alone."""
+"""Read what decides a picture's decoding cost from its header alone."""
 
 from typing import BinaryIO, NamedTuple
 
@@ -12,15 +12,15 @@ class PictureHeader(NamedTuple):
     """The facts about a picture file that decide how much memory it needs."""
 
     pixels: int | None
-    """Width times height. It is 0 for no picture, and None for a TIFF that Pillow cannot open."""
+    """Width times height. 0 if not a picture, and None for a TIFF that Pillow cannot open."""
     jpeg: bool = False
     progressive: bool = False
     deep: bool = False
-    """Whether its samples may have more than 8 bits."""
+    """Whether the samples may have more than 8 bits."""
 
 
 def read_header(file: BinaryIO) -> PictureHeader:
-    """Describe an open file, and rewind it. Bad input raises nothing here: decoding reports it."""
+    """Read an open file's header, and rewind the file. Bad input is left for decoding to report."""
     file.seek(0)
     start = file.read(25)
     try:

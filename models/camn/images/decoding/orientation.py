@@ -14,12 +14,15 @@ _UPRIGHT = {
 
 
 def turn_for(orientation: object) -> Image.Transpose | None:
-    """What an EXIF orientation asks for. Like a viewer, it passes over a value that is none."""
+    """Return the transpose for an EXIF orientation. Like a viewer, ignore an invalid value."""
     return _UPRIGHT.get(orientation) if isinstance(orientation, int) else None
 
 
 def upright_turn(image: Image.Image) -> Image.Transpose | None:
-    """What shows a loaded image as it is displayed. A TIFF turns itself while it loads."""
+    """Return the transpose that makes a loaded image upright, or None if it needs none.
+
+    Pillow applies a TIFF's orientation itself while loading.
+    """
     try:
         return turn_for(image.getexif().get(ExifTags.Base.Orientation))
     except Exception:  # damaged EXIF data leaves the pixels usable
@@ -27,6 +30,7 @@ def upright_turn(image: Image.Image) -> Image.Transpose | None:
 
 
 def upright(image: Image.Image) -> Image.Image:
+    """Load an image, and return it with its EXIF orientation applied."""
     image.load()
     turn = upright_turn(image)
     return image if turn is None else image.transpose(turn)

@@ -21,7 +21,7 @@ from camn.images.decoding.sources import (
 def open_image(
     source: FileSource | Encoded, max_megapixels: float = MAX_MEGAPIXELS
 ) -> Iterator[ImageFile.ImageFile]:
-    """Yield the image with only its header read. Decoding faults in the block become InputError."""
+    """Yield the image with only its header read. Decoding errors in the block become InputError."""
     file = Encoded.of(source)
     if not file.data:
         raise InputError(f"{file.name} is empty. {codecs.expected_formats()}", "empty_file")
@@ -29,7 +29,7 @@ def open_image(
     try:
         with Image.open(io.BytesIO(file.data), formats=formats) as image:
             check_size(*image.size, max_megapixels, file.name)
-            _scale_clear_grey(image)
+            _scale_color_key(image)
             yield image
     except CamnError:
         raise
@@ -45,7 +45,7 @@ def open_image(
 
 
 def stored_size(file: Encoded, max_megapixels: float) -> tuple[int, int] | None:
-    """The width and height in the header, or None if Pillow cannot read that."""
+    """Return the header's (width, height), or None if the file is unreadable or over a limit."""
     try:
         with open_image(file, max_megapixels) as image:
             return image.size
@@ -53,8 +53,8 @@ def stored_size(file: Encoded, max_megapixels: float) -> tuple[int, int] | None:
         return None
 
 
-def _scale_clear_grey(image: ImageFile.ImageFile) -> None:
-    """Pillow scales a PNG's 2-bit and 4-bit greys to 8 bits, but not the one that is clear."""
+def _scale_color_key(image: ImageFile.ImageFile) -> None:
+    """Scale a 2-bit or 4-bit grey PNG's transparent value to 8 bits, as Pillow does its pixels."""
     if image.format == "PNG" and "transparency" in image.info:
         white = {"L;2": 3, "L;4": 15}.get(str(image.tile[0].args))
         if white and image.info["transparency"] <= white:

@@ -13,13 +13,14 @@ MAX_SIDE = 65535
 
 
 class Encoded(NamedTuple):
-    """A file's bytes, and what an error calls it."""
+    """A file's undecoded bytes, and its name in error messages."""
 
     data: bytes
     name: str
 
     @classmethod
     def of(cls, source: "FileSource | Encoded", what: str = "The file") -> "Encoded":
+        """Read a path or wrap bytes. `what` is the name for a source with no path."""
         if isinstance(source, Encoded):
             return source
         if isinstance(source, bytes):
@@ -38,6 +39,7 @@ class Encoded(NamedTuple):
             ) from error
 
     def damaged(self, cause: str | Exception) -> InputError:
+        """Return the error for a truncated or corrupt file."""
         return InputError(
             f"{self.name} is cut short or damaged ({str(cause).strip() or type(cause).__name__}). "
             "Save or send the whole picture again.",
@@ -46,7 +48,7 @@ class Encoded(NamedTuple):
 
 
 def check_size(width: int, height: int, max_megapixels: float, name: str = "The picture") -> None:
-    """Refuse a picture that is empty or over a limit. The message calls it `name`."""
+    """Raise if a picture is empty or over a size limit. `name` names it in the message."""
     if width < 1 or height < 1:
         raise InputError(f"{name} is {width}x{height}. Expected at least 1x1.", "empty_picture")
     if width * height > max_megapixels * 1e6:
@@ -60,6 +62,7 @@ def check_size(width: int, height: int, max_megapixels: float, name: str = "The 
 
 
 def too_many_pixels(what: str, limit: float) -> TooLargeError:
+    """Return the error for a picture over `limit` megapixels. `what` starts the message."""
     return TooLargeError(
         f"{what}, over the limit of {limit:g} megapixels. "
         "Scale it down, or raise CAMN_MAX_MEGAPIXELS.",
