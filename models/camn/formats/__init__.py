@@ -1,1 +1,1 @@
-"""What a result is written as: PNG, overlay, COCO and CVAT."""
+"""Output formats of a result: PNG, overlay, COCO and CVAT."""

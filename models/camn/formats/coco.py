@@ -15,7 +15,10 @@ from camn.images.classes import ClassInfo
 def write_coco(
     file: TextIO, classes: Sequence[ClassInfo], maps: Iterable[tuple[str, NDArray[np.uint8]]]
 ) -> None:
-    """Write (file name, label map) pairs, holding one at a time. A category's id is its class's."""
+    """Stream (file name, (height, width) uint8 class ids) pairs to `file`, one map at a time.
+
+    Category ids are the class ids.
+    """
     categories = [{"id": each.id, "name": each.name, "supercategory": ""} for each in classes]
     file.write('{"info": {"description": "Model-labelled by camn"}, "licenses": [], ')
     file.write(f'"categories": {json.dumps(categories)}, "images": [')
@@ -36,21 +39,24 @@ def write_coco(
 
 
 def _annotations(labels: NDArray[np.uint8]) -> Iterator[dict[str, Any]]:
-    height, flat = len(labels), labels.ravel(order="F")  # the runs go down the columns
+    height = len(labels)
+    flat = labels.ravel(order="F")  # COCO's runs are column-major
     changes = np.flatnonzero(flat[1:] != flat[:-1]) + 1
     all_starts, all_stops = np.r_[0, changes], np.r_[changes, flat.size]
     values = flat[all_starts]
     for value in np.unique(values).tolist():
         starts, stops = all_starts[values == value], all_stops[values == value]
         counts = np.diff(np.r_[0, np.column_stack([starts, stops]).ravel(), flat.size]).tolist()
-        (left, top), (right, bottom) = np.divmod(starts, height), np.divmod(stops - 1, height)
-        wraps = (left != right).any()  # a run that goes on in the next column spans every row
-        x, y = int(left[0]), 0 if wraps else int(top.min())
+        left, top = np.divmod(starts, height)
+        right, bottom = np.divmod(stops - 1, height)
+        wraps = (left != right).any()  # a run across columns makes the box full height
+        x = int(left[0])
+        y = 0 if wraps else int(top.min())
         yield {
             "category_id": value,
             "segmentation": {
                 "size": list(labels.shape),
-                "counts": _compressed(counts if counts[-1] else counts[:-1]),
+                "counts": _compress_rle(counts if counts[-1] else counts[:-1]),
             },
             "area": int((stops - starts).sum()),
             "bbox": [x, y, int(right[-1]) + 1 - x, height if wraps else int(bottom.max()) + 1 - y],
@@ -58,12 +64,16 @@ def _annotations(labels: NDArray[np.uint8]) -> Iterator[dict[str, Any]]:
         }
 
 
-def _compressed(counts: Sequence[int]) -> str:
-    """Signed, five bits a character, lowest first. From the fourth on, a count is given as its
-    difference from the one two before."""
+def _compress_rle(counts: Sequence[int]) -> str:
+    """Encode run lengths as COCO's compressed RLE string.
+
+    Each is a signed varint with five bits per character, lowest first. From the fourth on, a count
+    is stored as its difference from the one two before.
+    """
     text = bytearray()
     for index, count in enumerate(counts):
-        rest, more = count - counts[index - 2] if index > 2 else count, True
+        rest = count - counts[index - 2] if index > 2 else count
+        more = True
         while more:
             rest, bits = divmod(rest, 32)
             more = rest != (-1 if bits >= 16 else 0)

@@ -1,4 +1,4 @@
-"""CVAT's "Segmentation mask 1.1": a zip of RGB masks, their list, and the colours' names."""
+"""CVAT's "Segmentation mask 1.1": a zip of RGB masks, an image list and `labelmap.txt`."""
 
 import re
 import zipfile
@@ -13,7 +13,8 @@ from camn.formats.png import encode_png
 from camn.images.classes import ClassInfo
 from camn.images.label_maps import palette_image
 
-_BACKGROUND, _BLACK = "background", "#000000"
+_BACKGROUND = "background"
+_BLACK = "#000000"
 
 
 def write_cvat(
@@ -21,8 +22,12 @@ def write_cvat(
     classes: Sequence[ClassInfo],
     maps: Iterable[tuple[str, NDArray[np.uint8]]],
 ) -> None:
-    """Write (name, label map) pairs. CVAT finds a picture by its path without the suffix."""
-    legend, names = _legend(classes), []
+    """Write (name, (height, width) uint8 class ids) pairs as a zip.
+
+    CVAT matches a name to a picture's path without the suffix.
+    """
+    legend = _legend(classes)
+    names = []
     colors = [color for _, color in legend]
     lines = ["# label:color_rgb:parts:actions", f"{_BACKGROUND}:0,0,0::"]
     for name, color in legend:
@@ -38,14 +43,17 @@ def write_cvat(
 
 
 def can_list(name: str) -> bool:
-    """The list has one name a line, in UTF-8. Its reader strips spaces and skips comments."""
+    """Return whether CVAT's image list can hold `name`.
+
+    The list has one name per line, in UTF-8. Its reader strips spaces and skips comments.
+    """
     return re.fullmatch(r"[^#\s]([^\r\n]*\S)?", name) is not None and not re.search(
         "[\ud800-\udfff]", name
     )
 
 
 def _legend(classes: Sequence[ClassInfo]) -> list[tuple[str, str]]:
-    """Names and colours that are each one class's own. The background alone is black."""
+    """Return a unique (name, colour) for each class. Only the background is black."""
     legend: dict[str, str] = {}
     for each in classes:
         name = re.sub(r"^#|[:\r\n]", "_", each.name.strip())

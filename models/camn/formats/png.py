@@ -1,4 +1,4 @@
-"""Write PNGs quickly. Pillow tries five filters on each row, and that is most of its time."""
+"""A fast PNG encoder with one fixed filter. Pillow spends most of its time trying five per row."""
 
 import io
 import struct
@@ -14,17 +14,21 @@ _BAND_PIXELS = 2**18
 
 
 def encode_png(image: Image.Image) -> bytes:
-    """Return a PNG file. Any image but 8-bit grey, RGB or a full palette is left to Pillow."""
+    """Encode a PNG. Only plain 8-bit grey, RGB or 256-colour palette images take the fast path."""
     palette = bytes(image.getpalette(None) or ())
-    plain = image.mode in _COLOR_TYPES and len(palette) == (768 if image.mode == "P" else 0)
-    if not plain or image.has_transparency_data or "icc_profile" in image.info:
+    supported = image.mode in _COLOR_TYPES and len(palette) == (768 if image.mode == "P" else 0)
+    if not supported or image.has_transparency_data or "icc_profile" in image.info:
         buffer = io.BytesIO()
         image.save(buffer, "PNG", compress_level=1)
         return buffer.getvalue()
     header = struct.pack(">2I5B", *image.size, 8, _COLOR_TYPES[image.mode], 0, 0, 0)
-    chunks = [(b"IHDR", header), (b"PLTE", palette), *((b"IDAT", part) for part in _rows(image))]
-    written = (_chunk(kind, data) for kind, data in chunks if data)
-    return b"".join([b"\x89PNG\r\n\x1a\n", *written, _chunk(b"IEND", b"")])
+    chunks = [
+        (b"IHDR", header),
+        (b"PLTE", palette),
+        *((b"IDAT", part) for part in _compress_rows(image)),
+    ]
+    encoded = (_chunk(kind, data) for kind, data in chunks if data)
+    return b"".join([b"\x89PNG\r\n\x1a\n", *encoded, _chunk(b"IEND", b"")])
 
 
 def with_text(png: bytes, keyword: str, text: str) -> bytes:
@@ -34,11 +38,13 @@ def with_text(png: bytes, keyword: str, text: str) -> bytes:
     )
 
 
-def _rows(image: Image.Image) -> list[bytes]:
-    compressor, parts = isal_zlib.compressobj(1), []
+def _compress_rows(image: Image.Image) -> list[bytes]:
+    """Apply the Up filter and deflate, a band of rows at a time. Return the IDAT payloads."""
+    compressor = isal_zlib.compressobj(1)
+    parts = []
     band = max(1, _BAND_PIXELS // image.width)
     for top in range(0, image.height, band):
-        # With the row above. A crop has zeros outside the image, as the filter wants.
+        # Include the row above. Outside the image, crop gives zeros, as the Up filter requires.
         part = image.crop((0, top - 1, image.width, min(top + band, image.height)))
         rows = np.asarray(part).reshape(part.height, -1)
         filtered = np.full((len(rows) - 1, 1 + rows.shape[1]), _UP_FILTER, np.uint8)

@@ -21,37 +21,38 @@ if TYPE_CHECKING:
 
 
 class LabelledPicture(NamedTuple):
-    """One picture of a file that holds many."""
+    """One picture's entry in a format that holds many pictures in one file."""
 
     file_name: str
     name: str
     """`file_name` without its suffix, where that is still unique."""
     labels: NDArray[np.uint8]
-    """(height, width) class ids."""
+    """(height, width) uint8 class ids."""
 
 
 Draw = Callable[["Segmentation", PictureSource | None, float], Image.Image]
-"""It takes a result, the original picture if there is one, and the limit in megapixels."""
+"""Renders a result, given the original picture if there is one, and the limit in megapixels."""
 Collect = Callable[[BinaryIO, Sequence[ClassInfo], Iterable[LabelledPicture]], None]
+"""Writes the label maps of many pictures to one file."""
 
 
 @dataclass(frozen=True)
 class OutputFormat:
-    """A result is first drawn as an image. That becomes a PNG, or goes to `collect`."""
+    """An output format. `draw` renders a result, which is saved as a PNG or passed to `collect`."""
 
     description: str
     file_name: str
-    """The ending of each picture's file or, with `collect`, the name of the one file for all."""
+    """The suffix of each picture's file or, with `collect`, the name of the one file for all."""
     draw: Draw = lambda result, *_: result.label_image()
     collect: Collect | None = None
     media_type: str = "image/png"
     uses_picture: bool = False
     """Whether `draw` decodes the original picture again."""
     check_name: Callable[[str], None] = lambda name: None
-    """It raises InputError for a picture's name that the format cannot hold."""
+    """Raises InputError for a picture's name that the format cannot hold."""
 
     def encode(self, drawn: Image.Image, classes: Sequence[ClassInfo], file_name: str) -> bytes:
-        """Return the file for one picture, from what `draw` gave."""
+        """Return the file's bytes for one picture, given the image that `draw` returned."""
         if self.collect is None:
             return encode_png(drawn)
         name = PurePosixPath(file_name.replace("\\", "/")).stem  # it may become a path in a zip
