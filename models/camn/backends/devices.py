@@ -15,6 +15,7 @@ Device = Literal["auto", "cpu", "cuda"]
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
 CUDA_ASKED = "CAMN_DEVICE is cuda, but "
+"""The start of an error message for when CUDA was explicitly requested."""
 
 _MIN_DRIVER_VERSION = 13000
 _REINSTALL = "Uninstall onnxruntime and onnxruntime-gpu, then install camn's `gpu` extra"
@@ -42,7 +43,7 @@ def resolve_device(device: Device | None) -> Device:
 
 
 def usable_device(device: Device) -> Literal["cpu", "cuda"]:
-    """Turn `auto` into a device, and refuse a `cuda` that the wheel or the driver rules out."""
+    """Resolve `auto` to a device. Raise for `cuda` if the wheel or the driver cannot run it."""
     if device == "cpu" or (device == "auto" and not has_cuda_build()):
         return "cpu"
     if fault := cuda_fault():
@@ -62,7 +63,7 @@ def give_up_cuda(device: Device, fault: str, cause: Exception | None = None) -> 
 
 
 def fault_of(error: BaseException) -> str:
-    """Return the cause of an error of the CUDA provider, without C++ signatures, and a fix."""
+    """Return a CUDA provider error's cause, without C++ signatures, followed by a suggested fix."""
     failure = re.search(r"CU[A-Z]+ failure \d+: [^;]*", str(error))
     cause = failure[0] if failure else str(error)
     return f"{cause.strip().rstrip('.')}. Check the GPU's free memory. {_REINSTALL}"
@@ -77,7 +78,7 @@ def has_cuda_build() -> bool:
 def cuda_fault() -> str | None:
     """Return why CUDA cannot work and how to fix it, or None.
 
-    It asks the driver, because onnxruntime only prints the cause and does not raise it.
+    Queries the driver directly, because onnxruntime only prints the cause and does not raise it.
     """
     if not has_cuda_build():
         return f"this build of onnxruntime is for the CPU alone. {_REINSTALL}"

@@ -1,4 +1,4 @@
-"""Find patterns in an ONNX graph, replace them, and cut parts out of it."""
+"""Edit an ONNX graph: match patterns, replace nodes and extract subgraphs."""
 
 import itertools
 from collections.abc import Collection, Iterable, Mapping
@@ -22,7 +22,7 @@ class NoMatchError(Exception):
 class GraphEditor:
     """A serialised graph, open for editing. Values are identified by their names.
 
-    `weights` is the file that its external tensors point into. They are read only when needed.
+    `weights` is the graph's external data file. Its tensors are read lazily.
     """
 
     def __init__(self, graph: bytes, weights: Path | None = None) -> None:
@@ -39,7 +39,10 @@ class GraphEditor:
         return [node for node in self._live_nodes() if node.op_type == operator]
 
     def producer(self, value: str, operator: str, **attributes: Any) -> NodeProto:
-        """Return the node that outputs `value`, if it has this type and these attributes."""
+        """Return the node that outputs `value`.
+
+        Raise NoMatchError unless it has this type and these attributes.
+        """
         node = self._producers.get(value)
         if node is None or node.op_type != operator:
             raise NoMatchError
@@ -49,13 +52,13 @@ class GraphEditor:
         return node
 
     def source(self, value: str, through: Collection[str]) -> str:
-        """Follow first inputs back through nodes of these types, and return where that ends."""
+        """Follow first inputs upstream through nodes of these types; return the value reached."""
         while (node := self._producers.get(value)) and node.op_type in through:
             value = node.input[0]
         return value
 
     def constant(self, value: str) -> NDArray[Any]:
-        """Return an initializer's or a Constant node's array."""
+        """Return an initializer's or a Constant node's array, in its stored shape and dtype."""
         if value not in self._tensors:
             (attribute,) = attributes_of(self.producer(value, "Constant")).values()
             is_tensor = isinstance(attribute, TensorProto)
@@ -64,11 +67,11 @@ class GraphEditor:
         if not self.is_external(value):
             return numpy_helper.to_array(tensor)
         if self._weights is None:
-            raise ValueError(f"The tensor {value} lies in another file")
-        place = onnx.external_data_helper.ExternalDataInfo(tensor)
+            raise ValueError(f"The tensor {value} is external, but no weights file was given")
+        info = onnx.external_data_helper.ExternalDataInfo(tensor)
         with self._weights.open("rb") as file:
-            file.seek(place.offset or 0)
-            data = file.read(place.length)
+            file.seek(info.offset or 0)
+            data = file.read(info.length)
         dtype = helper.tensor_dtype_to_np_dtype(tensor.data_type)
         return np.frombuffer(data, dtype).reshape(tensor.dims)
 
@@ -83,14 +86,14 @@ class GraphEditor:
         return {info(self._tensors[name]).location for name in names}
 
     def add(self, operator: str, *inputs: str | NDArray[Any], **attributes: Any) -> str:
-        """Add a node, and return its output. An array among the inputs becomes a constant."""
+        """Add a node, and return its output's name. An array input becomes an initializer."""
         names = [each if isinstance(each, str) else self._add_tensor(each) for each in inputs]
         output = f"tuned_{next(self._numbers)}"
         self._producers[output] = helper.make_node(operator, names, [output], **attributes)
         return output
 
     def replace(self, value: str, by: str) -> None:
-        """Make every user of `value` see `by`."""
+        """Make every consumer of `value` read `by` instead."""
         self._producers[value] = helper.make_node("Identity", [by], [value])
 
     def inline_tensors(self) -> None:
@@ -100,7 +103,8 @@ class GraphEditor:
 
     def serialised(self) -> bytes:
         """Return the edited graph, without the nodes and tensors that no output needs."""
-        old, nodes = self._model.graph, self._live_nodes()
+        old = self._model.graph
+        nodes = self._live_nodes()
         model = self._new_model(helper.make_graph(nodes, old.name, old.input, old.output))
         if any(node.domain == MICROSOFT for node in nodes):
             model.opset_import.append(helper.make_opsetid(MICROSOFT, 1))
@@ -110,9 +114,9 @@ class GraphEditor:
     def extract(
         self, inputs: Mapping[str, ValueInfoProto], outputs: Mapping[str, ValueInfoProto]
     ) -> bytes:
-        """Return the part between these values, which get the given names and types.
+        """Return the serialised subgraph between these values, with the given names and types.
 
-        Other values are numbered in order, so equal computations give equal bytes.
+        Other values are renamed in topological order, so equal computations give equal bytes.
         """
         nodes = self._live_nodes(outputs, inputs)
         tensors = sorted(self._live_tensors(nodes))
@@ -146,11 +150,11 @@ class GraphEditor:
     def _live_nodes(
         self, outputs: Collection[str] = (), inputs: Collection[str] = ()
     ) -> list[NodeProto]:
-        """Search depth first from `outputs`, by default the graph's, and stop at `inputs`."""
+        """Topologically sort the nodes from `inputs` to `outputs`, by default the graph's."""
         ordered: list[NodeProto] = []
         seen = set(inputs)
         stack = [(name, False) for name in outputs or [e.name for e in self._model.graph.output]]
-        while stack:  # a network is deeper than Python's recursion limit
+        while stack:  # iterative, since a network is deeper than Python's recursion limit
             value, inputs_done = stack.pop()
             if inputs_done:
                 ordered.append(self._producers[value])
@@ -162,7 +166,7 @@ class GraphEditor:
 
 
 def is_whole_graph(data: bytes) -> bool:
-    """Return whether `data` is a serialised ONNX model that was not cut short."""
+    """Return whether `data` is a serialised ONNX model that is not truncated."""
     try:
         model = onnx.load_from_string(data)
     except DecodeError:
@@ -176,7 +180,7 @@ def attributes_of(node: NodeProto) -> dict[str, Any]:
 
 
 def integers(*values: int) -> NDArray[np.int64]:
-    """Return an int64 vector, as ONNX wants axes and shapes."""
+    """Return a 1-D int64 array, the type that ONNX requires for axes and shapes."""
     return np.array(values, np.int64)
 
 

@@ -1,4 +1,4 @@
-"""What a back end offers. `cpu` and `cuda` each implement it."""
+"""The interface of a back end, which the packages `cpu` and `cuda` implement."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -13,45 +13,45 @@ Tensor = Any
 """An array in a back end's memory: a NumPy array on the CPU, and an OrtValue on a GPU."""
 
 OnBatch = Callable[[int], None]
-"""It is called with the number of pictures in each pass of a backbone."""
+"""A callback that receives the batch size of each forward pass of a backbone."""
 
 
 class FeatureMaps(NamedTuple):
-    """A backbone's outputs for one picture, with its input. Any head on it can use them."""
+    """A backbone's input and outputs for one picture. Any head on that backbone can use them."""
 
     deep: NDArray[np.float32]
-    """(1, channels, rows, cols), with one vector for each patch."""
+    """(1, channels, rows, cols) float32, with one feature vector per patch."""
     early: NDArray[np.float32]
-    """The same from an earlier layer, which keeps more detail."""
+    """As `deep`, but from an earlier layer, which keeps more detail."""
     pixels: NDArray[np.float32]
-    """(1, 3, height, width), normalised."""
+    """(1, 3, height, width) float32 normalised input pixels."""
 
 
 class ScoreMap(Protocol):
-    """Class scores on a coarse grid that spans the picture, wherever they are kept."""
+    """Class logits on a coarse grid that spans the picture, in host or device memory."""
 
     def logits(self) -> NDArray[np.float32]:
-        """Return the (classes, rows, cols) scores."""
+        """Return (classes, rows, cols) float32 logits."""
 
     def labels(self, width: int, height: int) -> NDArray[np.uint8]:
-        """Return (height, width) class ids: the argmax of the bilinearly scaled scores."""
+        """Return (height, width) uint8 class ids: the argmax of bilinearly upsampled logits."""
 
     def confidence(self, width: int, height: int) -> NDArray[np.uint8]:
-        """Return the chosen class's probability as (height, width) values from 0 to 255."""
+        """Return the top class's probability as (height, width) uint8, where 255 means 1."""
 
 
 class Backbone(Protocol):
-    """A loaded feature extractor. Threads and models share it."""
+    """A loaded feature extractor, shared between threads and between models."""
 
     precision: str
-    """Of its arithmetic: `fp32`, `fp16` or `int8`."""
+    """The compute precision: `fp32`, `fp16` or `int8`."""
 
     def run(self, pixels: NDArray[np.float32], on_batch: OnBatch) -> FeatureMaps:
-        """Extract features from (1, 3, height, width) normalised pixels."""
+        """Extract features from (1, 3, height, width) float32 normalised pixels."""
 
 
 class Graph(Protocol):
-    """One of a head's ONNX graphs, loaded. Threads share it."""
+    """One loaded ONNX graph of a head. Thread-safe."""
 
     def __call__(self, **inputs: Tensor) -> list[Tensor]:
         """Return the outputs in the graph's order."""
@@ -70,19 +70,19 @@ class Backend(Protocol):
 
     @property
     def chunk(self) -> int | None:
-        """How many reference patches an episode should take at once. None means all."""
+        """How many query patches to run through an episode at once. None means all."""
 
     def load_backbone(self, graph: bytes, weights: Path) -> Backbone:
-        """Load a serialised graph whose large tensors lie in the file `weights`."""
+        """Load a serialised backbone graph whose external data is in the file `weights`."""
 
     def load_graph(self, graph: bytes) -> Graph:
-        """Load a serialised graph that holds all of its tensors."""
+        """Load a serialised graph that has no external data."""
 
     def upload(self, array: NDArray[np.float32]) -> Tensor:
-        """Move an array to the device."""
+        """Move a float32 array of any shape to the device."""
 
     def download(self, tensor: Tensor) -> NDArray[np.float32]:
-        """Move a tensor to the host."""
+        """Move a tensor to the host, as a float32 array of the same shape."""
 
     def score_map(self, logits: Tensor) -> ScoreMap:
-        """Wrap (1, classes, rows, cols) logits, and leave them on the device."""
+        """Wrap (1, classes, rows, cols) float32 logits, and leave them on the device."""

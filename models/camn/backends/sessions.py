@@ -16,7 +16,7 @@ _PROVIDERS = {
     "cuda": (
         CUDA,
         {
-            "cudnn_conv_algo_search": "HEURISTIC",  # the default times them all on each new shape
+            "cudnn_conv_algo_search": "HEURISTIC",  # the default benchmarks on each new shape
             "arena_extend_strategy": "kSameAsRequested",  # the default doubles the arena
         },
     ),
@@ -26,12 +26,12 @@ _arena_lock = threading.Lock()
 
 
 class Session:
-    """One graph, from a path or from bytes. Several threads may run it at once.
+    """An inference session for one graph, from a path or from bytes. Thread-safe.
 
-    `external` gives the contents of the files that the graph's tensors point into. Otherwise
-    onnxruntime would memory-map them, and truncating one later would kill the process. With
+    `external` maps the names of the graph's external data files to their contents. Without it,
+    onnxruntime memory-maps the files, and truncating one later would kill the process. With
     `spinning`, threads busy-wait for the next node until the run ends. Sessions with `shared_arena`
-    take their working memory from one pool, and not each from its own.
+    allocate from one process-wide memory arena instead of one each.
     """
 
     def __init__(
@@ -51,7 +51,7 @@ class Session:
             options.add_session_config_entry("session.use_env_allocators", "1")
         options.intra_op_num_threads = threads or usable_cores()
         options.add_session_config_entry("session.intra_op.allow_spinning", str(int(spinning)))
-        # A model has several sessions, and one's spinning threads would starve the next.
+        # Stop spinning after a run, or these threads would starve the model's next session.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         if external:
             contents = list(external.values())
@@ -72,24 +72,24 @@ class Session:
 
     @property
     def provider(self) -> str:
-        """The execution provider that is really in use."""
+        """The execution provider that onnxruntime actually chose."""
         return str(self._session.get_providers()[0])
 
     def run(self, **inputs: NDArray[Any]) -> list[NDArray[Any]]:
-        """Run the graph on arrays, and return its outputs in order."""
+        """Run the graph on arrays of its declared shapes and dtypes; return outputs in order."""
         return list(self._session.run(None, inputs))
 
     def run_and_release(self, **inputs: NDArray[Any]) -> list[NDArray[Any]]:
         """Run the graph, then shrink the CPU's memory arena, which otherwise only grows.
 
-        After two threads have run all of a backbone's grids, it holds 100 MB instead of 450.
+        After two threads have run a backbone at every grid size, the arena is 100 MB, not 450.
         """
         options = onnxruntime().RunOptions()
         options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
         return list(self._session.run(None, inputs, options))
 
     def to_device(self, array: NDArray[Any]) -> Any:
-        """Return an OrtValue in this session's memory."""
+        """Return an array as an OrtValue of the same shape and dtype on this session's device."""
         return onnxruntime().OrtValue.ortvalue_from_numpy(array, self.device)
 
     def run_on_device(self, **inputs: Any) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Coarse logits to a full-size label map, without ever holding full-size logits."""
+"""Upsample coarse logits to a full-size label map, without materialising full-size logits."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,30 +10,35 @@ from PIL import Image
 from camn.system.cancellation import stop_if_cancelled
 
 EXACT_CONFIDENCE_SIDE = 512
+"""Confidence is computed at up to this many px a side, and upsampled from there."""
 
 _BAND_PIXELS = 2**16
+"""The size of the bands of rows that are processed at once."""
 _BAND_VALUES = 2**20
 """The most interpolated scores held at once."""
 
 
 @dataclass(frozen=True)
 class HostScoreMap:
-    """A `ScoreMap` over (classes, rows, cols) logits in the host's memory."""
+    """A `ScoreMap` over (classes, rows, cols) float32 logits in host memory."""
 
     array: NDArray[np.float32]
 
     def logits(self) -> NDArray[np.float32]:
+        """Return (classes, rows, cols) float32 logits."""
         return self.array
 
     def labels(self, width: int, height: int) -> NDArray[np.uint8]:
+        """Return (height, width) uint8 class ids: the argmax of bilinearly upsampled logits."""
         return upsample_labels(self.array, width, height)
 
     def confidence(self, width: int, height: int) -> NDArray[np.uint8]:
+        """Return the top class's probability as (height, width) uint8, where 255 means 1."""
         return upsample_confidence(self.array, width, height)
 
 
 class _Axis(NamedTuple):
-    """For each output pixel, the source samples on either side and the second one's weight."""
+    """Linear interpolation on one axis: each output's two source indices, and `after`'s weight."""
 
     before: NDArray[np.intp]
     after: NDArray[np.intp]
@@ -41,15 +46,15 @@ class _Axis(NamedTuple):
 
 
 def upsample_labels(logits: NDArray[np.float32], width: int, height: int) -> NDArray[np.uint8]:
-    """Return the (height, width) argmax of (classes, rows, cols) logits, scaled bilinearly.
+    """Return (height, width) uint8 class ids from (classes, rows, cols) float32 logits.
 
-    Between four samples that agree, every blend of them agrees too. So only the pixels in cells
-    whose corners differ are interpolated, and the result equals that of full interpolation.
+    The result equals the argmax of bilinearly upsampled logits. If a cell's four corners have the
+    same argmax, so does every point inside it, so only the other cells are interpolated.
     """
     coarse = logits.argmax(0).astype(np.uint8)
     padded = np.pad(coarse, ((0, 1), (0, 1)), mode="edge")
     mixed = (coarse != padded[1:, :-1]) | (coarse != padded[:-1, 1:]) | (coarse != padded[1:, 1:])
-    ys, xs = _axis(len(coarse), height), _axis(coarse.shape[1], width)
+    ys, xs = _interpolation_axis(len(coarse), height), _interpolation_axis(coarse.shape[1], width)
     labels: NDArray[np.uint8] = coarse.take(xs.before, 1).take(ys.before, 0)
     band = max(1, _BAND_PIXELS // width)
     for rows in (slice(top, top + band) for top in range(0, height, band)):
@@ -59,75 +64,83 @@ def upsample_labels(logits: NDArray[np.float32], width: int, height: int) -> NDA
         if not cells.any():
             continue
         scores = logits.take(np.arange(first, last + 2), 1, mode="clip")
-        ids, columns = _contenders(scores, cells), np.flatnonzero(cells.any(0)[xs.before])
-        scores, above, down = scores[ids], ys.before[rows] - first, ys.weight[rows, None]
-        step = max(1, _BAND_VALUES // (max(len(down), len(cells)) * len(ids)))
+        ids = _candidate_classes(scores, cells)
+        columns = np.flatnonzero(cells.any(0)[xs.before])
+        scores = scores[ids]
+        above = ys.before[rows] - first
+        y_weight = ys.weight[rows, None]
+        step = max(1, _BAND_VALUES // (max(len(y_weight), len(cells)) * len(ids)))
         for start in range(0, len(columns), step):
             part = columns[start : start + step]
             left, right = scores.take(xs.before[part], 2), scores.take(xs.after[part], 2)
-            wide = left + (right - left) * xs.weight[part]
-            blend = np.diff(wide, axis=1).take(above, 1)
-            blend *= down
-            blend += wide.take(above, 1)
-            inside = cells.take(xs.before[part], 1).take(above, 0)
-            labels[rows, part] = np.where(inside, _winners(blend, ids), labels[rows, part])
+            along_x = left + (right - left) * xs.weight[part]
+            interpolated = np.diff(along_x, axis=1).take(above, 1)
+            interpolated *= y_weight
+            interpolated += along_x.take(above, 1)
+            in_mixed_cell = cells.take(xs.before[part], 1).take(above, 0)
+            labels[rows, part] = np.where(
+                in_mixed_cell, _argmax_ids(interpolated, ids), labels[rows, part]
+            )
     return labels
 
 
-def _contenders(scores: NDArray[np.float32], cells: NDArray[np.bool_]) -> NDArray[np.uint8]:
-    """The classes that may win in these cells of (classes, rows + 1, cols) scores.
+def _candidate_classes(scores: NDArray[np.float32], cells: NDArray[np.bool_]) -> NDArray[np.uint8]:
+    """Return the classes that may be the argmax in these cells of (classes, rows + 1, cols) scores.
 
-    One whose best corner is below another's worst loses all over the cell.
+    A class whose highest corner is below another's lowest loses everywhere in that cell.
     """
     rows, cols = np.nonzero(cells)
     right = np.minimum(cols + 1, cells.shape[1] - 1)
     corners = scores[:, [rows, rows, rows + 1, rows + 1], [cols, right, cols, right]]
-    contends = ~(corners.max(1) < corners.min(1).max(0)).all(1)
-    return np.flatnonzero(contends).astype(np.uint8)
+    may_win = ~(corners.max(1) < corners.min(1).max(0)).all(1)
+    return np.flatnonzero(may_win).astype(np.uint8)
 
 
-def _winners(scores: NDArray[np.float32], ids: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """ids[scores.argmax(0)], which is several times slower over so few classes."""
+def _argmax_ids(scores: NDArray[np.float32], ids: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Return `ids[scores.argmax(0)]`, several times faster than `argmax` for so few classes."""
     ranks = (scores == scores.max(0)) * (255 - ids)[:, None, None]
-    return np.asarray(np.minimum(255 - ranks.max(0), ids[-1]))  # NaN equals nothing
+    return np.asarray(np.minimum(255 - ranks.max(0), ids[-1]))  # with NaN, no score is the maximum
 
 
 def upsample_confidence(
     logits: NDArray[np.float32], width: int, height: int, longest: int = EXACT_CONFIDENCE_SIDE
 ) -> NDArray[np.uint8]:
-    """Return the chosen class's probability as (height, width) values from 0 to 255.
+    """Return the top class's probability as (height, width) uint8, where 255 means 1.
 
-    It is exact on a picture of up to `longest` px a side, and interpolated from that size above.
+    `logits` is (classes, rows, cols) float32. The result is exact up to `longest` px a side, and
+    upsampled from that size for a larger picture.
     """
-    ys = _axis(logits.shape[1], min(height, longest))
-    xs = _axis(logits.shape[2], min(width, longest))
+    ys = _interpolation_axis(logits.shape[1], min(height, longest))
+    xs = _interpolation_axis(logits.shape[2], min(width, longest))
     by_row = logits.transpose(1, 0, 2)
-    wide = by_row.take(xs.before, 2) * (1 - xs.weight) + by_row.take(xs.after, 2) * xs.weight
+    along_x = by_row.take(xs.before, 2) * (1 - xs.weight) + by_row.take(xs.after, 2) * xs.weight
     confidence = np.empty((len(ys.weight), len(xs.weight)), np.uint8)
-    band = max(1, _BAND_PIXELS // wide[0].size)
+    band = max(1, _BAND_PIXELS // along_x[0].size)
     for rows in (slice(top, top + band) for top in range(0, len(confidence), band)):
-        lines, below = wide[ys.before[rows]], wide[ys.after[rows]]
-        below -= lines
+        scores, below = along_x[ys.before[rows]], along_x[ys.after[rows]]
+        below -= scores
         below *= ys.weight[rows, None, None]
-        lines += below
-        lines -= lines.max(1, keepdims=True)
-        confidence[rows] = (255 / np.exp(lines, out=lines).sum(1)).round()
+        scores += below
+        scores -= scores.max(1, keepdims=True)
+        confidence[rows] = (255 / np.exp(scores, out=scores).sum(1)).round()
     return enlarged(confidence, width, height)
 
 
 def enlarged(grey: NDArray[np.uint8], width: int, height: int) -> NDArray[np.uint8]:
+    """Resize a 2-D uint8 array bilinearly to (height, width)."""
     return np.array(Image.fromarray(grey).resize((width, height), Image.Resampling.BILINEAR))
 
 
 def interpolation_matrix(source: int, target: int) -> NDArray[np.float32]:
-    """The (target, source) weights that scale one axis as `upsample_labels` does."""
-    axis, matrix = _axis(source, target), np.zeros((target, source), np.float32)
+    """Return the (target, source) float32 matrix that resizes one axis like `upsample_labels`."""
+    axis = _interpolation_axis(source, target)
+    matrix = np.zeros((target, source), np.float32)
     matrix[np.arange(target), axis.before] = 1 - axis.weight
     matrix[np.arange(target), axis.after] += axis.weight
     return matrix
 
 
-def _axis(source: int, target: int) -> _Axis:
+def _interpolation_axis(source: int, target: int) -> _Axis:
     position = ((np.arange(target) + 0.5) * source / target - 0.5).clip(0, source - 1)
     before = position.astype(np.intp)
     return _Axis(before, np.minimum(before + 1, source - 1), (position - before).astype(np.float32))

@@ -22,37 +22,42 @@ _MAX_BYTES_FOR_TWO_SESSIONS = 128 * 2**20
 
 @dataclass(frozen=True)
 class CpuBackend:
-    """A `Backend`. `int8` quantises a transformer backbone, and leaves others in float32."""
+    """The CPU `Backend`. `int8` quantises a transformer backbone, and leaves others in float32."""
 
     threads: int
     int8: bool = False
 
     device: ClassVar[Device] = "cpu"
     provider: ClassVar[str] = CPU
-    chunk: ClassVar[int] = 64  # equation 4's pairs then fit in the processor's cache
+    chunk: ClassVar[int] = 64  # pairwise attention (equation 4) then fits in the CPU cache
 
     def load_backbone(self, graph: bytes, weights: Path) -> Backbone:
+        """Rewrite a backbone's graph, quantise it if `int8` is set, and load it."""
         editor = GraphEditor(graph, weights)
         rewrite(editor)
         quantised = self.int8 and quantise(editor)
         if quantised:
-            editor.inline_tensors()  # few are left, so the whole file is never in memory
+            editor.inline_tensors()  # few remain, and this avoids reading the whole weights file
         external = {name: weights.read_bytes() for name in editor.external_files()}
         session = AdaptiveSession(editor.serialised(), self.threads, external)
         return _CpuBackbone(session, "int8" if quantised else "fp32")
 
     def load_graph(self, graph: bytes) -> Graph:
+        """Rewrite and load one of a head's graphs."""
         editor = GraphEditor(graph)
         rewrite(editor)
         return AdaptiveSession(editor.serialised(), self.threads, {}, shared_arena=True).run
 
     def upload(self, array: NDArray[np.float32]) -> Tensor:
+        """Return the float32 array unchanged, since the device is the host."""
         return array
 
     def download(self, tensor: Tensor) -> NDArray[np.float32]:
+        """Return the tensor as a float32 array, without copying."""
         return np.asarray(tensor)
 
     def score_map(self, logits: Tensor) -> ScoreMap:
+        """Wrap (1, classes, rows, cols) float32 logits."""
         return HostScoreMap(logits[0])
 
 
@@ -70,9 +75,9 @@ class _CpuBackbone:
 class AdaptiveSession(Session):
     """A session that uses all threads for a lone run, and one thread each for concurrent runs.
 
-    Once the process has as many runs as threads, splitting each node between threads only costs
-    time. Both ways give bit-identical answers. It needs a second, single-threaded session, which
-    a large graph does not get.
+    Once the process has as many runs as threads, intra-op parallelism only adds overhead. Both
+    modes give bit-identical outputs. The single-threaded mode needs a second session, so a graph
+    over 128 MiB always uses all threads.
     """
 
     _active_runs: ClassVar[set[object]] = set()
@@ -90,10 +95,12 @@ class AdaptiveSession(Session):
         )
 
     def run(self, **inputs: NDArray[Any]) -> list[NDArray[Any]]:
+        """As `Session.run`, with the thread count chosen by the current load."""
         with self._choose_session() as session:
             return Session.run(session, **inputs)
 
     def run_and_release(self, **inputs: NDArray[Any]) -> list[NDArray[Any]]:
+        """As `Session.run_and_release`, with the thread count chosen by the current load."""
         with self._choose_session() as session:
             return Session.run_and_release(session, **inputs)
 

@@ -1,4 +1,4 @@
-"""Whether a backbone runs in 8-bit integers."""
+"""Choose between float32 and int8 for a backbone on the CPU."""
 
 from typing import Literal, cast
 
@@ -8,8 +8,8 @@ from camn.backends.devices import resolve_choice
 
 Precision = Literal["auto", "fp32", "int8"]
 
-_INTEGER_VECTORS = {"AVX2", "X86_V3", "ASIMDDP"}
-"""numpy's names for the extensions that onnxruntime's int8 kernels need. X86_V3 includes AVX2."""
+_INT8_EXTENSIONS = {"AVX2", "X86_V3", "ASIMDDP"}
+"""numpy's names for SIMD extensions; onnxruntime's int8 kernels need one. X86_V3 includes AVX2."""
 
 
 def resolve_precision(precision: Precision | None) -> Precision:
@@ -18,9 +18,13 @@ def resolve_precision(precision: Precision | None) -> Precision:
 
 
 def wants_int8(precision: Precision, built_in: bool) -> bool:
-    """Decide on int8. `auto` takes it only for built-in models, whose loss has been measured."""
+    """Return whether to use int8.
+
+    `auto` does so only on a suitable CPU and for built-in models, whose accuracy loss has been
+    measured.
+    """
     if precision == "auto":
-        return built_in and not _INTEGER_VECTORS.isdisjoint(vector_extensions())
+        return built_in and not _INT8_EXTENSIONS.isdisjoint(vector_extensions())
     return precision == "int8"
 
 

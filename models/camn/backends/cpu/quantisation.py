@@ -1,8 +1,7 @@
-"""A transformer backbone's linear layers in 8-bit integers.
+"""Dynamic int8 quantisation of a transformer backbone's linear layers.
 
-Each output channel's weights have a scale of their own, and so has each token's input, found as
-the graph runs. So it needs no calibration data, and a token with an outlier costs the others
-nothing.
+Weights are scaled per output channel, and activations per token at run time. So no calibration data
+is needed, and an outlier in one token costs the other tokens no precision.
 """
 
 import functools
@@ -15,12 +14,14 @@ from numpy.typing import NDArray
 
 from camn.backends.editor import MICROSOFT, GraphEditor, NoMatchError, integers
 
-_GELU_LEAST, _GELU_ZERO = 0.17, 16
-"""GELU is never below minus the first, so its zero can be a low code."""
+_GELU_NEGATIVE_RANGE = 0.17
+"""GELU's output is never below minus this value."""
+_GELU_ZERO_POINT = 16
+"""The uint8 zero point for GELU's outputs. It is low because their negative range is small."""
 
 
 class _Linear(NamedTuple):
-    """output = input @ weights.T + bias."""
+    """The names of a linear layer's values: output = input @ weights.T + bias."""
 
     output: str
     input: str
@@ -28,36 +29,43 @@ class _Linear(NamedTuple):
     bias: str
 
 
-class _Codes(NamedTuple):
+class _Quantised(NamedTuple):
+    """Quantised activations: the names of the uint8 values and the scales, and the zero point."""
+
     values: str
-    zero: int
+    zero_point: int
     scales: str
 
 
 def quantise(graph: GraphEditor) -> bool:
-    """Return whether the graph had such layers.
+    """Quantise a transformer's linear layers in place. Return whether the graph had any.
 
-    The first block's MLP stays in float32. In DINOv2 it alone makes as much error as all others.
+    The first block's MLP stays in float32: in DINOv2 it causes as much quantisation error as all
+    other layers together.
     """
-    layers = list(_linears(graph))
-    activations = graph.nodes("Gelu")
-    if not (layers and activations):
+    layers = list(_find_linears(graph))
+    gelus = graph.nodes("Gelu")
+    if not (layers and gelus):
         return False
-    first = activations[0]
-    codes_of = functools.cache(functools.partial(_codes, graph))  # attention's three share theirs
+    first_gelu = gelus[0]
+    # Cached, because the query, key and value projections share one input.
+    quantised_input = functools.cache(functools.partial(_quantise_activations, graph))
     for layer in layers:
-        if layer.output != first.input[0] and layer.input != first.output[0]:
-            graph.replace(layer.output, _product(graph, layer, codes_of(layer.input)))
-    for node in graph.nodes("Gelu"):  # the tanh form's error is far below a code
+        if layer.output != first_gelu.input[0] and layer.input != first_gelu.output[0]:
+            graph.replace(
+                layer.output, _quantised_linear(graph, layer, quantised_input(layer.input))
+            )
+    for node in graph.nodes("Gelu"):  # the tanh approximation's error is far below one int8 step
         graph.replace(node.output[0], graph.add("FastGelu", node.input[0], domain=MICROSOFT))
     return True
 
 
 def weight_codes(weights: NDArray[np.float32]) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
-    """Return (inputs, outputs) codes, and each output's scale, for (outputs, inputs) weights.
+    """Quantise (outputs, inputs) float32 weights symmetrically, per output channel.
 
-    AVX2 adds each two neighbours' products in 16 bits, and saturates. So no such two codes may sum
-    to over 128, which costs less than the usual remedy of seven bits.
+    Return (inputs, outputs) int8 values in [-127, 127], and (outputs,) float32 scales. AVX2 sums
+    the products of each adjacent pair in saturating 16-bit arithmetic. The scales therefore keep
+    each pair's sum within 128, which loses less than the usual remedy of 7-bit weights.
     """
     pairs = np.add.reduceat(weights, np.arange(0, weights.shape[1], 2), 1)
     largest = np.maximum(np.abs(weights).max(1), np.abs(pairs).max(1))
@@ -65,37 +73,47 @@ def weight_codes(weights: NDArray[np.float32]) -> tuple[NDArray[np.int8], NDArra
     return np.rint(weights.T / scales).astype(np.int8), scales
 
 
-def _linears(graph: GraphEditor) -> Iterator[_Linear]:
+def _find_linears(graph: GraphEditor) -> Iterator[_Linear]:
     for node in graph.nodes("Add"):
         with suppress(NoMatchError):
-            product, bias = graph.producer(node.input[0], "MatMul"), node.input[1]
+            product = graph.producer(node.input[0], "MatMul")
+            bias = node.input[1]
             weights = graph.producer(product.input[1], "Transpose", perm=[1, 0]).input[0]
             if graph.is_external(weights) and graph.constant(bias).ndim == 1:
                 yield _Linear(node.output[0], product.input[0], weights, bias)
 
 
-def _codes(graph: GraphEditor, tokens: str) -> _Codes:
+def _quantise_activations(graph: GraphEditor, tokens: str) -> _Quantised:
+    """Add nodes that quantise `tokens` to uint8, with one scale per token."""
     if graph.source(tokens, ["Gelu"]) != tokens:
-        sizes, zero, least = tokens, _GELU_ZERO, _GELU_LEAST / _GELU_ZERO
+        magnitudes = tokens
+        zero_point = _GELU_ZERO_POINT
+        min_scale = _GELU_NEGATIVE_RANGE / _GELU_ZERO_POINT
     else:
-        sizes, zero, least = graph.add("Abs", tokens), 128, 1e-20
-    largest = graph.add("ReduceMax", sizes, integers(-1))
-    scales = graph.add("Mul", largest, np.array(1 / (255 - zero), np.float32))
-    scales = graph.add("Max", scales, np.array(least, np.float32))
+        magnitudes = graph.add("Abs", tokens)
+        zero_point = 128
+        min_scale = 1e-20
+    largest = graph.add("ReduceMax", magnitudes, integers(-1))
+    scales = graph.add("Mul", largest, np.array(1 / (255 - zero_point), np.float32))
+    scales = graph.add("Max", scales, np.array(min_scale, np.float32))
     # QuantizeLinear takes scales along one axis, so all tokens of a batch go on that one.
-    rows, flat = graph.add("Flatten", tokens, axis=-1), graph.add("Reshape", scales, integers(-1))
-    zeros = graph.add("Expand", np.array(zero, np.uint8), graph.add("Shape", flat))
-    values = graph.add("QuantizeLinear", rows, flat, zeros, axis=0)
-    return _Codes(graph.add("Reshape", values, graph.add("Shape", tokens)), zero, scales)
+    rows = graph.add("Flatten", tokens, axis=-1)
+    row_scales = graph.add("Reshape", scales, integers(-1))
+    zero_points = graph.add(
+        "Expand", np.array(zero_point, np.uint8), graph.add("Shape", row_scales)
+    )
+    values = graph.add("QuantizeLinear", rows, row_scales, zero_points, axis=0)
+    return _Quantised(graph.add("Reshape", values, graph.add("Shape", tokens)), zero_point, scales)
 
 
-def _product(graph: GraphEditor, layer: _Linear, codes: _Codes) -> str:
+def _quantised_linear(graph: GraphEditor, layer: _Linear, inputs: _Quantised) -> str:
+    """Add an int8 version of `layer`, and return its float32 output's name."""
     weights, scales = weight_codes(graph.constant(layer.weights))
     product = graph.add(
         "MatMulIntegerToFloat",
-        *(codes.values, weights),
+        *(inputs.values, weights),
         *(np.array(1, np.float32), scales),
-        np.array(codes.zero, np.uint8),
+        np.array(inputs.zero_point, np.uint8),
         domain=MICROSOFT,
     )
-    return graph.add("Add", graph.add("Mul", product, codes.scales), layer.bias)
+    return graph.add("Add", graph.add("Mul", product, inputs.scales), layer.bias)

@@ -1,4 +1,4 @@
-"""Rewrites that change a graph's answers by rounding alone."""
+"""Graph rewrites for speed, which change the outputs only by floating-point rounding."""
 
 from contextlib import suppress
 
@@ -11,8 +11,9 @@ _HEADS_FIRST = [0, 2, 1, 3]
 
 
 def rewrite(graph: GraphEditor) -> None:
+    """Apply each rewrite in place, wherever its pattern matches."""
     for operator, rule in (
-        ("Resize", _resize_by_products),
+        ("Resize", _resize_as_matmuls),
         ("Reshape", _fuse_attention),
         ("MatMul", _context_innermost),
     ):
@@ -21,48 +22,53 @@ def rewrite(graph: GraphEditor) -> None:
                 graph.replace(node.output[0], rule(graph, node))
 
 
-def _resize_by_products(graph: GraphEditor, resize: NodeProto) -> str:
-    """A transformer scales its position embeddings to the grid, and a cubic Resize is slow.
+def _resize_as_matmuls(graph: GraphEditor, resize: NodeProto) -> str:
+    """Replace the slow cubic Resize of a transformer's position embeddings with two MatMuls.
 
-    It is linear along each axis, so resizing two identity matrices gives its weights.
+    Resizing is linear and separable, so resizing an identity matrix gives one axis's weights.
     """
     if not graph.is_external(graph.source(resize.input[0], ("Transpose", "Reshape", "Slice"))):
         raise NoMatchError
     attributes = attributes_of(resize)
     if len(resize.input) != 4 or attributes.get("mode") != b"cubic" or "axes" in attributes:
         raise NoMatchError
-    maps, sizes = resize.input[0], resize.input[3]
+    embeddings = resize.input[0]
+    sizes = resize.input[3]
 
     def weights(axis: int) -> str:
-        source = graph.add("Shape", maps, start=axis, end=axis + 1)
+        source = graph.add("Shape", embeddings, start=axis, end=axis + 1)
         target = graph.add("Slice", sizes, integers(axis), integers(axis + 1))
         square = graph.add("ConstantOfShape", graph.add("Concat", source, source, axis=0))
-        wanted = graph.add("Concat", target, source, axis=0)
-        return graph.add("Resize", graph.add("EyeLike", square), "", "", wanted, **attributes)
+        shape = graph.add("Concat", target, source, axis=0)
+        return graph.add("Resize", graph.add("EyeLike", square), "", "", shape, **attributes)
 
-    wide = graph.add("MatMul", maps, graph.add("Transpose", weights(3)))
-    return graph.add("MatMul", weights(2), wide)
+    along_x = graph.add("MatMul", embeddings, graph.add("Transpose", weights(3)))
+    return graph.add("MatMul", weights(2), along_x)
 
 
-def _fuse_attention(graph: GraphEditor, joined: NodeProto) -> str:
-    """torch's scaled_dot_product_attention, from the split into heads to their joining.
+def _fuse_attention(graph: GraphEditor, merge: NodeProto) -> str:
+    """Replace torch's exported scaled_dot_product_attention with one MultiHeadAttention node.
 
-    As exported, it passes over all pairs of tokens six times, three of them for an empty mask.
+    The pattern runs from the split into heads to `merge`, the Reshape that joins them. As exported,
+    it passes over all pairs of tokens six times, three of them for a mask that hides nothing.
     """
-    heads = graph.producer(joined.input[0], "Transpose", perm=_HEADS_FIRST).input[0]
-    guarded, values = graph.producer(graph.source(heads, ["Reshape"]), "MatMul").input
-    softmax = graph.producer(graph.producer(guarded, "Where").input[2], "Softmax", axis=-1)
+    heads = graph.producer(merge.input[0], "Transpose", perm=_HEADS_FIRST).input[0]
+    probabilities, values = graph.producer(graph.source(heads, ["Reshape"]), "MatMul").input
+    softmax = graph.producer(graph.producer(probabilities, "Where").input[2], "Softmax", axis=-1)
     scores, mask = graph.producer(softmax.input[0], "Add").input
-    _require_empty(graph, mask)
+    _require_no_op_mask(graph, mask)
     queries, keys = (graph.producer(each, "Mul") for each in graph.producer(scores, "MatMul").input)
     roots = (graph.producer(each.input[1], "Sqrt").input[0] for each in (queries, keys))
     scale = np.prod([graph.constant(graph.source(each, ["CastLike"])) ** 0.5 for each in roots])
-    turned = graph.producer(graph.source(keys.input[0], ["Reshape"]), "Transpose", perm=[0, 2, 1])
+    transposed_keys = graph.producer(
+        graph.source(keys.input[0], ["Reshape"]), "Transpose", perm=[0, 2, 1]
+    )
     splits = [
         graph.producer(graph.producer(each, "Transpose", perm=_HEADS_FIRST).input[0], "Reshape")
-        for each in (queries.input[0], graph.source(turned.input[0], ["Reshape"]), values)
+        for each in (queries.input[0], graph.source(transposed_keys.input[0], ["Reshape"]), values)
     ]
-    width = graph.constant(graph.producer(splits[0].input[0], "Add").input[1]).size  # of the bias
+    # The model's width is the length of the query projection's bias.
+    width = graph.constant(graph.producer(splits[0].input[0], "Add").input[1]).size
     head_width = graph.constant(graph.producer(splits[0].input[1], "Concat").input[-1]).item()
     fused = graph.add(
         "MultiHeadAttention",
@@ -71,23 +77,29 @@ def _fuse_attention(graph: GraphEditor, joined: NodeProto) -> str:
         num_heads=width // head_width,
         scale=float(scale),
     )
-    return graph.add("Reshape", fused, joined.input[1], **attributes_of(joined))
+    return graph.add("Reshape", fused, merge.input[1], **attributes_of(merge))
 
 
-def _require_empty(graph: GraphEditor, mask: str) -> None:
-    """transformers lets a token be seen where `arange(tokens) + 0 >= 0`."""
-    seen, added, _ = graph.producer(mask, "Where").input
-    places, least = graph.producer(graph.source(seen, ["Expand"]), "GreaterOrEqual").input
-    counted, offset = graph.producer(graph.source(places, ["Unsqueeze", "Slice"]), "Add").input
-    first = graph.source(graph.producer(counted, "Range").input[0], ["CastLike"])
-    if any(graph.constant(each).any() for each in (added, least, offset, first)):
+def _require_no_op_mask(graph: GraphEditor, mask: str) -> None:
+    """Raise NoMatchError unless the attention mask hides no token.
+
+    transformers exports such a mask as `arange(tokens) + 0 >= 0`.
+    """
+    visible, visible_bias, _ = graph.producer(mask, "Where").input
+    positions, lower_bound = graph.producer(
+        graph.source(visible, ["Expand"]), "GreaterOrEqual"
+    ).input
+    arange, offset = graph.producer(graph.source(positions, ["Unsqueeze", "Slice"]), "Add").input
+    start = graph.source(graph.producer(arange, "Range").input[0], ["CastLike"])
+    if any(graph.constant(each).any() for each in (visible_bias, lower_bound, offset, start)):
         raise NoMatchError
 
 
 def _context_innermost(graph: GraphEditor, product: NodeProto) -> str:
-    """Equation 4 on (batch, references, width, context), so that its loops are long.
+    """Lay additive attention (equation 4) out as (batch, queries, width, context).
 
-    With the width innermost, onnxruntime takes fifteen times as long.
+    The inner loops are then long. With the width innermost, onnxruntime takes fifteen times as
+    long.
     """
     pairs = graph.producer(graph.producer(product.input[0], "Tanh").input[0], "Add")
     weights = graph.constant(product.input[1])
@@ -96,11 +108,12 @@ def _context_innermost(graph: GraphEditor, product: NodeProto) -> str:
     queries, keys = (graph.producer(each, "Unsqueeze") for each in pairs.input)
     if [graph.constant(each.input[1]).tolist() for each in (queries, keys)] != [[2], [1]]:
         raise NoMatchError
-    turned = graph.add("Transpose", keys.input[0], perm=[0, 2, 1])
-    sums = graph.add(  # onnxruntime would move a Transpose that fed this to behind it
+    transposed_keys = graph.add("Transpose", keys.input[0], perm=[0, 2, 1])
+    # The Reshapes stop onnxruntime's optimiser from pushing the Transpose past the Add.
+    sums = graph.add(
         "Add",
         graph.add("Reshape", queries.input[0], integers(0, 0, -1, 1)),
-        graph.add("Reshape", turned, integers(0, 1, len(weights), -1)),
+        graph.add("Reshape", transposed_keys, integers(0, 1, len(weights), -1)),
     )
     scores = graph.add("MatMul", weights[None], graph.add("Tanh", sums))
     return graph.add("Squeeze", scores, integers(2))

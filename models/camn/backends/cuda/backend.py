@@ -19,7 +19,7 @@ from camn.backends.sessions import Session
 
 @dataclass(frozen=True)
 class CudaBackend:
-    """A `Backend`. With `device="cpu"`, the same graphs run on the CPU provider."""
+    """The CUDA `Backend`. With `device="cpu"`, the same graphs run on the CPU provider."""
 
     threads: int | None = None
     device: Device = "cuda"
@@ -28,26 +28,32 @@ class CudaBackend:
 
     @property
     def provider(self) -> str:
+        """The name of onnxruntime's execution provider."""
         return CUDA if self.device == "cuda" else CPU
 
     def load_backbone(self, graph: bytes, weights: Path) -> Backbone:
+        """Convert a backbone to float16, and load it with dynamic batching."""
         return _BatchedBackbone(self.session(to_float16(graph, weights)))
 
     def load_graph(self, graph: bytes) -> Graph:
+        """Convert one of a head's graphs to float16, and load it to run on OrtValues."""
         return self.session(to_float16(graph)).run_on_device
 
     def upload(self, array: NDArray[np.float32]) -> Tensor:
+        """Return a float32 array of any shape as an OrtValue on the device."""
         return onnxruntime().OrtValue.ortvalue_from_numpy(np.ascontiguousarray(array), self.device)
 
     def download(self, tensor: Tensor) -> NDArray[np.float32]:
+        """Copy an OrtValue to the host, as a float32 array of the same shape."""
         return np.array(tensor.numpy())
 
     def score_map(self, logits: Tensor) -> ScoreMap:
+        """Wrap an OrtValue of (1, classes, rows, cols) float32 logits, which stay on the device."""
         sessions = self._score_map_sessions
         return DeviceScoreMap(logits, sessions["labels"], sessions["confidence"])
 
     def session(self, graph: onnx.ModelProto) -> Session:
-        """Open a converted graph on the device."""
+        """Return a session for a graph on this back end's device."""
         return Session(graph.SerializeToString(), self.device, self.threads)
 
     @cached_property
@@ -56,9 +62,9 @@ class CudaBackend:
 
 
 class _BatchedBackbone:
-    """Only the backbone is batched, since it is nearly all of the arithmetic.
+    """A `Backbone` with dynamic batching. Heads are not batched, as they do little of the work.
 
-    A batch may mix the pictures of all the models that share it.
+    A batch may mix pictures from all the models that share the backbone.
     """
 
     precision = "fp16"

@@ -1,4 +1,4 @@
-"""Dynamic batching with no timer: what arrives while one batch runs makes up the next."""
+"""Dynamic batching with no timer: calls that arrive while one batch runs form the next."""
 
 import threading
 from collections.abc import Callable
@@ -11,15 +11,16 @@ from numpy.typing import NDArray
 from camn.backends.protocol import OnBatch
 
 SIZES = (1, 2, 4, 8)
-"""A batch is padded to one of these, so the device sees few shapes and its memory stops growing."""
+"""Batches are padded to these sizes, so the device sees few shapes and its memory stops growing."""
 
 Outputs = list[NDArray[Any]]
 
 
 class Batcher:
-    """Joins concurrent calls. The first in the queue runs one batch for all of its shape.
+    """Merges concurrent calls into batches.
 
-    `on_batch` is called with the size of each batch, before padding.
+    The caller at the head of the queue runs one batch, of the waiting inputs with the same shape as
+    its own. `on_batch` is called with the size of each batch, before padding.
     """
 
     def __init__(
@@ -37,17 +38,22 @@ class Batcher:
         return len(self._waiting)
 
     def __call__(self, item: NDArray[Any], on_batch: OnBatch | None = None) -> Outputs:
-        """Return what `run` gives for this batch of one. `on_batch` replaces the batcher's own."""
-        own: Future[Outputs] = Future()
+        """Return the outputs of `run` for a (1, ...) `item`, each of shape (1, ...).
+
+        `on_batch` overrides the batcher's own callback if this call runs the batch.
+        """
+        future: Future[Outputs] = Future()
         with self._changed:
-            self._waiting[own] = item
+            self._waiting[future] = item
             self._changed.wait_for(
-                lambda: own.done() or (not self._busy and next(iter(self._waiting)) is own)
+                lambda: future.done() or (not self._busy and next(iter(self._waiting)) is future)
             )
-            if own.done():
-                return own.result()
-            alike = [each for each, other in self._waiting.items() if other.shape == item.shape]
-            batch = {each: self._waiting.pop(each) for each in alike[: SIZES[-1]]}
+            if future.done():
+                return future.result()
+            same_shape = [
+                each for each, other in self._waiting.items() if other.shape == item.shape
+            ]
+            batch = {each: self._waiting.pop(each) for each in same_shape[: SIZES[-1]]}
             self._busy = True
         try:
             self._run_batch(batch, on_batch or self._on_batch)
@@ -55,7 +61,7 @@ class Batcher:
             with self._changed:
                 self._busy = False
                 self._changed.notify_all()
-        return own.result()
+        return future.result()
 
     def _run_batch(self, batch: dict[Future[Outputs], NDArray[Any]], on_batch: OnBatch) -> None:
         items = list(batch.values())
@@ -63,7 +69,7 @@ class Batcher:
         try:
             outputs = self._run(np.concatenate(items + items[:1] * padding))
             on_batch(len(items))
-        except BaseException as error:  # each caller raises it
+        except BaseException as error:  # re-raised in each caller's thread
             for future in batch:
                 future.set_exception(error)
         else:

@@ -1,4 +1,4 @@
-"""Convert a stored float32 graph to a float16 one with the same inputs and outputs."""
+"""Convert a stored float32 graph to float16. Its inputs and outputs stay float32."""
 
 from pathlib import Path
 
@@ -10,23 +10,24 @@ from camn.backends.devices import CPU, onnxruntime
 from camn.backends.editor import GraphEditor
 from camn.system.files import scratch_folder
 
-_LARGEST = float(np.finfo(np.float16).max)
+_FLOAT16_MAX = float(np.finfo(np.float16).max)
 
 
 def to_float16(graph: bytes, weights: Path | None = None) -> onnx.ModelProto:
-    """Convert a serialised graph. `weights` is the file that its external tensors point into."""
+    """Return a serialised graph as a float16 model. `weights` is its external data file."""
     editor = GraphEditor(graph, weights)
     editor.inline_tensors()
     model = _fold_constants(editor.serialised())
     from onnxruntime.transformers.float16 import convert_float_to_float16
     from onnxruntime.transformers.onnx_model import OnnxModel
 
-    for tensor in model.graph.initializer:  # an attention mask's lowest value would become -inf
+    # Clip first, or an attention mask's float32 minimum would overflow to -inf.
+    for tensor in model.graph.initializer:
         if tensor.data_type == onnx.TensorProto.FLOAT:
-            values = numpy_helper.to_array(tensor).clip(-_LARGEST, _LARGEST)
+            values = numpy_helper.to_array(tensor).clip(-_FLOAT16_MAX, _FLOAT16_MAX)
             tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
     half: onnx.ModelProto = convert_float_to_float16(model, keep_io_types=True)
-    OnnxModel.graph_topological_sort(half.graph)  # the converter appends its casts
+    OnnxModel.graph_topological_sort(half.graph)  # the converter appends Casts out of order
     return half
 
 
@@ -34,7 +35,8 @@ def _fold_constants(graph: bytes) -> onnx.ModelProto:
     """Fold constants while they are float32. The basic level writes standard operators only."""
     runtime = onnxruntime()
     options = runtime.SessionOptions()
-    options.log_severity_level, options.intra_op_num_threads = 4, 1
+    options.log_severity_level = 4
+    options.intra_op_num_threads = 1
     options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     with scratch_folder() as folder:
         options.optimized_model_filepath = str(folder / "folded.onnx")

@@ -1,6 +1,6 @@
 """Make label and confidence maps on the device, so that only one byte a pixel is copied back.
 
-Bilinear scaling is two matrix products. They are done in tiles of one fixed shape, so the device's
+Bilinear upsampling is two matrix products. They run on tiles of one fixed shape, so the device's
 memory does not grow with the picture.
 """
 
@@ -18,7 +18,7 @@ from camn.system.cancellation import stop_if_cancelled
 
 TILE = 512
 
-_GRAPH = """
+_GRAPH_TEMPLATE = """
 <ir_version: 10, opset_import: ["" : 20]>
 finish (float[1, classes, rows, cols] logits, float[height, rows] down, float[cols, width] across)
     => (uint8[1, 1, height, width] tile) <int64[1] axes = {1}, float white = {255}>
@@ -29,7 +29,7 @@ finish (float[1, classes, rows, cols] logits, float[height, rows] down, float[co
     tile = Cast <to = 2> (values)
 }
 """
-_ENDINGS = {
+_REDUCTIONS = {
     "labels": "values = ArgMax <axis = 1> (scores)",
     "confidence": """
     probabilities = Softmax <axis = 1> (scores)
@@ -41,7 +41,10 @@ _ENDINGS = {
 
 def score_map_graphs() -> dict[str, onnx.ModelProto]:
     """Build the graphs that turn logits into one tile of `labels` and of `confidence`."""
-    return {name: onnx.parser.parse_model(_GRAPH % ending) for name, ending in _ENDINGS.items()}
+    return {
+        name: onnx.parser.parse_model(_GRAPH_TEMPLATE % reduction)
+        for name, reduction in _REDUCTIONS.items()
+    }
 
 
 @dataclass(frozen=True)
@@ -49,34 +52,38 @@ class DeviceScoreMap:
     """A `ScoreMap` whose logits stay on the device."""
 
     value: Any
-    """An OrtValue of (1, classes, rows, cols) logits."""
+    """An OrtValue of (1, classes, rows, cols) float32 logits."""
     label_session: Session
     confidence_session: Session
 
     def logits(self) -> NDArray[np.float32]:
+        """Copy the (classes, rows, cols) float32 logits to the host."""
         return np.array(self.value.numpy()[0])
 
     def labels(self, width: int, height: int) -> NDArray[np.uint8]:
+        """Return (height, width) uint8 class ids: the argmax of bilinearly upsampled logits."""
         return self._tiled(self.label_session, width, height)
 
     def confidence(self, width: int, height: int) -> NDArray[np.uint8]:
+        """Return the top class's probability as (height, width) uint8, where 255 means 1."""
         exact = (min(side, EXACT_CONFIDENCE_SIDE) for side in (width, height))
         return enlarged(self._tiled(self.confidence_session, *exact), width, height)
 
     def _tiled(self, session: Session, width: int, height: int) -> NDArray[np.uint8]:
         rows, cols = self.value.shape()[2:]
-        downs = [session.to_device(part) for part in _tiles(rows, height)]
-        acrosses = [session.to_device(part.T.copy()) for part in _tiles(cols, width)]
-        whole = np.empty((height, width), np.uint8)
-        for row, down in enumerate(downs):
+        row_weights = [session.to_device(part) for part in _tile_weights(rows, height)]
+        col_weights = [session.to_device(part.T.copy()) for part in _tile_weights(cols, width)]
+        result = np.empty((height, width), np.uint8)
+        for row, down in enumerate(row_weights):
             stop_if_cancelled()
-            for col, across in enumerate(acrosses):
+            for col, across in enumerate(col_weights):
                 (tile,) = session.run_on_device(logits=self.value, down=down, across=across)
-                part = whole[row * TILE : (row + 1) * TILE, col * TILE : (col + 1) * TILE]
+                part = result[row * TILE : (row + 1) * TILE, col * TILE : (col + 1) * TILE]
                 part[:] = tile.numpy()[0, 0, : part.shape[0], : part.shape[1]]
-        return whole
+        return result
 
 
-def _tiles(source: int, target: int) -> list[NDArray[np.float32]]:
+def _tile_weights(source: int, target: int) -> list[NDArray[np.float32]]:
+    """Split one axis's interpolation matrix into zero-padded (TILE, source) blocks."""
     padded = np.pad(interpolation_matrix(source, target), ((0, -target % TILE), (0, 0)))
     return np.split(padded, len(padded) // TILE)
