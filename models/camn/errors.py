@@ -22,7 +22,7 @@ class CamnError(Exception):
 
 
 class InputError(CamnError, ValueError):
-    """A picture, option or data set is wrong."""
+    """A picture, option or data set is invalid."""
 
     code = "invalid_input"
 
@@ -52,7 +52,7 @@ class UnavailableError(CamnError):
 
 
 class ExportError(CamnError):
-    """The ONNX graphs do not answer as the torch network does."""
+    """The exported ONNX graphs' outputs differ from the torch network's."""
 
     code = "export_mismatch"
 

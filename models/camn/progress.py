@@ -1,4 +1,4 @@
-"""How long work reports itself. The library is silent unless it is given a reporter."""
+"""Progress reporting for long-running work. The library is silent unless given a reporter."""
 
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
@@ -7,13 +7,14 @@ T = TypeVar("T")
 
 
 class Reporter:
-    """Reports nothing. Subclass it to show progress."""
+    """A progress reporter that shows nothing. Subclass it to show progress."""
 
     def track(self, items: Sequence[T], description: str) -> Iterable[T]:
+        """Return an iterable over `items`. A subclass shows progress as it is consumed."""
         return items
 
     def say(self, message: str) -> None:
-        """Called with one line for each finished stage."""
+        """Report a finished stage in one line."""
 
 
 SILENT = Reporter()

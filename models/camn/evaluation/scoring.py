@@ -17,7 +17,7 @@ def evaluate(
     refine: Refine = "none",
     reporter: Reporter = SILENT,
 ) -> Scores:
-    """Label each picture of a split, and compare with its mask at the mask's size."""
+    """Segment each picture of a split, and score it against its ground truth at full size."""
     names = [each.name for each in segmenter.manifest.classes]
     if names != dataset.classes:
         raise InputError(

@@ -1,1 +1,1 @@
-"""Files, cores and cancellation: what the other packages need from the machine."""
+"""Operating system helpers: files, CPU cores, content hashes and cancellation."""

@@ -1,4 +1,4 @@
-"""Stop long work that nobody waits for any more. A thread cannot be killed, so the work asks."""
+"""Cooperative cancellation. A thread cannot be killed, so long-running work polls an event."""
 
 import threading
 from collections.abc import Iterator
@@ -9,12 +9,12 @@ _signal: ContextVar[threading.Event | None] = ContextVar("cancellation", default
 
 
 class CancelledError(Exception):
-    """The work was stopped at its caller's wish."""
+    """The caller cancelled the work."""
 
 
 @contextmanager
 def cancelled_by(signal: threading.Event) -> Iterator[None]:
-    """Once `signal` is set, camn's work in this block raises CancelledError at its next step."""
+    """Once `signal` is set, camn's work in this block raises CancelledError at its next check."""
     token = _signal.set(signal)
     try:
         yield
@@ -23,5 +23,6 @@ def cancelled_by(signal: threading.Event) -> Iterator[None]:
 
 
 def stop_if_cancelled() -> None:
+    """Raise CancelledError if the event of the enclosing `cancelled_by` is set."""
     if (signal := _signal.get()) and signal.is_set():
         raise CancelledError

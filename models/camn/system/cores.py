@@ -1,4 +1,4 @@
-"""How many cores this process may really use. Thread pools count the host's, and ignore a quota."""
+"""Count the usable CPU cores. Thread pools default to the host's count, and ignore CPU quotas."""
 
 import math
 import os
@@ -7,13 +7,16 @@ from pathlib import Path, PurePosixPath
 
 
 def usable_cores(root: Path = Path("/")) -> int:
-    """The cores that the process is allowed on, or its cgroup's CPU quota, rounded up, if lower."""
+    """Return the cores in the CPU affinity mask, or the cgroup's quota, rounded up, if lower."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return max(1, min([allowed or 1, *(math.ceil(quota) for quota in _quotas(root))]))
 
 
 def _quotas(root: Path) -> Iterator[float]:
-    """Every ancestor's quota binds too. A container sees its own group at the top of the mount."""
+    """Yield the CPU quotas, in cores, of the process's cgroup and its ancestors, which all apply.
+
+    A container sees its own cgroup at the root of the mount.
+    """
     for line in _read(root / "proc/self/cgroup").splitlines():
         _, controllers, group = line.split(":", 2)
         own = PurePosixPath(group.lstrip("/"))

@@ -1,7 +1,7 @@
 """Write files atomically, and remove what a killed process left behind.
 
-A process holds a shared lock on a folder while it has temporary files there. The lock ends with
-the process, so whoever gets the exclusive lock knows that any temporary files are abandoned.
+A process holds a shared lock on a folder while it has temporary files there. The lock is released
+when the process dies, so whoever gets the exclusive lock knows that those files are abandoned.
 """
 
 import os
@@ -22,7 +22,7 @@ _SCRATCH_PREFIX = "camn-scratch-"
 
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
-    """Yield a path to write to. It replaces `path` only if the block ends without an error."""
+    """Yield a temporary path to write to, which replaces `path` if the block raises no error."""
     with _partial_beside(path) as partial:
         yield partial
         with partial.open("rb+") as file:
@@ -37,7 +37,7 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 
 def try_link(source: Path, target: Path) -> bool:
-    """Atomically make `target` a hard link to `source`. Return whether the file system let it."""
+    """Atomically make `target` a hard link to `source`. Return whether that succeeded."""
     with suppress(OSError), _partial_beside(target) as partial:
         partial.hardlink_to(source.resolve())
         partial.replace(target)
@@ -56,7 +56,7 @@ def remove_partial_files(folder: Path, *, recursive: bool = False) -> None:
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """Yield a temporary folder. Those of killed processes are removed first."""
+    """Yield a temporary folder, after removing any that killed processes left behind."""
     for old in Path(tempfile.gettempdir()).glob(f"{_SCRATCH_PREFIX}*"):
         with suppress(OSError), _lock(old, exclusive=True) as abandoned:
             if abandoned and any(old.iterdir()):  # an empty one may be about to be locked
@@ -82,7 +82,10 @@ def _partial_beside(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def _lock(folder: Path, exclusive: bool = False) -> Iterator[bool]:
-    """Yield whether the lock is held. An exclusive one does not wait, and Windows has neither."""
+    """Lock a folder with flock, and yield whether that succeeded. On Windows it never does.
+
+    An exclusive lock is non-blocking.
+    """
     with ExitStack() as stack:
         held = False
         if sys.platform != "win32":

@@ -1,7 +1,7 @@
-"""The one answer to "is this the same as before?": a hash of the content that a thing depends on.
+"""Fingerprints: content hashes, which are camn's only test of whether something has changed.
 
 Two models, cached features, training runs or outputs are the same exactly when their fingerprints
-are equal. A fingerprint is built from those of its inputs, never from names or times.
+are equal. A fingerprint is built from those of its inputs, never from names or timestamps.
 """
 
 import functools
@@ -13,7 +13,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 _TIMESTAMP_RESOLUTION_NS = 2 * 10**9
-"""The coarsest of the common file systems'."""
+"""The coarsest timestamp resolution among common file systems."""
 
 
 def fingerprint(*parts: object) -> str:
@@ -23,17 +23,18 @@ def fingerprint(*parts: object) -> str:
 
 
 def sha256_of(path: Path | bytes) -> str:
-    """Return the SHA-256 of a file, or of some bytes. An unchanged file is read only once."""
+    """Return the hex SHA-256 of a file or of bytes. A file's hash is cached until it changes."""
     if isinstance(path, bytes):
         return hashlib.sha256(path).hexdigest()
     state = file_state(path)
-    if time.time_ns() - state[-1] < _TIMESTAMP_RESOLUTION_NS:  # a write now might not show in it
+    # Bypass the cache for a file so recent that another write might not change its timestamps.
+    if time.time_ns() - state[-1] < _TIMESTAMP_RESOLUTION_NS:
         return _hash_file.__wrapped__(path, state)
     return _hash_file(path, state)
 
 
 def file_state(path: Path) -> tuple[int, ...]:
-    """Return a value that changes with any write to a file. It only says when to hash again."""
+    """Return `stat` fields that change with any write. Use them only to decide when to rehash."""
     status = path.stat()
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 

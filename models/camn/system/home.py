@@ -43,7 +43,7 @@ def check_name(name: str) -> str:
 
 
 def not_writable(subject: str, folder: Path, error: OSError) -> UnavailableError:
-    """Make the error for a failed write in CAMN_HOME."""
+    """Return the error for a failed write in CAMN_HOME. Raise instead if resources ran out."""
     raise_if_exhausted(error)
     return UnavailableError(
         f"Cannot write {subject} in {folder}: {error.strerror}. "
