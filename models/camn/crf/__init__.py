@@ -1,1 +1,1 @@
-"""Fully-connected CRFs with non-parametric pairwise potentials, and the indexes behind them."""
+"""Fully-connected CRFs: mean-field inference, Gaussian kernels and Landmark MDS."""

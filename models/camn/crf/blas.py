@@ -1,7 +1,7 @@
-"""Keep BLAS to one thread during a fill.
+"""Limit BLAS to one thread during CRF inference.
 
-The matrices are small, so its threads cost more than they save, and their number would change the
-rounding and with it the answer.
+The matrices are small, so more threads cost more than they save, and the thread count would change
+the rounding and with it the result.
 """
 
 import threading
@@ -12,12 +12,18 @@ import scipy.linalg  # noqa: F401  (loads scipy's own BLAS, so that the controll
 from threadpoolctl import ThreadpoolController
 
 _controller = ThreadpoolController()
-_lock, _limit, _users = threading.Lock(), ExitStack(), 0
+_lock = threading.Lock()
+_limit = ExitStack()
+_users = 0
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """The setting is the whole process's: the first thread in makes it, the last out undoes it."""
+    """Limit BLAS to one thread inside the `with` block.
+
+    The limit is process-wide and reference-counted: the first thread to enter sets it, and the last
+    to leave restores the old value.
+    """
     global _users
     with _lock:
         if not _users:

@@ -1,4 +1,4 @@
-"""A Gaussian kernel on position alone. On a pixel grid it is two short convolutions."""
+"""A Gaussian kernel on position alone, which on a pixel grid is a separable convolution."""
 
 import math
 
@@ -9,22 +9,29 @@ from camn.crf.jit import compiled
 
 
 class Blur:
-    """As a `Lattice` over the pixels' places, but exact to three standard deviations."""
+    """A symmetrically normalised Gaussian blur of a (height, width) grid.
+
+    The kernel is that of a `Lattice` over pixel coordinates, but exact up to three standard
+    deviations. `deviation` is in pixels.
+    """
 
     def __init__(self, shape: tuple[int, int], deviation: float) -> None:
-        reach = math.ceil(3 * deviation)
-        self._taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / deviation) ** 2).astype("f4")
-        self._rows, self._cols = (
-            np.convolve(np.ones(side, "f4"), self._taps)[reach : reach + side] ** -0.5
+        radius = math.ceil(3 * deviation)
+        self._taps = np.exp(-0.5 * (np.arange(-radius, radius + 1) / deviation) ** 2).astype("f4")
+        self._row_scales, self._col_scales = (
+            np.convolve(np.ones(side, "f4"), self._taps)[radius : radius + side] ** -0.5
             for side in shape
         )
 
     def add_to(
         self, total: NDArray[np.float32], values: NDArray[np.float32], weight: float
     ) -> None:
-        """Add `weight` times the filtered values. Both are contiguous (channels, pixels)."""
-        planes = len(values), len(self._rows), len(self._cols)
-        scales = self._rows, self._cols, np.float32(weight)
+        """Add `weight` times the blurred `values` to `total`, in place.
+
+        Both are contiguous (channels, pixels) float32.
+        """
+        planes = len(values), len(self._row_scales), len(self._col_scales)
+        scales = self._row_scales, self._col_scales, np.float32(weight)
         _blur(values.reshape(planes), self._taps, *scales, total.reshape(planes))
 
 
@@ -37,22 +44,29 @@ def _blur(
     weight: np.float32,
     total: NDArray[np.float32],
 ) -> None:
-    reach, (channels, height, width) = len(taps) // 2, values.shape
-    padded, line = np.zeros(width + 2 * reach, np.float32), np.empty(width, np.float32)
-    middle = padded[reach:]
+    """Blur (channels, height, width) values vertically, then horizontally, and add to `total`."""
+    radius = len(taps) // 2
+    channels, height, width = values.shape
+    padded = np.zeros(width + 2 * radius, np.float32)
+    line = np.empty(width, np.float32)
+    middle = padded[radius:]
     for channel in range(channels):
         for y in range(height):
             line.fill(0)
-            for row in range(max(0, y - reach), min(height, y + reach + 1)):
-                source, tap = values[channel, row], taps[row - y + reach] * row_scales[row]
+            for row in range(max(0, y - radius), min(height, y + radius + 1)):
+                source = values[channel, row]
+                tap = taps[row - y + radius] * row_scales[row]
                 for x in range(width):
                     line[x] += tap * source[x]
             for x in range(width):
-                middle[x], line[x] = line[x] * col_scales[x], 0
+                middle[x] = line[x] * col_scales[x]
+                line[x] = 0
             for shift in range(len(taps)):
-                source, tap = padded[shift:], taps[shift]
+                source = padded[shift:]
+                tap = taps[shift]
                 for x in range(width):
                     line[x] += tap * source[x]
-            target, scale = total[channel, y], weight * row_scales[y]
+            target = total[channel, y]
+            scale = weight * row_scales[y]
             for x in range(width):
                 target[x] += scale * col_scales[x] * line[x]

@@ -12,7 +12,10 @@ from camn.crf.mean_field import mean_field
 
 
 class DenseCrf(NamedTuple):
-    """Distances are in pixels, and colours in levels from 0 to 255."""
+    """A dense CRF's parameters. Call it to run inference.
+
+    The distances (in pixels) and the colour (in levels from 0 to 255) are standard deviations.
+    """
 
     appearance_distance: float
     appearance_color: float
@@ -22,11 +25,14 @@ class DenseCrf(NamedTuple):
     iterations: int
 
     def __call__(self, unary: NDArray[np.float32], rgb: NDArray[np.uint8]) -> NDArray[np.float32]:
-        """From (labels, height, width) costs and the (height, width, 3) photo to marginals."""
-        places = np.indices(rgb.shape[:2], np.float32)[::-1].reshape(2, -1)
+        """Return (labels, height, width) float32 marginals in [0, 1].
+
+        `unary` is float32 costs of the same shape, and `rgb` the (height, width, 3) uint8 picture.
+        """
+        positions = np.indices(rgb.shape[:2], np.float32)[::-1].reshape(2, -1)
         colors = rgb.reshape(-1, 3).T / np.float32(self.appearance_color)
         with one_blas_thread():
-            appearance = Lattice(np.concatenate([places / self.appearance_distance, colors]))
+            appearance = Lattice(np.concatenate([positions / self.appearance_distance, colors]))
         smoothness = Blur((rgb.shape[0], rgb.shape[1]), self.smoothness_distance)
 
         def messages(marginals: NDArray[np.float32]) -> NDArray[np.float32]:

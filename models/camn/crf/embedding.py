@@ -1,4 +1,4 @@
-"""Section 4.3: Landmark MDS (de Silva and Tenenbaum)."""
+"""Landmark MDS (de Silva and Tenenbaum), as in section 4.3 of Campbell, Subr and Kautz."""
 
 from typing import Literal
 
@@ -14,19 +14,21 @@ def landmark_mds(
     landmarks: NDArray[np.intp],
     dimensions: int | Literal["auto"],
 ) -> NDArray[np.float32]:
-    """Return (dimensions, points) features whose squared distances follow equation 8.
+    """Return (dimensions, points) float32 features whose squared distances follow equation 8.
 
-    `dissimilarities` is (landmarks, points), and `landmarks` gives their places among the points.
-    There are fewer dimensions than asked if there are fewer positive eigenvalues.
+    `dissimilarities` is (landmarks, points) float32, and `landmarks` holds the landmarks' indices
+    among the points. There are fewer dimensions than asked if there are fewer positive eigenvalues.
     """
-    among = dissimilarities[:, landmarks].astype(np.float64)
-    among = (among + among.T) / 2
-    means = among.mean(1)
-    values, vectors = np.linalg.eigh(-(among - means - means[:, None] + means.mean()) / 2)
-    positive = np.flatnonzero(values > max(1e-5 * values[-1], 1e-9))[::-1]
+    between_landmarks = dissimilarities[:, landmarks].astype(np.float64)
+    between_landmarks = (between_landmarks + between_landmarks.T) / 2
+    means = between_landmarks.mean(1)
+    eigenvalues, eigenvectors = np.linalg.eigh(
+        -(between_landmarks - means - means[:, None] + means.mean()) / 2  # double centring
+    )
+    positive = np.flatnonzero(eigenvalues > max(1e-5 * eigenvalues[-1], 1e-9))[::-1]
     if dimensions == "auto":
-        total = np.cumsum(values[positive])
-        dimensions = int((total < _AUTO_SHARE * values[positive].sum()).sum()) + 1
+        cumulative = np.cumsum(eigenvalues[positive])
+        dimensions = int((cumulative < _AUTO_SHARE * eigenvalues[positive].sum()).sum()) + 1
     kept = positive[:dimensions]
-    triangulation = (vectors[:, kept] / (-2 * np.sqrt(values[kept]))).T.astype(np.float32)
+    triangulation = (eigenvectors[:, kept] / (-2 * np.sqrt(eigenvalues[kept]))).T.astype(np.float32)
     return np.asarray(triangulation @ (dissimilarities - means.astype(np.float32)[:, None]))

@@ -1,4 +1,4 @@
-"""How the hot loops are compiled."""
+"""The numba decorator for hot loops, and the LLVM intrinsics that they use."""
 
 import functools
 from collections.abc import Callable
@@ -15,8 +15,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 LANES = 8
-"""The float32 values in a vector register."""
-_VECTOR, _TABLE = ir.VectorType(ir.FloatType(), LANES), numba.float32[:, ::1]
+"""SIMD width: the number of float32 values in a vector register."""
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_TABLE = numba.float32[:, ::1]
 
 
 def compiled(function: Function) -> Function:
@@ -27,13 +28,14 @@ def compiled(function: Function) -> Function:
     except RuntimeError:  # no folder is writable, so every process compiles for itself
         return cast(Function, numba.njit(**options)(function))
     if not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
-        # numba checks only the function's own file, but inlines constants from others.
+        # numba's cache tracks only the function's own file, but inlines constants from others.
         dispatcher._cache._cache_file._source_stamp = _package_fingerprint()
     return cast(Function, dispatcher)
 
 
 @functools.cache
 def _package_fingerprint() -> str:
+    """Return a hash of all of camn's source files, to invalidate numba's disk cache."""
     sources = sorted(Path(__file__).parents[1].rglob("*.py"))
     return fingerprint(*(path.read_bytes() for path in sources))
 
@@ -46,12 +48,13 @@ def _popcount(typing_context: Any, word: Any) -> Any:
 
 
 popcount = cast(Callable[[Any], int], intrinsic(_popcount))
-"""The number of set bits in a uint64, for compiled code."""
+"""Return the number of set bits in a uint64. For compiled code only."""
 
 
-def _row(context: Any, builder: Any, table: Any, number: Any) -> Any:
+def _row_pointer(context: Any, builder: Any, table: Any, row: Any) -> Any:
+    """Emit a vector pointer to one row of a contiguous (rows, LANES) float32 table."""
     data = context.make_array(_TABLE)(context, builder, table).data
-    return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [number])
+    return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [row])
 
 
 def _add_scaled(
@@ -61,9 +64,9 @@ def _add_scaled(
         weights = ir.Constant(_VECTOR, None)
         for lane in range(LANES):
             weights = builder.insert_element(weights, arguments[4], ir.IntType(32)(lane))
-        into = _row(context, builder, *arguments[:2])
+        into = _row_pointer(context, builder, *arguments[:2])
         added = builder.fmul(
-            weights, builder.load(_row(context, builder, *arguments[2:4]), align=4)
+            weights, builder.load(_row_pointer(context, builder, *arguments[2:4]), align=4)
         )
         builder.store(builder.fadd(builder.load(into, align=4), added), into, align=4)
         return context.get_dummy_value()
@@ -72,34 +75,37 @@ def _add_scaled(
 
 
 add_scaled = cast(Callable[[Any, Any, Any, Any, Any], None], intrinsic(_add_scaled))
-"""`target[row] += weight * source[source_row]`, for compiled code and rows of LANES values.
+"""Do `target[row] += weight * source[source_row]` in SIMD. For compiled code only.
 
-numba would unroll so short a loop instead of using a vector instruction.
+Both tables are contiguous (rows, LANES) float32. numba would unroll so short a loop instead of
+vectorising it.
 """
 
 
-def _prefetch(typing_context: Any, array: Any, place: Any) -> Any:
+def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer, number = ir.IntType(8).as_pointer(), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
-        hint = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        pointer = ir.IntType(8).as_pointer()
+        int32 = ir.IntType(32)
+        function_type = ir.FunctionType(ir.VoidType(), [pointer, int32, int32, int32])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [pointer], function_type)
         data = context.make_array(array)(context, builder, arguments[0]).data
         address = builder.bitcast(builder.gep(data, [arguments[1]]), pointer)
-        builder.call(hint, [address, number(0), number(3), number(1)])  # read, keep, data
+        builder.call(hint, [address, int32(0), int32(3), int32(1)])  # read, high locality, data
         return context.get_dummy_value()
 
     return numba.void(array, numba.intp), generate
 
 
 prefetch = cast(Callable[[Any, Any], None], intrinsic(_prefetch))
-"""Ask for a contiguous array's element, by its flat index, before compiled code needs it."""
+"""Prefetch a contiguous array's element, given by its flat index. For compiled code only."""
 
 
 def _squared_distance(typing_context: Any, table: Any, one: Any, other: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        rows = (_row(context, builder, arguments[0], number) for number in arguments[1:])
-        gaps = builder.fsub(*(builder.load(row, align=4) for row in rows))
-        sums, half = builder.fmul(gaps, gaps), LANES
+        rows = (_row_pointer(context, builder, arguments[0], index) for index in arguments[1:])
+        differences = builder.fsub(*(builder.load(row, align=4) for row in rows))
+        sums = builder.fmul(differences, differences)
+        half = LANES
         while half := half // 2:
             order = ir.VectorType(ir.IntType(32), LANES)([lane ^ half for lane in range(LANES)])
             sums = builder.fadd(sums, builder.shuffle_vector(sums, sums, order))
@@ -109,4 +115,7 @@ def _squared_distance(typing_context: Any, table: Any, one: Any, other: Any) -> 
 
 
 squared_distance = cast(Callable[[Any, Any, Any], Any], intrinsic(_squared_distance))
-"""Between two rows of LANES values in one table, for compiled code."""
+"""Return the squared Euclidean distance between two rows of a table. For compiled code only.
+
+The table is contiguous (rows, LANES) float32.
+"""

@@ -1,7 +1,8 @@
-"""Equation 9's Gaussian kernel, summed directly over the nodes that the window lets it reach.
+"""The Gaussian kernel of equation 9 (Campbell, Subr and Kautz), as a sparse matrix.
 
-By equation 7, two nodes are never less dissimilar than the window alone makes them. The embedding
-can break that, and fold distant nodes together, so it is imposed here. It also bounds the reach.
+By equation 7, the dissimilarity of two nodes is at least the Gaussian window's term. The embedding
+can violate that lower bound by mapping distant nodes close together, so it is enforced here. The
+bound also limits the kernel's radius.
 """
 
 import math
@@ -13,11 +14,11 @@ from scipy import sparse
 from camn.crf.jit import LANES, compiled, squared_distance
 
 _CUTOFF = 9.0
-"""The kernel ends where the window alone has brought it down to exp(-9)."""
+"""The kernel is truncated where the Gaussian window alone brings it down to exp(-9)."""
 
 
 class WindowedKernel:
-    """One label's messages to the free nodes. Each row is normalised to sum to 1."""
+    """One label's kernel, which gives the messages to the free nodes. Each row sums to 1."""
 
     def __init__(
         self,
@@ -27,93 +28,108 @@ class WindowedKernel:
         sigma_w: float,
         sigma_f: float,
     ) -> None:
-        """`features` is (dimensions, nodes) and `nodes` holds rows and columns, free nodes first.
+        """Build the kernel from (dimensions, nodes) float32 `features`.
 
-        `clamped` says which of the remaining nodes have this label.
+        `nodes` is (nodes, 2) intp rows and columns: the free nodes, then the clamped ones.
+        `clamped` is (clamped nodes,) bool, true where the node has this label.
         """
-        free, side = len(nodes) - len(clamped), int(nodes.max()) + 1
+        free_count = len(nodes) - len(clamped)
+        side = int(nodes.max()) + 1
         falloff = 1 / (2 * sigma_w**2 * 2 * sigma_f**2)
         radius = min(max(math.sqrt(_CUTOFF / falloff), 1.5), 1.5 * side)
         reach = min(int(radius), side)
-        numbers = np.full((side + 2 * reach,) * 2, -1, np.int32)
-        numbers[tuple(nodes.T + reach)] = np.arange(len(nodes))
+        node_grid = np.full((side + 2 * reach,) * 2, -1, np.int32)
+        node_grid[tuple(nodes.T + reach)] = np.arange(len(nodes))
         down, right = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1)
-        squares = down**2 + right**2
-        within = (squares > 0) & (squares <= radius**2)
+        squared_distances = down**2 + right**2
+        within = (squared_distances > 0) & (squared_distances <= radius**2)
         scaled = np.zeros((-(-len(features) // LANES), len(nodes), LANES), np.float32)
         for axis, values in enumerate(features / (sigma_f * 2**0.5)):
             scaled[axis // LANES, :, axis % LANES] = values
-        values, columns, starts, self._from_clamped = _rows(
+        values, columns, starts, self._from_clamped = _csr_rows(
             scaled,
-            numbers.ravel(),
-            np.ravel_multi_index(tuple(nodes[:free].T + reach), numbers.shape),
-            (down * len(numbers) + right)[within],
-            (squares[within] * falloff).astype(np.float32),
+            node_grid.ravel(),
+            np.ravel_multi_index(tuple(nodes[:free_count].T + reach), node_grid.shape),
+            (down * len(node_grid) + right)[within],
+            (squared_distances[within] * falloff).astype(np.float32),
             clamped,
         )
-        self._matrix = sparse.csr_array((values, columns, starts), shape=(free, free))
+        self._matrix = sparse.csr_array((values, columns, starts), shape=(free_count, free_count))
 
     def __call__(self, marginals: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Return (free nodes,) float32 messages in [0, 1], from marginals of the same form."""
         return np.asarray(self._matrix @ marginals + self._from_clamped)
 
 
 @compiled
-def _falloff(exponent: np.float32) -> np.float32:
-    """exp(-exponent) up to the cutoff, and 0 beyond. Unlike `exp`, it can be vectorised.
+def _exp_negative(exponent: np.float32) -> np.float32:
+    """Return exp(-exponent) below the cutoff, and 0 beyond. Unlike `exp`, this vectorises.
 
-    It is Taylor's series of a sixteenth of the exponent, squared four times: right to 1 in 10^5.
+    Uses the Taylor series at a sixteenth of the exponent, squared four times. The relative error is
+    within 1e-5.
     """
-    part, value = np.float32(-1 / 16) * exponent, np.float32(1)
+    reduced = np.float32(-1 / 16) * exponent
+    value = np.float32(1)
     for order in range(7, 0, -1):
-        value = np.float32(1) + value * part * np.float32(1 / order)
+        value = np.float32(1) + value * reduced * np.float32(1 / order)
     for _ in range(4):
         value *= value
     return value if exponent < _CUTOFF else np.float32(0)
 
 
 @compiled
-def _rows(
+def _csr_rows(
     features: NDArray[np.float32],
-    numbers: NDArray[np.int32],
-    places: NDArray[np.intp],
-    steps: NDArray[np.intp],
-    floors: NDArray[np.float32],
+    node_grid: NDArray[np.int32],
+    positions: NDArray[np.intp],
+    offsets: NDArray[np.intp],
+    min_exponents: NDArray[np.float32],
     clamped: NDArray[np.bool_],
 ) -> tuple[NDArray[np.float32], NDArray[np.int32], NDArray[np.int32], NDArray[np.float32]]:
-    """`numbers` is the node at each place; `floors` is the window's exponent at each step.
+    """Return the free nodes' CSR matrix (data, indices, indptr), and the clamped nodes' messages.
 
-    `features` is (parts, nodes, LANES), padded with zeros.
+    `features` is (chunks, nodes, LANES), padded with zeros. `node_grid` is the flattened grid of
+    node indices, with -1 for no node. `positions` are the free nodes' flat indices in it, `offsets`
+    lead to their neighbours, and `min_exponents` is the Gaussian window's exponent at each offset.
     """
-    free, size = len(places), 0
-    values = np.empty(free * min(free, len(steps)) + 1, np.float32)
+    free_count = len(positions)
+    size = 0
+    values = np.empty(free_count * min(free_count, len(offsets)) + 1, np.float32)
     columns = np.empty(len(values), np.int32)
-    starts, from_clamped = np.zeros(free + 1, np.int32), np.zeros(free, np.float32)
-    exponents, others = np.empty(len(steps), np.float32), np.empty(len(steps), np.int32)
-    squares = np.empty(len(steps), np.float32)
-    for row in range(free):
-        count, least, total = 0, np.float32(1e30), np.float32(0)
-        for step in range(len(steps)):
-            node = numbers[np.uint64(places[row] + steps[step])]
-            others[np.uint64(count)], exponents[np.uint64(count)] = node, floors[step]
+    starts = np.zeros(free_count + 1, np.int32)
+    from_clamped = np.zeros(free_count, np.float32)
+    exponents = np.empty(len(offsets), np.float32)
+    neighbours = np.empty(len(offsets), np.int32)
+    squared_distances = np.empty(len(offsets), np.float32)
+    for row in range(free_count):
+        count = 0
+        smallest = np.float32(1e30)
+        total = np.float32(0)
+        for offset in range(len(offsets)):
+            node = node_grid[np.uint64(positions[row] + offsets[offset])]
+            neighbours[np.uint64(count)] = node
+            exponents[np.uint64(count)] = min_exponents[offset]
             count += node >= 0
-        squares.fill(0)
-        for number in range(len(features)):
-            part = features[number]
+        squared_distances.fill(0)
+        for chunk_index in range(len(features)):
+            chunk = features[chunk_index]
             for each in range(count):
-                squares[each] += squared_distance(part, row, others[each])
+                squared_distances[each] += squared_distance(chunk, row, neighbours[each])
         for each in range(count):
-            exponents[each] = max(exponents[each], squares[each])
-            least = min(least, exponents[each])
+            exponents[each] = max(exponents[each], squared_distances[each])
+            smallest = min(smallest, exponents[each])
         for each in range(count):
-            exponents[each] = _falloff(exponents[each] - least)
+            exponents[each] = _exp_negative(exponents[each] - smallest)
             total += exponents[each]
         for each in range(count):
-            value, node = exponents[each], others[each]
-            if node < free:
-                values[np.uint64(size)], columns[np.uint64(size)] = value, node
+            value = exponents[each]
+            node = neighbours[each]
+            if node < free_count:
+                values[np.uint64(size)] = value
+                columns[np.uint64(size)] = node
                 size += value > 0
             else:
-                from_clamped[row] += value * clamped[np.uint64(node - free)]
+                from_clamped[row] += value * clamped[np.uint64(node - free_count)]
         scale = 1 / max(total, np.float32(1))
         for entry in range(starts[row], size):
             values[entry] *= scale

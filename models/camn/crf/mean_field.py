@@ -6,15 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 Kernel = Callable[[NDArray[np.float32]], NDArray[np.float32]]
-"""From one label's marginals to the kernel-weighted sum of them at every node."""
+"""Maps float32 marginals to messages of the same shape: their kernel-weighted sum at every node."""
 
 
 def mean_field(
     unary: NDArray[np.float32], kernels: Sequence[Kernel] | Kernel, weight: float, iterations: int
 ) -> NDArray[np.float32]:
-    """Return the (labels, nodes) marginals of equation 9. All nodes are updated at once.
+    """Return (labels, nodes) float32 marginals in [0, 1], by parallel updates of all nodes.
 
-    Each label has a kernel of its own, or, in a Potts model, one kernel takes all the labels.
+    The energy is equation 9 of Campbell, Subr and Kautz, and `unary` is (labels, nodes) float32
+    costs. `kernels` is either one kernel for each label, which takes (nodes,), or a single Potts
+    kernel, which takes (labels, nodes).
     """
     marginals = _softmax(-unary)
     for _ in range(iterations):
@@ -27,7 +29,7 @@ def mean_field(
 
 
 def _softmax(scores: NDArray[np.float32]) -> NDArray[np.float32]:
-    """In place."""
+    """Return the softmax over axis 0, computed in place."""
     scores -= scores.max(0)
     np.exp(np.maximum(scores, -50, out=scores), out=scores)  # subnormal numbers are slow
     scores /= scores.sum(0)
