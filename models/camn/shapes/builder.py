@@ -24,17 +24,21 @@ from camn.shapes.index import (
 from camn.shapes.matching import MAX_SHIFT, sketch
 
 _MAX_WINDOWS = 1_000_000
-"""It bounds the file, and the time of a look-up."""
+"""Bounds the file's size and the time of a look-up."""
 _MAX_ATLAS_BYTES = 96 * 2**20
 _MAX_SIDE = 1024
-"""Of the finest scale that is kept. A wide hole is filled at a reduced size anyway."""
+"""The longest side, in pixels, of the finest scale kept. Wide holes are downscaled anyway."""
 _STRIDE = 3
-_SAMPLES_A_PATCH = 32
+_SAMPLES_PER_PATCH = 32
 _PAD = GRID // 2 + MAX_SHIFT
 
 
 class IndexBuilder:
-    """Past its bounds, an index keeps a uniform, seeded sample of the scaled shapes and windows."""
+    """Collects shapes into an index.
+
+    Past the size limits, it keeps a uniform, seeded sample of the scaled shapes and windows.
+    Without `true_sizes`, the shapes' sizes mean nothing, and every window gets ANY_SCALE.
+    """
 
     def __init__(self, true_sizes: bool = True) -> None:
         self._true_sizes = true_sizes
@@ -46,7 +50,7 @@ class IndexBuilder:
         self._sums = np.zeros((512, 2 * REACH + 1, 2 * REACH + 1))
 
     def add_image(self, shapes: Iterable[NDArray[np.bool_]]) -> None:
-        """Add one picture's (height, width) indicator images."""
+        """Add one picture's shapes, as (height, width) bool masks. Skip empty or full ones."""
         self._images += 1
         for shape in shapes:
             if shape.any() and not shape.all():
@@ -54,6 +58,7 @@ class IndexBuilder:
                 self._add_planes(shape)
 
     def finish(self, name: str) -> ShapeIndex:
+        """Return the index of the shapes added. Raise InputError if none has an outline."""
         self._planes.sort(key=lambda each: each[0])  # so that the first windows are a random sample
         planes = [plane for _, _, plane in self._planes]
         corners = [_window_corners(plane) for plane in planes]
@@ -64,10 +69,14 @@ class IndexBuilder:
                 "maps with at least two values.",
                 "no_shapes",
             )
-        windows, sketches, start = [], [], 0
+        windows = []
+        sketches = []
+        start = 0
         for plane, (rows, cols) in zip(planes, corners, strict=True):
             kept = self._random.random(len(rows)) < _MAX_WINDOWS / total
-            rows, cols, width = rows[kept], cols[kept], plane.shape[1]
+            rows = rows[kept]
+            cols = cols[kept]
+            width = plane.shape[1]
             windows.append(np.stack([start + rows * width + cols, np.full_like(rows, width)], 1))
             pairs = plane[:-1].astype(np.uint16) + plane[1:]
             halved = sliding_window_view(pairs[:, :-1] + pairs[:, 1:] > 510, (GRID - 1, GRID - 1))
@@ -87,15 +96,19 @@ class IndexBuilder:
         return ShapeIndex.of(name, arrays, self._images, self._shapes)
 
     def _add_planes(self, shape: NDArray[np.bool_]) -> None:
-        image = Image.fromarray(_around(shape) * np.uint8(255))
+        """Add a shape's patches, and one padded plane of coverage for each scale.
+
+        Once the atlas is full, the planes with the lowest random priority are dropped.
+        """
+        image = Image.fromarray(_crop(shape) * np.uint8(255))
         first = max(0, math.ceil(math.log(max(image.size) / _MAX_SIDE, SCALE_STEP)))
         last = max(0, math.floor(math.log(max(image.size) / GRID, SCALE_STEP)))
-        image = _reduced(image, first)
+        image = _downscaled(image, first)
         self._add_patches(np.asarray(image) > 127)
         for scale in range(first, last + 1):
             if (priority := self._random.random()) < self._cutoff:
                 continue
-            plane = np.pad(np.asarray(_reduced(image, scale - first)), _PAD, "edge")
+            plane = np.pad(np.asarray(_downscaled(image, scale - first)), _PAD, "edge")
             heapq.heappush(
                 self._planes, (priority, scale if self._true_sizes else ANY_SCALE, plane)
             )
@@ -105,27 +118,27 @@ class IndexBuilder:
                 self._bytes -= dropped.size
 
     def _add_patches(self, shape: NDArray[np.bool_]) -> None:
-        """Section 4.1: the mean of the indicator image around each patch, here from a sample."""
+        """Accumulate the mean shape around each 3x3 patch (section 4.1), from a random sample."""
         codes = ndimage.correlate(shape.astype(np.int16), PATCH_BITS, mode="nearest").ravel()
-        around = sliding_window_view(np.pad(shape, REACH, "edge"), self._sums.shape[1:])
+        neighbourhoods = sliding_window_view(np.pad(shape, REACH, "edge"), self._sums.shape[1:])
         counts = np.bincount(codes, minlength=512)
-        places = np.split(np.argsort(codes, kind="stable"), np.cumsum(counts)[:-1])
+        positions = np.split(np.argsort(codes, kind="stable"), np.cumsum(counts)[:-1])
         for code in np.flatnonzero(counts):
-            some = places[code]
-            if len(some) > _SAMPLES_A_PATCH:
-                some = some[self._random.integers(len(some), size=_SAMPLES_A_PATCH)]
-            total = around[np.divmod(some, shape.shape[1])].sum(0, np.uint8)
-            self._sums[code] += counts[code] / len(some) * total
+            sample = positions[code]
+            if len(sample) > _SAMPLES_PER_PATCH:
+                sample = sample[self._random.integers(len(sample), size=_SAMPLES_PER_PATCH)]
+            total = neighbourhoods[np.divmod(sample, shape.shape[1])].sum(0, np.uint8)
+            self._sums[code] += counts[code] / len(sample) * total
         self._counts += counts
 
 
-def _reduced(image: Image.Image, steps: int) -> Image.Image:
+def _downscaled(image: Image.Image, steps: int) -> Image.Image:
     width, height = (max(1, round(side / SCALE_STEP**steps)) for side in image.size)
     return image.resize((width, height), Image.Resampling.BILINEAR)
 
 
-def _around(shape: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Cut away the empty ground that lies far from the shape."""
+def _crop(shape: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Crop a shape to its bounding box plus a margin."""
     box = bounds(shape)
     margin = GRID + max(side.stop - 1 - side.start for side in box) // 8
     rows, cols = (slice(max(0, side.start - margin), side.stop + margin) for side in box)
@@ -133,8 +146,8 @@ def _around(shape: NDArray[np.bool_]) -> NDArray[np.bool_]:
 
 
 def _window_corners(plane: NDArray[np.uint8]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """The top left cells of the windows that have an outline in their middle part."""
-    share = ndimage.uniform_filter(plane, GRID * 3 // 4, output=np.float32)
-    centres = share[_PAD:-_PAD:_STRIDE, _PAD:-_PAD:_STRIDE]
+    """Return the top left rows and columns of the windows with an outline in their middle part."""
+    coverage = ndimage.uniform_filter(plane, GRID * 3 // 4, output=np.float32)
+    centres = coverage[_PAD:-_PAD:_STRIDE, _PAD:-_PAD:_STRIDE]
     rows, cols = np.nonzero((centres > 2) & (centres < 253))
     return rows * _STRIDE + MAX_SHIFT, cols * _STRIDE + MAX_SHIFT

@@ -1,4 +1,4 @@
-"""Look-ups in a shape index, through a cache that may forget anything at any time."""
+"""Look-ups in a shape index, through a cache that may evict any entry at any time."""
 
 import threading
 from collections import OrderedDict
@@ -11,22 +11,26 @@ _ENTRY_OVERHEAD = 256
 
 
 class Cache(Protocol):
-    """Neither method may raise. A value comes back exactly as it was put, or not at all."""
+    """A cache of bytes. Neither method may raise. A value comes back unchanged or not at all."""
 
-    def get_many(self, keys: Sequence[str]) -> list[bytes | None]: ...
+    def get_many(self, keys: Sequence[str]) -> list[bytes | None]:
+        """Return each key's value in order, with None for a cache miss."""
 
-    def put_many(self, entries: Mapping[str, bytes]) -> None: ...
+    def put_many(self, entries: Mapping[str, bytes]) -> None:
+        """Store the entries, which may be evicted at any time."""
 
 
 class MemoryCache:
-    """A cache inside the process that drops what was used longest ago. Threads can share it."""
+    """A thread-safe, in-process LRU cache that is bounded in bytes."""
 
     def __init__(self, max_bytes: float = 64 * 2**20) -> None:
-        self._max_bytes, self._bytes = max_bytes, 0
+        self._max_bytes = max_bytes
+        self._bytes = 0
         self._entries: OrderedDict[str, bytes] = OrderedDict()
         self._lock = threading.Lock()
 
     def get_many(self, keys: Sequence[str]) -> list[bytes | None]:
+        """Return each key's value or None, and mark the hits as recently used."""
         with self._lock:
             for key in keys:
                 if key in self._entries:
@@ -34,6 +38,7 @@ class MemoryCache:
             return [self._entries.get(key) for key in keys]
 
     def put_many(self, entries: Mapping[str, bytes]) -> None:
+        """Store the new entries, then evict the least recently used until the cache fits."""
         with self._lock:
             for key, value in entries.items():
                 if key not in self._entries:
@@ -44,16 +49,21 @@ class MemoryCache:
 
 
 class Lookups:
-    """One request's look-ups. A value is used as its bytes, so a hit equals a miss to the bit."""
+    """One request's cached look-ups in an index, with counts of the cache hits and misses.
+
+    Values are always used in their serialised form, so a hit and a miss are bit-identical.
+    """
 
     def __init__(self, index: ShapeIndex, cache: Cache | None = None) -> None:
-        self.index, self._cache = index, cache or MemoryCache()
+        self.index = index
+        self._cache = cache or MemoryCache()
         self.hits = self.misses = 0
 
     def fetch(self, kind: str, jobs: Mapping[str, Callable[[], bytes]]) -> dict[str, bytes]:
-        """Return each job's value, with one read of the cache and at most one write.
+        """Return each job's value by name, running only the jobs that miss the cache.
 
-        `kind` carries a version, which must change whenever a job's answer would.
+        The cache is read once and written at most once. `kind` is part of the key and carries a
+        version, which must change whenever a job's result would.
         """
         prefix = f"{self.index.header.content_hash[:32]}:{kind}:"
         cached = self._cache.get_many([prefix + name for name in jobs])

@@ -20,7 +20,7 @@ from camn.shapes.store import IndexStore, check_own_name
 from camn.system.home import resolve_home
 
 _MAX_LABELS = 64
-"""Of one label map, the largest that become shapes."""
+"""Only this many of a label map's labels, the largest by area, become shapes."""
 
 
 def build_index(
@@ -33,10 +33,10 @@ def build_index(
     max_megapixels: float = MAX_MEGAPIXELS,
     reporter: Reporter = SILENT,
 ) -> ShapeIndex:
-    """Index the pictures in a folder and those below it, and install the result as `name`.
+    """Index the pictures in a folder and its subfolders, and install the result as `name`.
 
-    A shape gives its foreground, and a label map each of its labels. A file that is neither
-    stops the build, and an older index of that name stays.
+    A two-tone picture contributes its foreground, and a label map one shape for each label. A file
+    that is neither stops the build, and an older index of that name is kept.
     """
     check_own_name(name)
     builder = IndexBuilder()
@@ -61,11 +61,13 @@ def _pictures_in(folder: Path) -> list[Path]:
 
 
 def _shapes_in(raster: Raster, kind: Kind, ignore: int | str | None) -> Iterator[NDArray[np.bool_]]:
+    """Return one (height, width) bool mask for each label that is not ignored or background."""
     seen = np.ones(raster.size[::-1], bool)
     regions = find_regions(raster, seen, kind)
     ignored = regions.ignored(ignore)
-    ids, left_out = regions.ids, [*ignored, regions.ground(seen)]
-    if ignored and len(ignored) < len(regions.present):  # the labels meet across what is ignored
+    ids = regions.ids
+    left_out = [*ignored, regions.ground(seen)]
+    if ignored and len(ignored) < len(regions.present):  # ignored pixels take the nearest label
         ids = fill_from_nearest(ids, np.isin(ids, ignored))
     labels = [label for label in regions.present.tolist() if label not in left_out]
     if len(labels) > _MAX_LABELS:

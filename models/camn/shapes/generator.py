@@ -9,15 +9,16 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 
 VERSION = 1
-"""Raise it when the shapes change, or the way in which an index is built from them."""
+"""Increment this when the shapes change, or the way in which an index is built from them."""
 COUNT = 400
 _SIDE = 192
 
 
 def generated_shapes(count: int = COUNT, seed: int = 0) -> Iterator[NDArray[np.bool_]]:
+    """Yield `count` random shapes as (192, 192) bool masks. The same seed gives the same shapes."""
     random = np.random.default_rng(seed)
     common = (_figure, _blobs, _figure, _polygons, _figure, _skyline, _strokes, _horizon) * 2
-    kinds = (*common, _rules)
+    kinds = (*common, _straight_lines)
     for number in range(count):
         yield kinds[number % len(kinds)](random)
 
@@ -28,6 +29,7 @@ def _canvas() -> tuple[Image.Image, ImageDraw.ImageDraw]:
 
 
 def _noise(random: Generator, *sigma: float) -> NDArray[np.float32]:
+    """Return smoothed Gaussian noise with a standard deviation of 1."""
     field = ndimage.gaussian_filter(
         random.standard_normal((_SIDE, _SIDE), np.float32), sigma, mode="wrap"
     )
@@ -43,7 +45,7 @@ def _soften(image: Image.Image, random: Generator, sigma: float) -> NDArray[np.b
 def _limb(
     draw: ImageDraw.ImageDraw,
     random: Generator,
-    at: complex,
+    position: complex,
     angle: float,
     radius: float,
     lengths: NDArray[np.float64],
@@ -51,21 +53,28 @@ def _limb(
 ) -> None:
     """Draw a chain of slightly curved segments that turns and narrows at its joints."""
     for length in lengths:
-        bend, end = random.normal(0, 0.01), max(1.5, radius * taper * random.uniform(0.7, 1.3))
-        for now in np.linspace(radius, end, int(length)):
-            draw.ellipse((at.real - now, at.imag - now, at.real + now, at.imag + now), 1)
-            at, angle = at + np.exp(1j * angle), angle + bend
-        radius, angle = end, angle + random.normal(0, 0.5)
+        bend = random.normal(0, 0.01)
+        end_radius = max(1.5, radius * taper * random.uniform(0.7, 1.3))
+        for r in np.linspace(radius, end_radius, int(length)):
+            draw.ellipse(
+                (position.real - r, position.imag - r, position.real + r, position.imag + r), 1
+            )
+            position = position + np.exp(1j * angle)
+            angle = angle + bend
+        radius = end_radius
+        angle = angle + random.normal(0, 0.5)
 
 
 def _figure(random: Generator) -> NDArray[np.bool_]:
     image, draw = _canvas()
     angle = random.choice([0, np.pi / 2]) + random.normal(0, 0.3)
-    length, radius, along = random.uniform(40, 90), random.uniform(12, 28), np.exp(1j * angle)
-    start = _SIDE * (0.5 + 0.45j) - along * length / 2
+    length = random.uniform(40, 90)
+    radius = random.uniform(12, 28)
+    direction = np.exp(1j * angle)
+    start = _SIDE * (0.5 + 0.45j) - direction * length / 2
     _limb(draw, random, start, angle, radius, np.array([length]), 1)
     for _ in range(random.integers(4, 8)):
-        root = start + along * length * random.beta(0.4, 0.4) + complex(*random.normal(0, 6, 2))
+        root = start + direction * length * random.beta(0.4, 0.4) + complex(*random.normal(0, 6, 2))
         heading = random.normal(np.pi / 2, 0.4) if random.random() < 0.6 else random.uniform(0, 7)
         lengths = random.uniform(18, 42, random.integers(2, 4))
         _limb(draw, random, root, heading, radius * random.uniform(0.3, 0.8), lengths, 0.65)
@@ -108,13 +117,14 @@ def _strokes(random: Generator) -> NDArray[np.bool_]:
     image, draw = _canvas()
     radius = random.uniform(1.5, 5)
     for _ in range(random.integers(5, 12)):
-        start, angle = complex(*random.uniform(20, 170, 2)), random.uniform(0, 2 * np.pi)
+        start = complex(*random.uniform(20, 170, 2))
+        angle = random.uniform(0, 2 * np.pi)
         _limb(draw, random, start, angle, radius, random.uniform(20, 70, random.integers(1, 3)), 1)
     return _soften(image, random, 0.8)
 
 
 def _horizon(random: Generator) -> NDArray[np.bool_]:
-    """Bands between nearly level lines, straight or broken like hills."""
+    """Draw bands between nearly horizontal lines, straight or jagged like hills."""
     image, draw = _canvas()
     for number, level in enumerate(np.sort(random.uniform(20, 170, 3))):
         xs = np.linspace(0, _SIDE, random.integers(2, 14))
@@ -125,8 +135,8 @@ def _horizon(random: Generator) -> NDArray[np.bool_]:
     return np.asarray(image)
 
 
-def _rules(random: Generator) -> NDArray[np.bool_]:
-    """Straight lines from edge to edge: single, as stripes, or crossing."""
+def _straight_lines(random: Generator) -> NDArray[np.bool_]:
+    """Draw straight lines from edge to edge: single, as stripes, or crossing."""
     rows, cols = np.indices((_SIDE, _SIDE))
     shape = np.zeros((_SIDE, _SIDE), bool)
     for _ in range(random.choice([1, 1, 2])):

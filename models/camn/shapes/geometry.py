@@ -11,13 +11,16 @@ Slices = tuple[slice, slice]
 
 
 def bounds(mask: NDArray[np.bool_]) -> Slices:
-    """Return the bounding box of a (height, width) mask. At least one pixel must be set."""
+    """Return the bounding box of a (height, width) bool mask. At least one pixel must be set."""
     rows = np.flatnonzero(mask.any(1))
     cols = np.flatnonzero(mask[rows[0] : rows[-1] + 1].any(0))
     return slice(int(rows[0]), int(rows[-1]) + 1), slice(int(cols[0]), int(cols[-1]) + 1)
 
 
 def fill_from_nearest(values: NDArray[Any], unknown: NDArray[np.bool_]) -> NDArray[Any]:
-    """Return (height, width) values in which each unknown pixel copies the nearest known one."""
+    """Return a copy of `values` in which each unknown pixel takes the nearest known one's value.
+
+    `values` is (height, width) of any dtype, and `unknown` is bool of the same shape.
+    """
     nearest = ndimage.distance_transform_edt(unknown, return_distances=False, return_indices=True)
     return np.asarray(values[tuple(nearest)])

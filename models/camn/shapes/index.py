@@ -1,4 +1,4 @@
-"""A shape index, and its file: one header, then arrays that are memory-mapped where they lie.
+"""A shape index and its file format: one header, then arrays that are memory-mapped in place.
 
 "CAMNINDX" | the header's length, 4 bytes, little-endian | the header, JSON | the arrays
 """
@@ -23,23 +23,25 @@ FORMAT_VERSION = 1
 GRID = 32
 """A window is compared with the training shapes on a square grid of this many cells a side."""
 SCALE_STEP = 2 ** (1 / 3)
-"""Between the scales at which a training shape is kept."""
+"""The ratio between successive scales at which a training shape is stored."""
 ANY_SCALE = 255
 """The scale of a window from a generated shape, which has no true size."""
 REACH = 40
-"""The patch tables hold offsets of up to this many pixels."""
+"""The radius, in pixels, of the mean shape that is stored around each patch."""
 PATCH_BITS = 1 << np.arange(9).reshape(3, 3)
-"""A 3x3 patch's code is the sum of these over its set pixels."""
+"""Each pixel's bit in a 3x3 patch's code, which is the sum over the set pixels."""
 
 _MAGIC = b"CAMNINDX"
 _ALIGNMENT = 64
 
 
 class IndexArrays(NamedTuple):
+    """An index's arrays, in the order in which its file stores them."""
+
     atlas: NDArray[np.uint8]
-    """The training shapes at several scales, row after row: each cell's coverage, 0 to 255."""
+    """(cells,): the training shapes at several scales, flattened row-major. Coverage, 0 to 255."""
     windows: NDArray[np.int32]
-    """(windows, 2): where a window's first cell lies in `atlas`, and the length of a row there."""
+    """(windows, 2): the offset of a window's top left cell in `atlas`, and the row stride there."""
     scales: NDArray[np.uint8]
     """(windows,): the side of a cell in the training picture's pixels, as a power of SCALE_STEP."""
     sketches: NDArray[np.uint64]
@@ -54,6 +56,8 @@ _TYPES = IndexArrays("u1", "<i4", "u1", "<u8", "<f4", "u1")  # type: ignore[arg-
 
 
 class IndexHeader(BaseModel, frozen=True):
+    """The JSON header of an index file."""
+
     format_version: int = FORMAT_VERSION
     images: int
     shapes: int
@@ -64,10 +68,12 @@ class IndexHeader(BaseModel, frozen=True):
 
     @property
     def windows(self) -> int:
+        """The number of training windows."""
         return math.prod(self.array_shapes.get("windows", (0,))[:1])
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        """Read only the header of an index file. Raise UnavailableError if that fails."""
         try:
             with path.open("rb") as file:
                 return cls.from_file(file, path)
@@ -77,6 +83,7 @@ class IndexHeader(BaseModel, frozen=True):
 
     @classmethod
     def from_file(cls, file: BinaryIO, path: Path) -> Self:
+        """Parse an open file's header, and leave the position after it. Errors name `path`."""
         if file.read(len(_MAGIC)) != _MAGIC:
             raise _damaged(path, "it does not start as an index does")
         try:
@@ -94,7 +101,7 @@ class IndexHeader(BaseModel, frozen=True):
 
 @dataclass(frozen=True, eq=False)
 class ShapeIndex:
-    """What the CRF knows of shapes. It is read-only, and can be shared between threads."""
+    """The training shapes from which the CRF's potentials come. Read-only and thread-safe."""
 
     name: str
     header: IndexHeader
@@ -102,6 +109,7 @@ class ShapeIndex:
 
     @classmethod
     def of(cls, name: str, arrays: IndexArrays, images: int, shapes: int) -> Self:
+        """Return an index of these arrays, which are hashed and made read-only."""
         header = IndexHeader(
             images=images,
             shapes=shapes,
@@ -114,14 +122,19 @@ class ShapeIndex:
 
     @classmethod
     def open(cls, path: Path, name: str | None = None, *, verify: bool = True) -> Self:
-        """Map a file. Its hash is checked, because the compiled loops trust its offsets."""
+        """Memory-map an index file.
+
+        `verify` checks its hash, because the compiled loops use its offsets with no bounds checks.
+        """
         try:
             with path.open("rb") as file:
-                header, offset = IndexHeader.from_file(file, path), file.tell()
+                header = IndexHeader.from_file(file, path)
+                offset = file.tell()
                 mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
             found: list[NDArray[Any]] = []
             for field, dtype in _TYPES._asdict().items():
-                shape, offset = header.array_shapes[field], offset + -offset % _ALIGNMENT
+                shape = header.array_shapes[field]
+                offset += -offset % _ALIGNMENT
                 found.append(np.frombuffer(mapped, dtype, math.prod(shape), offset).reshape(shape))
                 offset += found[-1].nbytes
         except OSError as error:
@@ -137,7 +150,7 @@ class ShapeIndex:
         return cls(name or path.stem, header, arrays)
 
     def save(self, path: Path) -> None:
-        """Replace `path` in one step. A process that has the old file mapped keeps it."""
+        """Write the index to `path` atomically. A process that has the old file mapped keeps it."""
         header = self.header.model_dump_json().encode()
         with atomic_path(path) as partial, partial.open("wb") as file:
             file.write(_MAGIC + len(header).to_bytes(4, "little") + header)

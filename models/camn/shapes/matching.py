@@ -1,8 +1,8 @@
-"""Find the training windows whose cells agree with those around a hole.
+"""Find the training windows whose cells best match those around a hole.
 
-A search of 16x16 bits by Hamming distance makes a shortlist, which is then aligned and ranked on
-the full grid. Every window also stands for its mirror image and for its negative. A negative, or a
-window of another scale, costs more than its mismatch alone, but is never ruled out.
+A Hamming-distance search of 16x16-bit sketches makes a shortlist, which is then aligned and ranked
+on the full grid. Every window is also tried mirrored and as a negative (foreground and background
+swapped). A negative, or a window of another scale, is penalised but never ruled out.
 """
 
 import hashlib
@@ -18,19 +18,27 @@ from camn.shapes.hamming import SLACK, Groups, nearest
 from camn.shapes.index import ANY_SCALE, GRID, ShapeIndex
 
 MAX_SHIFT = 1
-"""Cells that a shortlisted window may move. The atlas is padded for it."""
+"""The most cells that alignment may shift a window each way. The atlas is padded to allow it."""
 
 MATCH = np.dtype(
     [("start", "<i4"), ("row", "<i4"), ("mirrored", "?"), ("negative", "?"), ("cost", "<f4")]
 )
-"""`cost` is the weighted mean difference from the query, 0 to 1, and then raised."""
+"""The dtype of one match.
+
+`start` is the aligned window's offset in the atlas, and `row` the row stride there. `cost` is the
+weighted mean absolute difference from the query, 0 to 1, with the penalties then applied.
+"""
 
 _THOROUGH = None, 2048, 384
 _QUICK = 100_000, 256, 128
-"""Windows scanned, shortlisted and returned."""
+"""For each kind of search: how many windows are scanned (None for all), shortlisted, returned."""
 _PADDED = GRID + 2 * MAX_SHIFT
 _WEIGHT_BITS = 3
-_NEGATIVE, _A_STEP_OFF, _MAX_STEPS_OFF = 1.0, 0.25, 4
+_NEGATIVE_PENALTY = 1.0
+"""The relative rise in cost for a negative."""
+_SCALE_PENALTY = 0.25
+"""The relative rise in cost for each step of scale difference beyond the first."""
+_MAX_SCALE_STEPS = 4
 """The shares by which a cost rises for a negative, and for each step of scale beyond the first."""
 
 _groups: WeakKeyDictionary[ShapeIndex, tuple[threading.Lock, dict[int | None, Groups]]]
@@ -38,46 +46,54 @@ _groups = WeakKeyDictionary()
 
 
 def sketch(bits: NDArray[np.bool_]) -> NDArray[np.uint64]:
-    """Pack (..., 16, 16) bits as (..., 4) words."""
+    """Pack (..., 16, 16) bool bits into (..., 4) uint64 words."""
     return np.packbits(bits.reshape(*bits.shape[:-2], 256), -1).view("<u8")
 
 
 class Query(NamedTuple):
+    """The cells around a hole, to be matched with the training windows."""
+
     cells: NDArray[np.uint8]
-    """(GRID, GRID) coverage, 0 to 255."""
+    """(GRID, GRID): the shape's coverage of each cell, 0 to 255."""
     weights: NDArray[np.uint8]
-    """(GRID, GRID), 0 to 255."""
+    """(GRID, GRID): each cell's weight in the matching cost, 0 to 255."""
     scale: int
-    """As in the index's `scales`."""
+    """The side of a cell in the picture's pixels, as a power of SCALE_STEP."""
     is_figure: bool
-    """Whether the cells are known to be a shape, and not its ground."""
+    """Whether the cells are known to show foreground. Only then are negatives penalised."""
     quick: bool
     """Whether to search only the first windows, which are a random sample."""
 
     def digest(self) -> str:
+        """Return a hash of all the fields, for use as a cache key."""
         data = self.cells.tobytes() + self.weights.tobytes() + repr(self[2:]).encode()
         return hashlib.sha256(data).hexdigest()[:32]
 
 
 def best_matches(index: ShapeIndex, query: Query) -> NDArray[np.void]:
-    """Return the best `MATCH`es in order."""
-    cells, weights, arrays = query.cells, query.weights, index.arrays
+    """Return the best matches as a (matches,) array of dtype `MATCH`, lowest cost first."""
+    cells = query.cells
+    weights = query.weights
+    arrays = index.arrays
     scanned, shortlist, count = _QUICK if query.quick else _THOROUGH
-    steps_off = np.clip(np.abs(np.arange(256) - query.scale) - 1, 0, _MAX_STEPS_OFF)
-    steps_off[ANY_SCALE] = 0
-    factors = 1 + _A_STEP_OFF * steps_off[:, None] + [0, _NEGATIVE * query.is_figure]
-    mass = _halve(weights)
-    bits = _halve(weights * cells.astype(np.float32)) > 127.5 * mass
-    levels = np.rint(mass / mass.max() * (2**_WEIGHT_BITS - 1)).astype(np.uint8)
-    layers = np.stack([bits, *((levels >> bit) & 1 > 0 for bit in range(_WEIGHT_BITS))])
-    sketches = sketch(np.stack([layers, layers[..., ::-1]]))
-    total, groups = int(levels.sum()), _groups_of(index, scanned)
+    scale_steps = np.clip(np.abs(np.arange(256) - query.scale) - 1, 0, _MAX_SCALE_STEPS)
+    scale_steps[ANY_SCALE] = 0
+    factors = 1 + _SCALE_PENALTY * scale_steps[:, None] + [0, _NEGATIVE_PENALTY * query.is_figure]
+    pooled_weights = _sum_2x2(weights)
+    bits = _sum_2x2(weights * cells.astype(np.float32)) > 127.5 * pooled_weights
+    levels = np.rint(pooled_weights / pooled_weights.max() * (2**_WEIGHT_BITS - 1)).astype(np.uint8)
+    bit_planes = np.stack([bits, *((levels >> bit) & 1 > 0 for bit in range(_WEIGHT_BITS))])
+    sketches = sketch(np.stack([bit_planes, bit_planes[..., ::-1]]))
+    total = int(levels.sum())
+    groups = _groups_of(index, scanned)
     found = nearest(groups, factors, sketches, total, shortlist)
 
-    windows, mirrored, negative = arrays.windows[found >> 2], found >> 1 & 1, found & 1
-    posed = _padded(cells, ~cells, cells[:, ::-1], ~cells[:, ::-1])
+    windows = arrays.windows[found >> 2]
+    mirrored = found >> 1 & 1
+    negative = found & 1
+    variants = _pad_rows(cells, ~cells, cells[:, ::-1], ~cells[:, ::-1])
     starts, sums = _align(
-        arrays.atlas, windows, found & 3, posed, _padded(weights, weights[:, ::-1])
+        arrays.atlas, windows, found & 3, variants, _pad_rows(weights, weights[:, ::-1])
     )
     costs = sums / (255 * weights.sum(dtype=np.int64)) + SLACK
     costs = costs * factors[arrays.scales[found >> 2], negative] - SLACK
@@ -85,14 +101,19 @@ def best_matches(index: ShapeIndex, query: Query) -> NDArray[np.void]:
     _, distinct = np.unique(starts * 4 + (found & 3), return_index=True)
     best = distinct[np.argsort(costs[distinct], kind="stable")[:count]]
     matches = np.empty(len(best), MATCH)
-    matches["start"], matches["row"] = starts[best], windows[best, 1]
-    matches["mirrored"], matches["negative"] = mirrored[best], negative[best]
+    matches["start"] = starts[best]
+    matches["row"] = windows[best, 1]
+    matches["mirrored"] = mirrored[best]
+    matches["negative"] = negative[best]
     matches["cost"] = costs[best]
     return matches
 
 
 def cells_of(index: ShapeIndex, matches: NDArray[np.void]) -> NDArray[np.float32]:
-    """Return the matches as (matches, GRID, GRID) coverage, 0 to 1, turned to face the query."""
+    """Return the matches' cells as (matches, GRID, GRID) float32 coverage in [0, 1].
+
+    Each is mirrored and negated as its match says, so that it lines up with the query.
+    """
     steps = np.arange(GRID)
     rows = matches["start"][:, None] + matches["row"][:, None] * steps
     cells = np.lib.stride_tricks.sliding_window_view(index.arrays.atlas, GRID)[rows]
@@ -101,55 +122,64 @@ def cells_of(index: ShapeIndex, matches: NDArray[np.void]) -> NDArray[np.float32
     return np.asarray(cells * np.float32(1 / 255))
 
 
-def _halve(cells: NDArray[np.uint8 | np.float32]) -> NDArray[np.float32]:
+def _sum_2x2(cells: NDArray[np.uint8 | np.float32]) -> NDArray[np.float32]:
     return np.asarray(cells.reshape(GRID // 2, 2, GRID // 2, 2).sum((1, 3), np.float32))
 
 
-def _groups_of(index: ShapeIndex, first: int | None) -> Groups:
-    """They are made on an index's first look-up, and go when it does."""
-    lock, made = _groups.setdefault(index, (threading.Lock(), {}))
+def _groups_of(index: ShapeIndex, limit: int | None) -> Groups:
+    """Return the groups of the first `limit` sketches, cached for as long as the index lives."""
+    lock, by_limit = _groups.setdefault(index, (threading.Lock(), {}))
     with lock:
-        if first not in made:
-            made[first] = Groups.of(index.arrays.sketches[:first], index.arrays.scales)
-        return made[first]
+        if limit not in by_limit:
+            by_limit[limit] = Groups.of(index.arrays.sketches[:limit], index.arrays.scales)
+        return by_limit[limit]
 
 
 @compiled
 def _align(
     atlas: NDArray[np.uint8],
     windows: NDArray[np.int32],
-    poses: NDArray[np.int64],
+    variants: NDArray[np.int64],
     queries: NDArray[np.uint8],
     weights: NDArray[np.uint8],
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Return each window's start at its best shift, and the weighted difference there.
+    """Return each window's atlas offset at its best shift, and the weighted difference there.
 
-    `queries` and `weights` have rows of _PADDED cells, so that a shift is one long loop.
+    `variants` is 2 * mirrored + negative. The rows of `queries` and `weights` are padded to _PADDED
+    cells, so that comparing one shift is a single flat loop.
     """
-    starts, costs = np.empty(len(windows), np.int64), np.empty(len(windows), np.int64)
-    around = np.zeros((_PADDED + 1) * _PADDED, np.uint8)
+    starts = np.empty(len(windows), np.int64)
+    costs = np.empty(len(windows), np.int64)
+    padded = np.zeros((_PADDED + 1) * _PADDED, np.uint8)
     for each in range(len(windows)):
-        query, weight = queries[poses[each]].ravel(), weights[poses[each] >> 1].ravel()
-        row, costs[each] = windows[each, 1], 2**62
-        corner, coming = windows[each, 0] - MAX_SHIFT * (row + 1), min(each + 2, len(windows) - 1)
+        query = queries[variants[each]].ravel()
+        weight = weights[variants[each] >> 1].ravel()
+        stride = windows[each, 1]
+        costs[each] = 2**62
+        corner = windows[each, 0] - MAX_SHIFT * (stride + 1)
+        upcoming = min(each + 2, len(windows) - 1)
         for y in range(_PADDED):
-            ahead = windows[coming, 0] + (y - MAX_SHIFT) * windows[coming, 1]
+            ahead = windows[upcoming, 0] + (y - MAX_SHIFT) * windows[upcoming, 1]
             prefetch(atlas, ahead - MAX_SHIFT)
             prefetch(atlas, ahead + GRID)
             for x in range(_PADDED):
-                around[np.uint64(y * _PADDED + x)] = atlas[np.uint64(corner + y * row + x)]
+                padded[np.uint64(y * _PADDED + x)] = atlas[np.uint64(corner + y * stride + x)]
         for down in range(2 * MAX_SHIFT + 1):
             for right in range(2 * MAX_SHIFT + 1):
-                cells, cost = around[down * _PADDED + right :], np.int32(0)
+                cells = padded[down * _PADDED + right :]
+                cost = np.int32(0)
                 for cell in range(GRID * _PADDED):
-                    gap = np.uint8(max(cells[cell], query[cell]) - min(cells[cell], query[cell]))
-                    cost = np.int32(cost + np.int32(gap) * np.int32(weight[cell]))
+                    difference = np.uint8(
+                        max(cells[cell], query[cell]) - min(cells[cell], query[cell])
+                    )
+                    cost = np.int32(cost + np.int32(difference) * np.int32(weight[cell]))
                 if cost < costs[each]:
-                    starts[each], costs[each] = corner + down * row + right, cost
+                    starts[each] = corner + down * stride + right
+                    costs[each] = cost
     return starts, costs
 
 
-def _padded(*grids: NDArray[np.uint8]) -> NDArray[np.uint8]:
+def _pad_rows(*grids: NDArray[np.uint8]) -> NDArray[np.uint8]:
     wide = np.zeros((len(grids), GRID, _PADDED), np.uint8)
     wide[..., :GRID] = grids
     return wide

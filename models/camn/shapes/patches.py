@@ -1,4 +1,7 @@
-"""Section 4.1: a label's density around a landmark, from the training patches like its own."""
+"""A label's density around a landmark, from training patches similar to the landmark's own.
+
+See section 4.1 of Campbell, Subr and Kautz.
+"""
 
 from functools import partial
 
@@ -8,24 +11,34 @@ from numpy.typing import NDArray
 from camn.shapes.cache import Lookups
 from camn.shapes.index import PATCH_BITS, REACH, ShapeIndex
 
-_ALL_BITS = 511
-_STEPS = np.arange(3)
-_ENOUGH = 32
-"""Training patches. The Hamming radius grows until it takes in this many."""
+_SHAPE_BITS = 511
+_PATCH_OFFSETS = np.arange(3)
+_MIN_PATCHES = 32
+"""The Hamming radius grows until it includes this many training patches."""
 
 
 def patch_keys(
     shape: NDArray[np.bool_], known: NDArray[np.bool_], points: NDArray[np.intp]
 ) -> list[int]:
-    """Name the 3x3 patch at each (row, column): 9 bits for what is known, then 9 for the shape."""
+    """Return an 18-bit key for the 3x3 patch at each point.
+
+    The high 9 bits say which pixels are known, and the low 9 which of those are in the shape.
+    `shape` and `known` are (height, width) bool, and `points` is (n, 2) intp rows and columns.
+    """
     bits = np.zeros(np.add(known.shape, 2), np.int64)
     bits[1:-1, 1:-1] = known * (shape + 512)
-    patches = bits[points[:, 0, None, None] + _STEPS[:, None], points[:, 1, None, None] + _STEPS]
+    patches = bits[
+        points[:, 0, None, None] + _PATCH_OFFSETS[:, None],
+        points[:, 1, None, None] + _PATCH_OFFSETS,
+    ]
     return list((patches * PATCH_BITS).sum((1, 2)).tolist())
 
 
 def patch_densities(keys: set[int], lookups: Lookups) -> dict[int, NDArray[np.uint8]]:
-    """Return the mean training shape around each patch: 2 * REACH + 1 px a side, 0 to 255."""
+    """Return the mean training shape around each patch, by key.
+
+    Each is (2 * REACH + 1, 2 * REACH + 1) uint8, 0 to 255.
+    """
     jobs = {f"{key:05x}": partial(_density, lookups.index, key) for key in sorted(keys)}
     return {
         int(name, 16): np.frombuffer(value, np.uint8).reshape(2 * REACH + 1, -1)
@@ -34,10 +47,11 @@ def patch_densities(keys: set[int], lookups: Lookups) -> dict[int, NDArray[np.ui
 
 
 def _density(index: ShapeIndex, key: int) -> bytes:
-    distances = np.bitwise_count((np.arange(512) ^ key & _ALL_BITS) & key >> 9)
+    """Average the mean shapes of the nearest patches, by Hamming distance on the known pixels."""
+    distances = np.bitwise_count((np.arange(512) ^ key & _SHAPE_BITS) & key >> 9)
     counts = index.arrays.patch_counts
-    within = np.cumsum(np.bincount(distances, counts))
-    radius = np.searchsorted(within, min(_ENOUGH, within[-1]))
+    cumulative = np.cumsum(np.bincount(distances, counts))
+    radius = np.searchsorted(cumulative, min(_MIN_PATCHES, cumulative[-1]))
     near = np.flatnonzero((distances <= radius) & (counts > 0))
     mean = np.einsum("c,cyx->yx", counts[near] / counts[near].sum(), index.arrays.patch_means[near])
     return bytes(mean.round().astype(np.uint8))

@@ -1,6 +1,6 @@
 """The shape indexes in CAMN_HOME, and the `default` one, which is generated on first use.
 
-indexes/NAME.index            a user's
+indexes/NAME.index            a user's index
 built-in/default-N.index      N is the generator's version, so an upgrade makes a new one
 """
 
@@ -24,27 +24,29 @@ _log = logging.getLogger(__name__)
 
 
 def check_own_name(name: str) -> None:
-    """Refuse a name that a user's index cannot have."""
+    """Raise InputError if a user's index cannot have this name: it is invalid or reserved."""
     if check_name(name).lower() == DEFAULT_INDEX:
         raise InputError(f"{name!r} is the built-in index's name. Choose another.", "reserved_name")
 
 
 class IndexStore:
-    """Threads can share it. Each index stays mapped until its file is replaced."""
+    """The indexes in one home folder. Thread-safe. Each stays mapped until its file is replaced."""
 
     def __init__(self, home: Path) -> None:
         self._root = home / "indexes"
         self._default_path = built_in_folder(home) / f"{DEFAULT_INDEX}-{generator.VERSION}.index"
         self._default: ShapeIndex | None = None
         self._opened: dict[str, tuple[tuple[int, ...], ShapeIndex]] = {}
-        self._lock, self._default_lock = threading.Lock(), threading.Lock()
+        self._lock = threading.Lock()
+        self._default_lock = threading.Lock()
 
     def names(self) -> list[str]:
+        """Return `default`, then the names of the user's indexes, sorted."""
         own = {path.stem for path in self._root.glob("*.index") if is_name(path.stem)}
         return [DEFAULT_INDEX, *sorted(own - {DEFAULT_INDEX})]
 
     def headers(self) -> dict[str, IndexHeader]:
-        """Describe every index. One that cannot be read is logged, and hides no other."""
+        """Return every index's header by name. An unreadable index is logged and skipped."""
         found = {DEFAULT_INDEX: self.open(DEFAULT_INDEX).header}
         for name in self.names()[1:]:
             try:
@@ -54,7 +56,7 @@ class IndexStore:
         return found
 
     def open(self, name: str) -> ShapeIndex:
-        """Return the index as it is on disk now."""
+        """Return the named index, reopening it if its file has changed."""
         if name == DEFAULT_INDEX:
             with self._default_lock:
                 self._default = self._default or self._open_default()
@@ -76,7 +78,7 @@ class IndexStore:
             return self._opened[name][1]
 
     def install(self, index: ShapeIndex) -> Path:
-        """Save an index under its name. An older one goes once this one is whole."""
+        """Save an index under its name, atomically replacing any older one, and return the path."""
         check_own_name(index.name)
         remove_partial_files(self._root)
         try:
@@ -90,12 +92,12 @@ class IndexStore:
 
     def _open_default(self) -> ShapeIndex:
         path = self._default_path
-        if index := _open_if_whole(path):
+        if index := _open_if_valid(path):
             return index
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(path.with_name(f".{DEFAULT_INDEX}.lock")):
-                if index := _open_if_whole(path):  # another process was first
+                if index := _open_if_valid(path):  # another process built it meanwhile
                     return index
                 for older in path.parent.glob(f"*{DEFAULT_INDEX}-*.index*"):
                     older.unlink()
@@ -106,7 +108,7 @@ class IndexStore:
             return _generate()
 
 
-def _open_if_whole(path: Path) -> ShapeIndex | None:
+def _open_if_valid(path: Path) -> ShapeIndex | None:
     try:
         return ShapeIndex.open(path, DEFAULT_INDEX)
     except UnavailableError as error:
