@@ -10,7 +10,7 @@ __all__ = ["Inpainting", "inpaint", "warm_up"]
 
 
 def __getattr__(name: str) -> Any:
-    """Import numba and scipy, which take a second, only for a program that fills holes."""
+    """Import the API lazily, since numba and scipy take a second to load."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module("camn.inpainting.api"), name)

@@ -1,4 +1,4 @@
-"""The library's front door for filling holes."""
+"""The library's public API for filling holes."""
 
 import functools
 import math
@@ -40,7 +40,7 @@ class Inpainting:
 
     raster: Raster = field(repr=False)
     confidence: NDArray[np.uint8] = field(repr=False)
-    """(height, width): the chosen label's marginal, from 0 to 255. It is 255 outside the hole."""
+    """(height, width) uint8: the chosen label's marginal, 0 to 255, and 255 outside the hole."""
     kind: Literal["shape", "labels"]
     index: str
     parameters: Parameters
@@ -50,11 +50,14 @@ class Inpainting:
 
     @property
     def labels(self) -> NDArray[Any]:
-        """The input's own values, with its type and channels, and the hole filled."""
+        """The input with its hole filled, in its own values and dtype.
+
+        The layout is the input's too: (height, width) or (height, width, channels).
+        """
         return self.raster.pixels
 
     def image(self) -> Image.Image:
-        """The same as an image, with the input's palette if it has one."""
+        """Return `labels` as a Pillow image, with the input's palette if it has one."""
         return self.raster.image()
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -91,10 +94,11 @@ def inpaint(
 ) -> Inpainting:
     """Fill a hole in a shape or a label map.
 
-    `labels` and the mask `hole` are paths, files' bytes, Pillow images or arrays. `box`, as x, y,
-    width and height, can stand for the mask. `InpaintOptions` describes the other options.
-    `home`, where indexes are found, defaults to CAMN_HOME. `for_png` refuses values that a PNG
-    cannot hold before the fill, not when the result is written.
+    `labels` and the mask `hole` are paths, files' bytes, Pillow images or arrays, of the same size.
+    An array is (height, width) numbers or (height, width, channels) uint8. `box`, as x, y, width
+    and height, can be given instead of the mask. `InpaintOptions` describes the other options.
+    `home`, where indexes are found, defaults to CAMN_HOME. With `for_png`, values that a PNG cannot
+    hold are refused before the fill, not when the result is written.
     """
     parameters = Parameters.of(
         method,
@@ -112,19 +116,22 @@ def inpaint(
     if isinstance(index, str):
         index = _store_in(resolve_home(home)).open(index)
     raster, mask = _read(labels, where, invert, max_megapixels, max_hole_megapixels)
-    seen, count = ~mask, int(np.count_nonzero(mask))
-    regions = find_regions(raster, seen, kind)
+    known = ~mask
+    count = int(np.count_nonzero(mask))
+    regions = find_regions(raster, known, kind)
     if for_png:
         regions.raster.with_pixels(regions.values[regions.present][None]).image()
-    ignored, lookups = regions.ignored(ignore), Lookups(index, cache or _CACHE)
-    pixels, confidence = regions.raster.pixels.copy(), np.full(mask.shape, 255, np.uint8)
+    ignored = regions.ignored(ignore)
+    lookups = Lookups(index, cache or _CACHE)
+    pixels = regions.raster.pixels.copy()
+    confidence = np.full(mask.shape, 255, np.uint8)
     if count:
-        crf = Crf(parameters, lookups, regions.ground(seen))
+        crf = Crf(parameters, lookups, regions.ground(known))
         with one_blas_thread():
-            around, canvas = pieces.fill(regions.ids, mask, ignored, crf)
-        inside = mask[around]
-        pixels[around][inside] = regions.values[canvas.labels[inside]]
-        confidence[around][inside] = np.rint(255 * (1 - canvas.doubt[inside]))
+            crop, canvas = pieces.fill(regions.ids, mask, ignored, crf)
+        inside = mask[crop]
+        pixels[crop][inside] = regions.values[canvas.labels[inside]]
+        confidence[crop][inside] = np.rint(255 * (1 - canvas.doubt[inside]))
     return Inpainting(
         regions.raster.with_pixels(pixels),
         confidence,
@@ -140,7 +147,8 @@ def inpaint(
 @functools.cache
 def warm_up() -> None:
     """Compile every hot loop, or load it from disk, so that no later call waits for that."""
-    shape, builder = np.tri(96, dtype=bool), IndexBuilder()
+    shape = np.tri(96, dtype=bool)
+    builder = IndexBuilder()
     builder.add_image([shape])
     inpaint(shape, box=(16, 16, 64, 64), index=builder.finish("warm-up"), cache=MemoryCache())
 
@@ -152,7 +160,10 @@ def _read(
     max_megapixels: float,
     max_hole_megapixels: float,
 ) -> tuple[Raster, NDArray[np.bool_]]:
-    """Return the picture and its hole. Too large a hole is refused before decoding."""
+    """Return the picture and its (height, width) bool hole mask.
+
+    An oversized hole is refused before the picture is decoded.
+    """
     source = (
         labels
         if isinstance(labels, np.ndarray | Image.Image)
@@ -160,7 +171,7 @@ def _read(
     )
     if isinstance(hole, Box):
         if isinstance(source, Encoded) and (size := stored_size(source, max_megapixels)):
-            areas = hole.area_in(size), hole.area_in(size[::-1])  # it may be stored on its side
+            areas = hole.area_in(size), hole.area_in(size[::-1])  # EXIF may swap the sides
             _check_area(math.prod(size) - max(areas) if invert else min(areas), max_hole_megapixels)
         raster = read_raster(source, max_megapixels, "The picture")
         mask = hole.mask(raster.size) ^ invert

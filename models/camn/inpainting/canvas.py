@@ -1,4 +1,4 @@
-"""The part of a label map that is being filled, and the steps between its resolutions."""
+"""The part of a label map that is being filled, with downsampling and upsampling by two."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -15,28 +15,41 @@ BLOCK = 4
 
 @dataclass(frozen=True, eq=False)
 class Canvas:
+    """The state of a fill, updated in place. All three arrays are (height, width)."""
+
     labels: NDArray[np.int32]
     """`UNKNOWN` at the free pixels, and at those whose label is ignored."""
     free: NDArray[np.bool_]
     """The pixels that are still to be labelled."""
     doubt: NDArray[np.float32]
-    """1 less the marginal of a filled pixel's label, and 0 elsewhere."""
+    """Uncertainty in [0, 1]: 1 minus the marginal of a filled pixel's label, and 0 elsewhere."""
 
     @classmethod
     def of(cls, labels: NDArray[np.int32], free: NDArray[np.bool_]) -> Self:
+        """Return a canvas of (height, width) int32 `labels` and bool `free`, without copying."""
         return cls(labels, free, np.zeros(free.shape, np.float32))
 
     def halved(self, wanted: NDArray[np.bool_]) -> Self:
-        """Return half the resolution, in which only the `wanted` blocks are to be filled."""
-        return self.of(*_halve(self.labels, self.free, wanted))
+        """Return a canvas at half the resolution, in which only the `wanted` blocks are free.
+
+        `wanted` is (block rows, block columns) bool.
+        """
+        return self.of(*_downsample(self.labels, self.free, wanted))
 
     def adopt(self, coarse: Self, blocks: NDArray[np.bool_]) -> None:
-        """Label the free pixels in `blocks` from the filled half resolution."""
-        _enlarge(coarse.labels, coarse.doubt, blocks, self.labels, self.free, self.doubt)
+        """Label the free pixels in `blocks` by upsampling the filled half-resolution canvas.
+
+        `blocks` is (block rows, block columns) bool.
+        """
+        _upsample(coarse.labels, coarse.doubt, blocks, self.labels, self.free, self.doubt)
 
 
 def reduce_blocks(values: NDArray[Any], how: np.ufunc, side: int = BLOCK) -> NDArray[Any]:
-    """Reduce each block with a ufunc such as `np.maximum`, also the blocks that the edge cuts."""
+    """Pool (height, width) values over square blocks, with a ufunc such as `np.maximum`.
+
+    Partial blocks at the edges count, so the result is (ceil(height / side), ceil(width / side)),
+    of the same dtype.
+    """
     for _ in range(2):
         reduced = values[::side].copy(order="K")
         for start in range(1, side):
@@ -47,10 +60,13 @@ def reduce_blocks(values: NDArray[Any], how: np.ufunc, side: int = BLOCK) -> NDA
 
 
 @compiled
-def _halve(
+def _downsample(
     labels: NDArray[np.int32], free: NDArray[np.bool_], wanted: NDArray[np.bool_]
 ) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
-    """A coarse pixel is known if any of its four is, so that no sliver of evidence is lost."""
+    """Return the labels and the free mask at half the resolution.
+
+    A coarse pixel is known if any of its four is, so that thin known regions are not lost.
+    """
     height, width = labels.shape
     coarse = np.empty(((height + 1) // 2, (width + 1) // 2), np.int32)
     coarse_free = np.zeros(coarse.shape, np.bool_)
@@ -71,7 +87,7 @@ def _halve(
 
 
 @compiled
-def _enlarge(
+def _upsample(
     coarse: NDArray[np.int32],
     coarse_doubt: NDArray[np.float32],
     blocks: NDArray[np.bool_],
@@ -79,29 +95,38 @@ def _enlarge(
     free: NDArray[np.bool_],
     doubt: NDArray[np.float32],
 ) -> None:
-    """Subdivide the marginals as a quartic B-spline, so that outlines stay smooth at any scale."""
+    """Label free pixels in place, by quartic B-spline subdivision of the coarse marginals.
+
+    The spline keeps outlines smooth at any scale.
+    """
     taps = np.array([[5, 10, 1], [1, 10, 5]], np.float32) / 16
-    near, doubts, shares = np.empty(9, np.int32), np.empty(9, np.float32), np.empty(9, np.float32)
+    neighbours = np.empty(9, np.int32)
+    doubts = np.empty(9, np.float32)
+    weights = np.empty(9, np.float32)
     for y in range(labels.shape[0]):
         for x in range(labels.shape[1]):
             if not (free[y, x] and blocks[y // BLOCK, x // BLOCK]):
                 continue
-            own, alike = coarse[y // 2, x // 2], True
+            own = coarse[y // 2, x // 2]
+            uniform = True
             for each in range(9):
                 row = min(max(y // 2 + each // 3 - 1, 0), coarse.shape[0] - 1)
                 col = min(max(x // 2 + each % 3 - 1, 0), coarse.shape[1] - 1)
                 if coarse[row, col] == UNKNOWN:
                     row, col = y // 2, x // 2
-                near[each], doubts[each] = coarse[row, col], coarse_doubt[row, col]
-                shares[each] = taps[y % 2, each // 3] * taps[x % 2, each % 3]
-                alike &= near[each] == own
+                neighbours[each] = coarse[row, col]
+                doubts[each] = coarse_doubt[row, col]
+                weights[each] = taps[y % 2, each // 3] * taps[x % 2, each % 3]
+                uniform &= neighbours[each] == own
             best = -1.0
-            for label in near[: 1 if alike else 9]:
+            for label in neighbours[: 1 if uniform else 9]:
                 marginal = 0.0
                 for each in range(9):
-                    sure = 1 - doubts[each]
-                    other = min(doubts[each], 0.98 * sure)  # the runner-up has no more than this
-                    marginal += shares[each] * (sure if near[each] == label else other)
+                    confidence = 1 - doubts[each]
+                    other = min(doubts[each], 0.98 * confidence)  # bounds the runner-up's marginal
+                    marginal += weights[each] * (confidence if neighbours[each] == label else other)
                 if marginal > best:
-                    best, labels[y, x] = marginal, label
-            doubt[y, x], free[y, x] = max(1 - best, 0), False
+                    best = marginal
+                    labels[y, x] = label
+            doubt[y, x] = max(1 - best, 0)
+            free[y, x] = False

@@ -20,13 +20,13 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 
 class Parameters(Options):
-    """The CRF's parameters, with none left to a default."""
+    """The CRF's parameters, with every default filled in."""
 
     model_config = ConfigDict(frozen=True)
 
     method: Method
     sigma_w: SigmaW
-    """The Gaussian window of equation 4, in pixels."""
+    """The standard deviation of equation 4's Gaussian window, in pixels."""
     sigma_f: SigmaF
     """The kernel's width in the embedded space, in equation 9."""
     weight: Weight
@@ -38,7 +38,7 @@ class Parameters(Options):
 
     @classmethod
     def of(cls, method: str, **given: Any) -> Self:
-        """Return the method's defaults, with each given value that is not None in their place."""
+        """Return the method's defaults, overridden by each given value that is not None."""
         if method not in DEFAULTS:
             raise InputError(f"method is {method!r}. Expected context or paper.", "invalid_option")
         chosen = {name: value for name, value in given.items() if value is not None}

@@ -9,30 +9,38 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 UNKNOWN = -1
+"""The label of a pixel that gives no evidence."""
 RIM = 6
-"""Known pixels this near to the piece are nodes of the CRF, and its landmarks."""
+"""The rim's width in pixels. Its known pixels are the CRF's clamped nodes, and its landmarks."""
 MAX_LABELS = 16
-"""Of the labels that touch a piece, the commonest that compete for it."""
+"""The most candidate labels for one piece. The commonest of those that touch it are kept."""
 
 _TOUCHING = 2
+"""A label touches a piece if it lies within this many pixels."""
 
 
 @dataclass(frozen=True, eq=False)
 class Window:
+    """A square crop of the label map around one piece of a hole. All grids are (side, side)."""
+
     labels: NDArray[np.int32]
-    """Square. `UNKNOWN` in any hole, at ignored labels and beyond the picture."""
+    """Label ids. `UNKNOWN` in any hole, at ignored labels and outside the picture."""
     free: NDArray[np.bool_]
     """The pixels to label."""
     distance: NDArray[np.float32]
-    """From the nearest free pixel, less the gap to the nearest known one."""
+    """Distance from the free pixels, shifted so that the closest known pixel is at 1. At least 0.
+    """
     candidates: NDArray[np.int32]
-    """The labels that touch the piece, in ascending order."""
+    """(candidates,): the labels that touch the piece, in ascending order."""
     zoom: int
-    """The side of one of these pixels, in the picture's."""
+    """The downscaling factor: the side of one window pixel, in the picture's pixels."""
 
     @classmethod
     def of(cls, labels: NDArray[np.int32], free: NDArray[np.bool_], zoom: int = 1) -> Self:
-        """`labels` must have a known pixel."""
+        """Build a window from (side, side) int32 `labels` and bool `free`.
+
+        `labels` must have a known pixel.
+        """
         known = labels != UNKNOWN
         distance = ndimage.distance_transform_edt(~free).astype(np.float32)
         distance = np.maximum(distance - distance[known].min() + 1, 0)
@@ -45,8 +53,10 @@ class Window:
 
     @cached_property
     def known(self) -> NDArray[np.bool_]:
+        """(side, side) bool: the pixels that have a label."""
         return np.asarray(self.labels != UNKNOWN)
 
     @cached_property
     def rim(self) -> NDArray[np.bool_]:
+        """(side, side) bool: the known pixels whose `distance` is at most RIM."""
         return self.known & (self.distance <= RIM)
