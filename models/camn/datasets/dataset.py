@@ -20,21 +20,24 @@ from camn.images.decoding import MAX_MEGAPIXELS
 from camn.images.pictures import Picture, read_input
 from camn.system.files import scratch_folder
 
-_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.15, 200
+_HELD_OUT_SHARE = 0.15
+_MAX_HELD_OUT = 200
 _ALIASES = {"training": "train", "valid": "val", "validation": "val"}
-_POOLS = ("trainval", "default")
-"""Lists of pictures that are not yet divided: PASCAL VOC's and CVAT's."""
+_UNSPLIT_LISTS = ("trainval", "default")
+"""PASCAL VOC's and CVAT's names for a list of pictures not yet split into train and val."""
 _FAULTS_SHOWN = 10
 
 
 @dataclass(frozen=True)
 class Sample:
+    """The paths of one picture and its mask."""
+
     picture_path: Path
     labels_path: Path
 
 
 class Dataset:
-    """A folder, or a zip of one. With no `train` list, it makes that split itself."""
+    """A data set in a folder or a zip. With no `train` list, that split is made automatically."""
 
     def __init__(self, root: Path, max_megapixels: float = MAX_MEGAPIXELS) -> None:
         if root.is_file():
@@ -42,7 +45,8 @@ class Dataset:
             weakref.finalize(self, cleanup.close)
             root = unpack(root, cleanup.enter_context(scratch_folder()))
         self.max_megapixels = max_megapixels
-        self.root, self._layout = root, Layout.find(root)
+        self.root = root
+        self._layout = Layout.find(root)
         self._legend = read_legend(root, self._layout.is_voc)
         self.classes = self._legend.names
         listings = sorted(self._layout.split_folder.glob("[!.]*.txt"))
@@ -51,11 +55,12 @@ class Dataset:
 
     @property
     def splits(self) -> list[str]:
+        """The names of the available splits, sorted."""
         return sorted({*self._listings, "train", *(["val"] if self.holds_out else [])})
 
     @property
     def holds_out(self) -> bool:
-        """Whether `val` is camn's own choice."""
+        """Whether camn holds out `val` itself, because neither `train` nor `val` is listed."""
         return self._listings.keys().isdisjoint({"train", "val"})
 
     @cached_property
@@ -66,10 +71,11 @@ class Dataset:
 
     @property
     def mask_coding(self) -> str:
-        """All but a mask's own bytes that decides its ids."""
+        """A key for how masks are decoded: the classes' colours, and whether 255 means id 1."""
         return "".join(self._legend.colors or []) + "0/255" * self.black_and_white
 
     def split(self, name: str) -> list[Sample]:
+        """Return a split's samples. Raise InputError for an unknown split or unpaired files."""
         if name not in self.splits:
             raise invalid(
                 f"{self.root} has no split {name!r}; it has {', '.join(self.splits)}. List its "
@@ -78,31 +84,32 @@ class Dataset:
             )
         if name in self._listings:
             return self._pairs(self._listed(name), self._listings[name])
-        rest = self._undivided()
+        rest = self._remaining()
         if not self.holds_out:
             return list(rest.values())
         if len(rest) < 2:
             raise invalid(f"{self.root} has one picture. Expected two or more: one is held out.")
-        count = min(_MOST_HELD_OUT, max(1, round(_HELD_OUT_SHARE * len(rest))))
-        held_out = set(sorted(rest, key=_lot)[:count])
+        count = min(_MAX_HELD_OUT, max(1, round(_HELD_OUT_SHARE * len(rest))))
+        held_out = set(sorted(rest, key=_shuffle_key)[:count])
         return [sample for each, sample in rest.items() if (each in held_out) == (name == "val")]
 
     def read(self, sample: Sample) -> tuple[Picture, NDArray[np.uint8]]:
-        """Return the picture and its (height, width) class ids, checked against each other."""
+        """Return the picture and its (height, width) uint8 class ids, with 255 for unlabelled."""
         picture, mask = self.read_pair(sample)
         return picture, mask.ids
 
     def read_pair(self, sample: Sample) -> tuple[Picture, Mask]:
+        """Return the picture and its mask. Raise InputError if their sizes differ."""
         picture = read_input(sample.picture_path, self.max_megapixels)
         coding = self._legend, self._layout.is_voc, self.black_and_white
         mask = read_labels(sample.labels_path, *coding, self.max_megapixels)
         height, width = mask.ids.shape
         if (width, height) != (picture.width, picture.height):
-            turned = (height, width) == (picture.width, picture.height)
+            transposed = (height, width) == (picture.width, picture.height)
             raise invalid(
                 f"{sample.labels_path} is {width}x{height}, but its picture is "
                 f"{picture.width}x{picture.height}. Expected the same size"
-                f"{', as displayed: the EXIF orientation counts' if turned else ''}."
+                f"{', as displayed: the EXIF orientation counts' if transposed else ''}."
             )
         return picture, mask
 
@@ -112,9 +119,9 @@ class Dataset:
             raise invalid(f"{self._listings[split]} is empty. Expected one picture name a line.")
         return names
 
-    def _undivided(self) -> dict[str, Sample]:
-        """The pictures that no `val` or `test` list claims."""
-        pool = next((each for each in _POOLS if each in self._listings), None)
+    def _remaining(self) -> dict[str, Sample]:
+        """Return the samples that are in neither the `val` nor the `test` list, by name."""
+        pool = next((each for each in _UNSPLIT_LISTS if each in self._listings), None)
         names = (
             self._listed(pool) if pool else sorted({*self._layout.pictures, *self._layout.masks})
         )
@@ -126,9 +133,12 @@ class Dataset:
         return dict(zip(names, samples, strict=True))
 
     def _pairs(self, names: Sequence[str], listing: Path | None) -> list[Sample]:
-        layout, samples, faults = self._layout, [], []
+        layout = self._layout
+        samples = []
+        faults = []
         for name in names:
-            pictures, masks = layout.pictures.get(name, []), layout.masks.get(name, [])
+            pictures = layout.pictures.get(name, [])
+            masks = layout.masks.get(name, [])
             if len(pictures) != 1:
                 subject = f"{listing} lists" if listing else f"{(masks or pictures)[0]} is named"
                 faults.append(
@@ -147,7 +157,7 @@ class Dataset:
 
 
 def all_of(faults: Sequence[str]) -> InputError:
-    """One error for many files, so that they can be mended in one go."""
+    """Return one error that lists many faults, so that they can be fixed in one go."""
     if len(faults) == 1:
         return invalid(faults[0])
     more = [f"And {len(faults) - _FAULTS_SHOWN} more."] * (len(faults) > _FAULTS_SHOWN)
@@ -155,6 +165,9 @@ def all_of(faults: Sequence[str]) -> InputError:
     return invalid("\n  ".join(lines))
 
 
-def _lot(name: str) -> bytes:
-    """A seeded draw by name: the same on every machine, and nearly so when pictures are added."""
+def _shuffle_key(name: str) -> bytes:
+    """Return a name's hash, as a sort key for a deterministic shuffle.
+
+    The held-out set is then the same on every machine, and changes little when pictures are added.
+    """
     return hashlib.sha256(b"val " + name.encode(errors="surrogateescape")).digest()

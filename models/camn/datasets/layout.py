@@ -17,6 +17,8 @@ _EXPECTED = (
 
 @dataclass(frozen=True)
 class Layout:
+    """A data set's folders, in the plain layout or in PASCAL VOC's, which CVAT also exports."""
+
     is_voc: bool
     picture_folder: Path
     mask_folder: Path
@@ -24,11 +26,13 @@ class Layout:
 
     @classmethod
     def find(cls, root: Path) -> Self:
+        """Detect the layout under `root`. Raise InputError if a required folder is missing."""
         if not root.exists():
             raise invalid(f"{root} does not exist. {_EXPECTED}")
         voc_parts = any((root / each).exists() for each in ("SegmentationClass", "JPEGImages"))
         if voc_parts and not (root / "labels").exists():
-            pictures, splits = root / "JPEGImages", root / "ImageSets" / "Segmentation"
+            pictures = root / "JPEGImages"
+            splits = root / "ImageSets" / "Segmentation"
             if not pictures.exists() and (root / "images").exists():
                 pictures = root / "images"
             if not pictures.exists():
@@ -46,12 +50,12 @@ class Layout:
 
     @cached_property
     def pictures(self) -> dict[str, list[Path]]:
-        """By name: the path below the folder, without the suffix."""
+        """The picture files by name, which is the path below the folder without the suffix."""
         return _by_name(self.picture_folder)
 
     @cached_property
     def masks(self) -> dict[str, list[Path]]:
-        """By name. A PNG hides other files of its name."""
+        """The mask files by name. Where a name has a PNG, its other files are left out."""
         return {
             name: [path for path in paths if path.suffix.lower() == ".png"] or paths
             for name, paths in _by_name(self.mask_folder).items()

@@ -18,8 +18,10 @@ _ENTRY = re.compile(r"(.+?)\s*:\s*(\d+)\s*,\s*(\d+)\s*,\s*(\d+)\s*(?::.*)?")
 
 
 class Legend(NamedTuple):
+    """A data set's class names, and their colours if it declares any."""
+
     source: str
-    """What declares the classes, for messages."""
+    """Where the classes are declared, as named in error messages."""
     names: list[str]
     """A name's position is its id."""
     colors: list[str] | None = None
@@ -27,8 +29,12 @@ class Legend(NamedTuple):
 
 
 def read_legend(root: Path, is_voc: bool) -> Legend:
-    """With both files, classes.txt gives the ids and labelmap.txt the colours."""
-    listing, labelmap = root / "classes.txt", root / "labelmap.txt"
+    """Read the classes from classes.txt or labelmap.txt, or else use PASCAL VOC's if `is_voc`.
+
+    With both files, classes.txt gives the ids and labelmap.txt the colours.
+    """
+    listing = root / "classes.txt"
+    labelmap = root / "labelmap.txt"
     colors = _read_labelmap(labelmap) if labelmap.exists() else None
     if listing.exists():
         names = _checked(read_lines(listing), listing)
@@ -45,7 +51,10 @@ def read_legend(root: Path, is_voc: bool) -> Legend:
 
 
 def voc_color(number: int) -> str:
-    """PASCAL VOC deals an id's bits out to red, green and blue, from their highest bit down."""
+    """Return a class id's `#rrggbb` in PASCAL VOC's colour map.
+
+    The id's bits, lowest first, go to red, green and blue in turn, from their highest bit down.
+    """
     rgb = (sum((number >> 3 * bit + c & 1) << 7 - bit for bit in range(3)) for c in range(3))
     return "#" + bytes(rgb).hex()
 

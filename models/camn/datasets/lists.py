@@ -1,4 +1,4 @@
-"""A data set's text files, which read the same from any editor."""
+"""Read a data set's text files, with any line endings and with or without a byte order mark."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ from camn.errors import InputError
 
 
 def read_lines(path: Path) -> list[str]:
-    """Return the stripped lines, without blank last ones."""
+    """Return a UTF-8 file's stripped lines, without trailing blank ones."""
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -19,4 +19,5 @@ def read_lines(path: Path) -> list[str]:
 
 
 def invalid(message: str) -> InputError:
+    """Return an InputError with the code `invalid_dataset`."""
     return InputError(message, "invalid_dataset")

@@ -1,4 +1,4 @@
-"""Read every picture and mask once, before any training, and say what is wrong or odd."""
+"""Validate a data set before training: read every picture and mask once, and report problems."""
 
 from dataclasses import dataclass
 
@@ -14,19 +14,22 @@ from camn.progress import SILENT, Reporter
 
 @dataclass(frozen=True)
 class Survey:
+    """The result of checking a data set. Wholly unlabelled pictures are in neither split."""
+
     training: list[Sample]
-    """Both lists leave wholly unlabelled pictures out."""
     validation: list[Sample]
     colors: list[str]
     """Each class's `#rrggbb`: the data set's own, where it has one."""
     notes: list[str]
-    """What the user may not have meant."""
+    """Warnings about things that the user may not have intended."""
 
 
 def survey(dataset: Dataset, reporter: Reporter = SILENT) -> Survey:
-    """Check the splits `train` and `val`. One error names every faulty file."""
+    """Check the splits `train` and `val`. All unreadable samples are reported in one error."""
     splits = {name: dataset.split(name) for name in ("train", "val") if name in dataset.splits}
-    counts, faults, colors = {}, [], {}
+    counts = {}
+    faults = []
+    colors = {}
     samples = list(dict.fromkeys(each for split in splits.values() for each in split))
     for sample in reporter.track(samples, "Checking the data"):
         try:
@@ -36,7 +39,7 @@ def survey(dataset: Dataset, reporter: Reporter = SILENT) -> Survey:
             continue
         counts[sample] = np.bincount(mask.ids.ravel(), minlength=256)
         for number, color in enumerate(mask.colors or []):
-            # A short palette is padded with black, so an unused entry counts only if it is not.
+            # A short palette is padded with black, so an unused black entry is skipped.
             if counts[sample][number] or (number not in colors and color != "#000000"):
                 colors[number] = color
     if faults:
@@ -54,7 +57,7 @@ def survey(dataset: Dataset, reporter: Reporter = SILENT) -> Survey:
     total = np.sum([counts[each] for each in training], axis=0)
     notes = _notes(dataset, total.tolist(), blank)
     if both := set(training) & set(validation):
-        notes.append(f"{len(both)} pictures are in both train and val, so the scores flatter.")
+        notes.append(f"{len(both)} pictures are in both train and val, so the scores are too high.")
     defaults = class_colors(dataset.classes)
     return Survey(training, validation, [colors.get(*pair) for pair in enumerate(defaults)], notes)
 
@@ -70,5 +73,7 @@ def _notes(dataset: Dataset, pixels: list[int], blank: list[Sample]) -> list[str
     if blank:
         notes.append(f"Left out as wholly unlabelled: {len(blank)}, first {blank[0].labels_path}.")
     if absent := [name for name, count in zip(dataset.classes, pixels, strict=False) if not count]:
-        notes.append(f"No training picture has these, so they are not learnt: {', '.join(absent)}.")
+        notes.append(
+            f"No training picture has these classes, so they are not learnt: {', '.join(absent)}."
+        )
     return notes
