@@ -17,17 +17,17 @@ from camn.network.resnet import ResNet
 from camn.store.backbones import HubFile, OwnFile
 
 FCN_STRIDES = {"vgg16-fcn32s": 32, "vgg16-fcn16s": 16, "vgg16-fcn8s": 8}
-"""The paper's own networks. Their weights come from a file that the user names."""
+"""The paper's networks, with their FCN strides. The user supplies the weights file."""
 
 
 @dataclass(frozen=True)
 class BackboneSpec:
-    """What the rest of the network needs to know of a backbone.
+    """How to build a backbone, and the shapes of its input and outputs.
 
-    `build` takes the path of the safetensors weights. Its module maps normalised pixels,
-    (batch, 3, rows * patch_size, cols * patch_size), to two maps of shape (batch, channels, rows,
-    cols): deep features for the attention, and early ones for the decoder's skip. A backbone whose
-    early features are on a finer grid folds them into channels with `pixel_unshuffle`.
+    `build` takes the path of the safetensors weights. Its module maps normalised float32 pixels,
+    (batch, 3, rows * patch_size, cols * patch_size), to two float32 feature maps, each (batch,
+    channels, rows, cols): `deep` for the attention, and `early` for the decoder's skip connection.
+    Early features on a finer grid are folded into channels with `pixel_unshuffle`.
     """
 
     build: Callable[[Path], nn.Module]
@@ -40,14 +40,16 @@ class BackboneSpec:
     fcn: Fcn | None = None
 
     def load(self, home: Path) -> nn.Module:
+        """Return the frozen backbone in eval mode, downloading its weights if necessary."""
         return self.build(self.weights.fetch(home)).eval().requires_grad_(False)
 
     def preprocessing(self, size: int) -> Preprocessing:
+        """Return the preprocessing for which a square input is about `size` pixels a side."""
         return Preprocessing.for_size(size, self.patch_size, self.mean, self.std)
 
 
 class Dinov2Small(nn.Module):
-    """Blocks 8, 10 and 12 joined are the deep features; block 4 is the early one."""
+    """DINOv2-small. Deep features are blocks 8, 10 and 12 concatenated; early ones are block 4."""
 
     def __init__(self, weights: Path) -> None:
         from transformers import Dinov2Config, Dinov2Model  # seconds to import
@@ -59,6 +61,7 @@ class Dinov2Small(nn.Module):
         self.model = Dinov2Model.from_pretrained(None, config=config, state_dict=load_file(weights))
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the deep and early feature maps at stride 14, laid out as in `BackboneSpec`."""
         grid = (pixels.shape[2] // 14, pixels.shape[3] // 14)
         blocks = self.model(pixels, output_hidden_states=True).hidden_states
         early, *deep = (
@@ -118,7 +121,7 @@ BACKBONES: dict[str, BackboneSpec] = {
 
 
 def find_backbone(name: str, weights_sha256: str | None = None) -> BackboneSpec:
-    """Look a backbone up by its name, with or without the hub's publisher."""
+    """Look up a backbone by name, with or without its hub namespace, such as `facebook/`."""
     if name in FCN_STRIDES:
         return _fcn(name, weights_sha256)
     for key, spec in BACKBONES.items():

@@ -1,4 +1,4 @@
-"""The classifier: memory to class scores, made finer twice by skips, as in FCN-8s."""
+"""The decoder: memory to logits, upsampled twice with skip connections, as in FCN-8s."""
 
 import torch
 from torch import Tensor, nn
@@ -6,10 +6,12 @@ from torch.nn import functional
 
 SKIP_CHANNELS = 24
 OUTPUT_SCALE = 4
-"""Class scores a patch, along each side."""
+"""The logits' resolution, as a multiple of the patch grid's along each side."""
 
 
 class Decoder(nn.Module):
+    """Sums logits predicted at 1, 2 and 4 times the patch grid's resolution."""
+
     def __init__(self, width: int, classes: int) -> None:
         super().__init__()
         self.classify_patches = nn.Conv2d(width, classes, 1)
@@ -22,10 +24,10 @@ class Decoder(nn.Module):
         self.classify_fine = nn.Conv2d(24, classes, 1)
 
     def forward(self, memory: Tensor, skip: Tensor, guide: Tensor) -> Tensor:
-        """Return logits, (batch, classes, 4 * rows, 4 * cols).
+        """Return (batch, classes, 4 * rows, 4 * cols) float32 logits.
 
-        `memory` is (batch, width, rows, cols). `skip` holds early features at twice that size,
-        and `guide` the picture's colours at four times.
+        `memory` is (batch, width, rows, cols). `skip` holds early features at twice that
+        resolution, and `guide` the normalised RGB picture at four times. All are float32.
         """
         middle = functional.pixel_shuffle(self.split_patches(memory), 2).relu()
         middle = self.join_skip(torch.cat([middle, skip], 1))
@@ -41,4 +43,5 @@ def _block(inputs: int, outputs: int) -> nn.Module:
 
 
 def double(maps: Tensor) -> Tensor:
+    """Upsample (batch, channels, rows, cols) float maps bilinearly by a factor of 2."""
     return functional.interpolate(maps, scale_factor=2.0, mode="bilinear")

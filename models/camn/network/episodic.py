@@ -7,11 +7,14 @@ from camn.network.choices import ClassifyFrom, ScoreFunction, Weighting
 from camn.network.similarity import SCORES
 
 _CHUNK = 144
-"""Reference patches a step. Equation 4 makes references x context x attention_width values."""
+"""Reference patches per chunk. Equation 4 allocates references x context x attention_width."""
 
 
 class Episode(nn.Module):
-    """One episode. A patch stays in its own context, as in the paper's score vector."""
+    """One step of attention and memory update.
+
+    A patch is part of its own context, as in the paper's score vector.
+    """
 
     def __init__(
         self,
@@ -22,32 +25,36 @@ class Episode(nn.Module):
         classify_from: ClassifyFrom = "last",
     ) -> None:
         super().__init__()
-        self._width, self._score, self._weighting = width, SCORES[score], weighting
+        self._width = width
+        self._score = SCORES[score]
+        self._weighting = weighting
         self._keeps_all = classify_from == "all"
         self.score_reference = nn.Linear(width, attention_width)  # W_a and b
         self.score_context = nn.Linear(width, attention_width, bias=False)  # V_a
         self.score_memory = nn.Linear(width, attention_width, bias=False)  # U_a
-        # w_b. It starts large because tanh is bounded: small values can only give flat attention.
+        # w_b, initialised large: tanh is bounded, so small values give near-uniform attention.
         self.score_weights = nn.Parameter(0.7 * torch.randn(attention_width))
         self.update_reference = nn.Linear(width, width)  # U_hx and z_h
         self.update_context = nn.Linear(width, width, bias=False)  # U_hc
         self.update_memory = nn.Linear(width, width, bias=False)  # U_hh
 
     def forward(self, reference: Tensor, context: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the new memory and the attention, alpha, as (batch, references, context).
+        """Return the new memory, and the attention (alpha) as (batch, references, context).
 
-        `reference` and `memory` are (batch, references, width), `context` is (batch, context,
-        width). No reference depends on another, so any subset of them gives its own rows exactly.
-        Where all episodes are classified, the memory grows: the new state goes before the old.
+        `reference` and `memory` are (batch, references, width), and `context` is (batch, context,
+        width), all float32. Each reference's attention sums to 1. References are independent, so
+        any subset gives exactly its rows of the full result. With `classify_from="all"`, the memory
+        grows by `width` channels an episode, with the newest state first.
         """
         latest = memory[..., : self._width] if self._keeps_all else memory
         query = self.score_reference(reference) + self.score_memory(latest)
         scores = self._score(query, self.score_context(context), self.score_weights)  # equation 4
         if self._weighting == "softmax":
             weights = attention = scores.softmax(-1)
-        else:  # a mean, so that the context's size does not matter; alpha is shown summing to 1
-            weights, shown = scores.relu() / context.shape[1], scores.relu() + 1e-4
-            attention = shown / shown.sum(-1, keepdim=True)
+        else:  # a mean, so the context's size does not matter; the returned alpha sums to 1
+            weights = scores.relu() / context.shape[1]
+            positive = scores.relu() + 1e-4
+            attention = positive / positive.sum(-1, keepdim=True)
         state = torch.relu(  # equation 3
             self.update_reference(reference)
             + self.update_context(weights @ context)
@@ -57,7 +64,7 @@ class Episode(nn.Module):
 
 
 class EpisodicMemory(nn.Module):
-    """The same `Episode`, run `episodes` times from a memory that starts as the patch itself."""
+    """Runs one `Episode` `episodes` times. A patch's initial memory is the patch itself."""
 
     def __init__(
         self,
@@ -75,8 +82,12 @@ class EpisodicMemory(nn.Module):
         )
 
     def forward(self, patches: Tensor, context: Tensor) -> tuple[list[Tensor], list[Tensor]]:
-        """Return the memories after 0 to T episodes, and the attention of episodes 1 to T."""
-        memories, attentions = [patches], []
+        """Return the memories after 0 to T episodes, and the attention of episodes 1 to T.
+
+        `patches` are the references. See `Episode.forward` for the layouts.
+        """
+        memories = [patches]
+        attentions = []
         for _ in range(self.episodes):
             assert self.episode is not None
             chunks = zip(patches.split(_CHUNK, 1), memories[-1].split(_CHUNK, 1), strict=True)

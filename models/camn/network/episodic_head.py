@@ -1,4 +1,4 @@
-"""Everything that is trained: projection, episodic memory and decoder."""
+"""The trainable head: projection, episodic memory and decoder."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -15,6 +15,8 @@ from camn.network.fcn import Fcn, FcnDecoder, PoolScores
 
 @dataclass(frozen=True)
 class HeadShape:
+    """A head's architecture hyperparameters. `width` is the channels of a patch and its memory."""
+
     deep_channels: int
     early_channels: int
     classes: int
@@ -29,18 +31,19 @@ class HeadShape:
 
     @property
     def joins_episodes(self) -> bool:
+        """Whether the decoder takes all episodes' memories, concatenated, or only the last."""
         return self.classify_from == "all" and self.episodes > 0
 
 
 class Features(NamedTuple):
-    """All that the episodes and the decoder need of a picture."""
+    """The projection's float32 outputs, which are the inputs of the episodes and the decoder."""
 
     patches: Tensor
-    """The paper's x: (batch, rows * cols, width), row by row."""
+    """The paper's x: (batch, rows * cols, width), in row-major order."""
     skip: Tensor
-    """(batch, channels, 2 * rows, 2 * cols)."""
+    """(batch, channels, 2 * rows, 2 * cols): early features, for the skip connection."""
     guide: Tensor
-    """(batch, 3, 4 * rows, 4 * cols)."""
+    """(batch, 3, 4 * rows, 4 * cols): the normalised RGB picture, downsampled."""
 
 
 class Standardise(nn.Module):
@@ -55,16 +58,19 @@ class Standardise(nn.Module):
         self.register_buffer("scale", torch.ones(channels))
 
     def calibrate(self, maps: list[Tensor]) -> None:
+        """Estimate each channel's mean and variance from (batch, channels, rows, cols) maps."""
         values = torch.cat([each.movedim(1, -1).flatten(0, -2) for each in maps])
         self.mean.copy_(values.mean(0))
         self.scale.copy_((values.var(0) + 1e-4).rsqrt())
 
     def forward(self, maps: Tensor) -> Tensor:
-        """(batch, channels, rows, cols) to (batch, rows, cols, channels)."""
+        """Standardise (batch, channels, rows, cols) float32 maps, and move the channels last."""
         return (maps.permute(0, 2, 3, 1) - self.mean) * self.scale
 
 
 class Projection(nn.Module):
+    """Projects a backbone's feature maps to the head's smaller `Features`."""
+
     def __init__(self, shape: HeadShape, dropout: float) -> None:
         super().__init__()
         self.standardise_deep = Standardise(shape.deep_channels)
@@ -80,25 +86,31 @@ class Projection(nn.Module):
         )
 
     def forward(self, deep: Tensor, early: Tensor, pixels: Tensor) -> Features:
+        """Project a backbone's outputs and input pixels, laid out as in `BackboneSpec`."""
         return Features(self.patches(deep), *self.details(early, pixels))
 
     def patches(self, deep: Tensor) -> Tensor:
+        """Project (batch, channels, rows, cols) float32 features to (batch, patches, width)."""
         deep = self.standardise_deep(deep)
-        if self.training:  # drop whole channels: neighbouring patches would give single ones away
+        if self.training:  # channel dropout, since neighbouring patches are highly correlated
             deep = deep * self.dropout(torch.ones_like(deep[:, :1, :1]))
         patches: Tensor = self.to_patches(deep.flatten(1, 2))
         return patches
 
     def details(self, early: Tensor, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the decoder's skip and guide."""
+        """Return `Features.skip` and `Features.guide`, from inputs as in `forward`."""
         rows, cols = early.shape[2:]
         skip = self.to_skip(self.standardise_early(early)).permute(0, 3, 1, 2)
-        twice = (2 * OUTPUT_SCALE * rows, 2 * OUTPUT_SCALE * cols)
-        guide = functional.avg_pool2d(functional.interpolate(pixels, twice, mode="bilinear"), 2)
+        double_size = (2 * OUTPUT_SCALE * rows, 2 * OUTPUT_SCALE * cols)
+        guide = functional.avg_pool2d(
+            functional.interpolate(pixels, double_size, mode="bilinear"), 2
+        )
         return functional.pixel_shuffle(skip, 2), guide
 
 
 class TrainableHead(nn.Module):
+    """The Episodic CAMN head in torch: a backbone's feature maps to logits."""
+
     def __init__(self, shape: HeadShape, dropout: float = 0.0) -> None:
         super().__init__()
         self.shape = shape
@@ -119,27 +131,37 @@ class TrainableHead(nn.Module):
         )
 
     def read_out(self, memory: Tensor) -> Tensor:
-        """Bring the memory after any episode to the classifier's width.
+        """Return the decoder's input from the (..., channels) memory after any episode.
 
-        Where it takes all episodes, the latest stands in for those that an early stop left out.
+        With `joins_episodes`, the latest state is repeated for the episodes that did not run.
+        Otherwise the memory is returned unchanged.
         """
         if not self.shape.joins_episodes:
             return memory
-        width, episodes = self.shape.width, self.shape.episodes
+        width = self.shape.width
+        episodes = self.shape.episodes
         padded = torch.cat([memory[..., :width]] * episodes + [memory], -1)
         return padded[..., -(episodes + 1) * width : -width]  # the last part is the patch itself
 
     def decode(self, states: Tensor, skip: Tensor, guide: Tensor) -> Tensor:
+        """As `classify`, for (batch, rows * cols, channels) `states` from `read_out`."""
         grid = (skip.shape[2] // 2, skip.shape[3] // 2)
         logits: Tensor = self.decoder(states.unflatten(1, grid).permute(0, 3, 1, 2), skip, guide)
         return logits
 
     def classify(self, memory: Tensor, skip: Tensor, guide: Tensor) -> Tensor:
-        """(batch, rows * cols, width) memory to (batch, classes, 4 * rows, 4 * cols) logits."""
+        """Return (batch, classes, 4 * rows, 4 * cols) float32 logits.
+
+        `memory` is (batch, rows * cols, channels). `skip` and `guide` are as in `Features`.
+        """
         return self.decode(self.read_out(memory), skip, guide)
 
     def forward(self, deep: Tensor, early: Tensor, pixels: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """Return the logits after the last episode, and each episode's attention."""
+        """Return the logits after the last episode, and each episode's attention.
+
+        Inputs are as in `BackboneSpec`, and logits as in `classify`. Attention is (batch, patches,
+        patches) float32, and sums to 1 along the last axis.
+        """
         patches, skip, guide = self.projection(deep, early, pixels)
         memories, attentions = self.memory(patches, patches)
         return self.classify(memories[-1], skip, guide), attentions

@@ -10,14 +10,16 @@ from camn.network.decoder import double
 
 
 class Fcn(NamedTuple):
+    """Which FCN variant to build, and the channels of its skip connections."""
+
     stride: int
-    """32, 16 or 8: how fine the last skip is, in pixels."""
+    """32, 16 or 8: the stride, in pixels, of the finest feature map that is used."""
     pool4_channels: int
     pool3_channels: int
 
 
 class PoolScores(nn.Module):
-    """Class scores from pool4 and pool3, which start at zero as in FCN."""
+    """Class scores from pool4 and pool3. The weights are initialised to zero, as in FCN."""
 
     def __init__(self, fcn: Fcn, classes: int) -> None:
         super().__init__()
@@ -28,25 +30,32 @@ class PoolScores(nn.Module):
             nn.init.zeros_(parameter)
 
     def forward(self, early: Tensor) -> Tensor:
-        """Both are (batch, rows, cols, channels), with the finer grids folded into channels."""
+        """Return the class scores of the pools that the stride uses.
+
+        Input and output are (batch, rows, cols, channels) float32, with the finer grids folded into
+        channels.
+        """
         pool4, pool3 = early[..., : self._pool4_end], early[..., self._pool4_end :]
         pools = pool4.unflatten(3, (-1, 4)), pool3.unflatten(3, (-1, 16))
         scores = [
             score(pool.transpose(3, 4)).transpose(3, 4).flatten(3)
             for score, pool in zip(self.score, pools, strict=False)
         ]
-        return torch.cat(scores, 3) if scores else early[..., :4]  # 32s takes only the size
+        return torch.cat(scores, 3) if scores else early[..., :4]  # 32s needs only the shape
 
 
 class FcnDecoder(nn.Module):
+    """FCN's classifier: FC7, a score layer, and upsampling that adds the pools' scores."""
+
     def __init__(self, width: int, classes: int, stride: int) -> None:
         super().__init__()
-        self._classes, self._stride = classes, stride
+        self._classes = classes
+        self._stride = stride
         self.fc7 = nn.Conv2d(width, width, 1)
         self.score = nn.Conv2d(width, classes, 1)
 
     def forward(self, memory: Tensor, skip: Tensor, guide: Tensor) -> Tensor:
-        """As `Decoder`, but `skip` holds the pools' scores, and the colours are not used."""
+        """As `Decoder.forward`, but `skip` holds the pools' scores, and `guide` is unused."""
         logits = double(self.score(self.fc7(memory).relu()))
         if self._stride <= 16:
             logits = logits + skip[:, : self._classes]

@@ -19,7 +19,7 @@ _TIMM_NAMES = (
 
 
 class ResNet(nn.Module):
-    """The last stage gives the deep features, and the one before it the early ones."""
+    """ResNet-18 or 50. Deep features are from the last stage, early ones from the stage before."""
 
     def __init__(self, weights: Path, depth: int) -> None:
         from transformers import ResNetConfig, ResNetModel  # seconds to import
@@ -40,6 +40,7 @@ class ResNet(nn.Module):
         )
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the deep and early feature maps at stride 32, laid out as in `BackboneSpec`."""
         *_, early, deep = self.model(pixels, output_hidden_states=True).hidden_states
         return deep, functional.pixel_unshuffle(early, 2)
 

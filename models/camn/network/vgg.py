@@ -13,19 +13,20 @@ from camn.store.backbones import OwnFile
 from camn.system.files import write_atomically
 
 CHANNELS = (64, 128, 256, 512, 512, 4096)
-"""Of the five stages, and of FC6."""
+"""Output channels of the five stages, and of FC6."""
 _CONVOLUTIONS = (2, 2, 3, 3, 3)
 _FC6_NAMES = ("classifier.0.", "pre_logits.fc1.")
-"""In torchvision and in timm. Both number the convolutions as `Vgg16.features` does."""
+"""FC6's key prefix in torchvision and in timm. Their convolutions' keys match `Vgg16`'s."""
 
 
 class Vgg16(nn.Module):
-    """FC6 gives the deep features. The early ones are pool4, then pool3."""
+    """VGG16. Deep features are from FC6; early ones are pool4 and pool3, concatenated."""
 
     def __init__(self, weights: Path | None = None) -> None:
         super().__init__()
-        self.features, inputs = nn.Sequential(), 3
-        with torch.device("meta"):  # the file brings the values
+        self.features = nn.Sequential()
+        inputs = 3
+        with torch.device("meta"):  # allocate nothing: the weights are loaded below
             for channels, count in zip(CHANNELS[:5], _CONVOLUTIONS, strict=True):
                 for _ in range(count):
                     self.features.extend([nn.Conv2d(inputs, channels, 3, padding=1), nn.ReLU()])
@@ -36,6 +37,7 @@ class Vgg16(nn.Module):
             self.load_state_dict(load_file(weights), assign=True)
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the deep and early feature maps at stride 32, laid out as in `BackboneSpec`."""
         pools = []
         for layer in self.features:
             pixels = layer(pixels)
@@ -46,11 +48,12 @@ class Vgg16(nn.Module):
 
 
 def import_weights(path: Path, home: Path) -> str:
-    """Keep the needed tensors of a .pth or .safetensors file in `home`, and return their hash.
+    """Copy the needed tensors of a .pth or .safetensors file to `home`; return their SHA-256.
 
-    A checkpoint then exports even after the user's file has moved.
+    A checkpoint can then be exported even after the user's file has moved.
     """
-    found, kept = _read(path), {}
+    found = _read(path)
+    kept = {}
     for name, expected in Vgg16().state_dict().items():
         names = [name.replace("fc6.", each) for each in _FC6_NAMES]
         tensor = next((found[each] for each in names if each in found), None)
@@ -70,7 +73,7 @@ def _read(path: Path) -> dict[str, object]:
         if path.suffix == ".safetensors":
             return dict(load_file(path))
         return dict(torch.load(path, map_location="cpu", weights_only=True))  # runs no code
-    except Exception as error:  # the readers raise many types on foreign bytes
+    except Exception as error:  # the readers raise many types on malformed files
         raise _not_vgg(path, "cannot be read" if path.exists() else "does not exist") from error
 
 
