@@ -17,10 +17,11 @@ from camn.training.recipe import Recipe
 FORMAT_VERSION = 2
 
 _VERSION_1_RECIPE = {"window": None, "focus": 0.0, "repeat_below": 0.0}
-"""How version 1 trained, where that is not a later setting's default."""
+"""Settings added after format 1, where their defaults differ from how format 1 was trained."""
 
 
 def build_head(recipe: Recipe, classes: int) -> TrainableHead:
+    """Return a randomly initialised head for the recipe and the number of classes."""
     backbone = find_backbone(recipe.backbone, recipe.weights_sha256)
     shape = HeadShape(
         backbone.deep_channels,
@@ -39,6 +40,8 @@ def build_head(recipe: Recipe, classes: int) -> TrainableHead:
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """The contents of a .pt file. `weights` and `optimizer` are the head's state dicts."""
+
     recipe: Recipe
     preprocessing: Preprocessing
     classes: list[str]
@@ -49,16 +52,18 @@ class Checkpoint:
     colors: list[str] | None = None
     """Each class's `#rrggbb`, if the data set has its own."""
     history: list[dict[str, float]] = field(default_factory=list)
-    """For each epoch: `epoch` and `loss`, and for some `pixel_accuracy` and `mean_iou` on val."""
+    """Each epoch's `epoch` and `loss`, plus `pixel_accuracy` and `mean_iou` if it validated."""
     tuned: dict[str, Any] | None = None
-    """A fine-tuned backbone's `weights` and `optimizer`."""
+    """The state dicts `weights` and `optimizer` of a fine-tuned backbone."""
 
     def head(self) -> TrainableHead:
+        """Return the trained head, in eval mode."""
         head = build_head(self.recipe, len(self.classes))
         head.load_state_dict(self.weights)
         return head.eval()
 
     def save(self, path: Path) -> None:
+        """Write the checkpoint atomically."""
         plain = vars(self) | {
             "format_version": FORMAT_VERSION,
             "recipe": self.recipe.model_dump(),
@@ -69,7 +74,7 @@ class Checkpoint:
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        """Read tensors and plain values only: a checkpoint cannot run code."""
+        """Read a checkpoint with `weights_only`, so that the file cannot run code."""
         try:
             plain = dict(torch.load(path, map_location="cpu", weights_only=True))
             version = plain.pop("format_version")
@@ -77,7 +82,7 @@ class Checkpoint:
                 plain["recipe"] = Recipe(**_VERSION_1_RECIPE | plain["recipe"])
                 plain["preprocessing"] = Preprocessing(**plain["preprocessing"])
                 return cls(**plain)
-        except Exception as error:  # the unpickler raises many types on foreign bytes
+        except Exception as error:  # the unpickler raises many types on malformed files
             raise_if_exhausted(error)
             cause = "damaged, or another format" if path.is_file() else "no such file"
             raise InputError(

@@ -31,11 +31,11 @@ from camn.training.checkpoint import Checkpoint
 from camn.training.graphs import trace_backbone, trace_head
 
 LEAST_AGREEMENT = 0.999
-"""The share of each picture's labels that must be equal."""
+"""The minimum fraction of each picture's labels on which ONNX and torch must agree."""
 MOST_DRIFT = 0.02
-"""The largest difference in a class probability, and total variation in an attention map."""
+"""Tolerance for a class probability's difference, and an attention map's total variation."""
 
-_PROBE_SIZES = ((256, 256), (400, 300), (180, 320), (640, 160))
+_SYNTHETIC_SIZES = ((256, 256), (400, 300), (180, 320), (640, 160))
 
 
 def export(
@@ -46,9 +46,9 @@ def export(
     reporter: Reporter = SILENT,
     max_megapixels: float = MAX_MEGAPIXELS,
 ) -> Manifest:
-    """Install the checkpoint as the model `name`.
+    """Export the checkpoint to ONNX, verify it, and install it as the model `name`.
 
-    The comparison runs on generated pictures of four shapes, and on `pictures`.
+    ONNX is compared with torch on synthetic pictures of four shapes, and on `pictures`.
     """
     check_own_name(name, home)
     checkpoint = Checkpoint.load(checkpoint_path)
@@ -62,13 +62,13 @@ def export(
             **trace_head(head, checkpoint.preprocessing),
         }
         files = {f"{graph}.onnx": data for graph, data in graphs.items()}
-        manifest = _describe(checkpoint, source, graphs)
+        manifest = _build_manifest(checkpoint, source, graphs)
         model = LoadedModel(StoredModel(manifest, files, weights), CpuBackend(usable_cores()))
-        probes = [_probe(size) for size in _PROBE_SIZES]
-        probes += [read_input(path, max_megapixels).image for path in pictures]
+        test_pictures = [_synthetic_picture(size) for size in _SYNTHETIC_SIZES]
+        test_pictures += [read_input(path, max_megapixels).image for path in pictures]
         agreement = min(
-            _compare(Segmenter(name, manifest, model), backbone, head, probe)
-            for probe in reporter.track(probes, "Comparing ONNX with torch")
+            _compare(Segmenter(name, manifest, model), backbone, head, picture)
+            for picture in reporter.track(test_pictures, "Comparing ONNX with torch")
         )
         reporter.say(f"ONNX and torch agree on at least {agreement:.3%} of each picture's labels.")
         provenance = manifest.provenance | {"export_agreement": agreement}
@@ -94,7 +94,8 @@ def _load_backbone(
 def _built_in_graph(name: str, weights: HubFile | OwnFile) -> bytes | None:
     """Return a built-in model's graph of this backbone, if there is one.
 
-    Another version of transformers may trace to other bytes, which would be loaded separately.
+    Another version of transformers may trace to different bytes, and the two models would then
+    not share one loaded backbone.
     """
     for path in sorted(PRETRAINED.glob("*/backbone.onnx")):
         manifest = Manifest.read(path.parent)
@@ -103,7 +104,7 @@ def _built_in_graph(name: str, weights: HubFile | OwnFile) -> bytes | None:
     return None
 
 
-def _describe(
+def _build_manifest(
     checkpoint: Checkpoint, backbone: HubFile | OwnFile, graphs: dict[str, bytes]
 ) -> Manifest:
     colors = checkpoint.colors or class_colors(checkpoint.classes)
@@ -126,8 +127,8 @@ def _describe(
     )
 
 
-def _probe(size: tuple[int, int]) -> Image.Image:
-    """Smooth coloured blobs with some grain."""
+def _synthetic_picture(size: tuple[int, int]) -> Image.Image:
+    """Return smooth coloured blobs with some noise."""
     random = np.random.default_rng(size)
     blobs = Image.fromarray(random.integers(0, 256, (5, 5, 3), np.uint8))
     grain = Image.fromarray(random.integers(0, 256, (size[1], size[0], 3), np.uint8))
@@ -138,12 +139,12 @@ def _probe(size: tuple[int, int]) -> Image.Image:
 def _compare(
     segmenter: Segmenter, backbone: nn.Module, head: TrainableHead, picture: Image.Image
 ) -> float:
-    """Return the share of equal labels, or raise.
+    """Return the fraction of labels on which ONNX and torch agree, or raise ExportError.
 
     Probabilities and attention are compared too: labels alone would pass a broken graph on a
     picture that is all one class.
     """
-    result = segmenter.segment(Picture(picture, *picture.size))  # so that it is not reduced again
+    result = segmenter.segment(Picture(picture, *picture.size))  # a Picture is not downscaled again
     pixels = torch.from_numpy(segmenter.manifest.preprocessing(picture))
     logits, attentions = head(*backbone(pixels), pixels)
     labels = functional.interpolate(logits, picture.size[::-1], mode="bilinear")[0].argmax(0)

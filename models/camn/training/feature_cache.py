@@ -1,4 +1,4 @@
-"""The frozen backbone's features, computed once and kept on disk, one file a view."""
+"""A disk cache of the frozen backbone's features, with one file per augmented view."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -20,11 +20,11 @@ from camn.system.fingerprints import fingerprint, sha256_of
 from camn.training.views import make_view
 
 CACHE_VERSION = 2
-"""Part of each file's fingerprint. Raise it when views or a backbone's outputs change."""
+"""Part of the cache key. Increment it when the augmentation or a backbone's outputs change."""
 
 
 class ViewBatch(NamedTuple):
-    """Cached views of one grid, stacked."""
+    """A batch of cached views with the same patch grid."""
 
     deep: Tensor
     """(batch, channels, rows, cols) float32, and likewise `early`."""
@@ -32,19 +32,25 @@ class ViewBatch(NamedTuple):
     pixels: Tensor
     """(batch, 3, height, width) float32, normalised."""
     labels: Tensor
-    """(batch, height, width) uint8."""
+    """(batch, height, width) uint8 class ids."""
 
 
 class FeatureCache:
-    """Files are named by fingerprint, so runs share them and a killed run loses at most one."""
+    """A content-addressed cache: runs share its files, and a killed run loses at most one.
+
+    A file holds `deep` and `early`, (rows, cols, channels) float16; `pixels`, (height, width, 3)
+    uint8 RGB; and `labels`, (height, width) uint8 class ids.
+    """
 
     def __init__(
         self, home: Path, spec: BackboneSpec, preprocessing: Preprocessing, device: torch.device
     ) -> None:
         self.fingerprint = fingerprint(CACHE_VERSION, spec.weights.sha256, preprocessing)
-        """Of all that decides a view's features, apart from its picture."""
+        """A hash of everything that determines a view's features, except its picture."""
         self._folder = home / "features" / self.fingerprint
-        self._home, self._spec, self.preprocessing = home, spec, preprocessing
+        self._home = home
+        self._spec = spec
+        self.preprocessing = preprocessing
         self.device = device
 
     @cached_property
@@ -52,17 +58,17 @@ class FeatureCache:
         return self.load_backbone()
 
     def load_backbone(self) -> nn.Module:
-        """A copy of its own, on the training device."""
+        """Load a new copy of the backbone on the training device."""
         return self._spec.load(self._home).to(self.device)
 
     def ensure(self, dataset: Dataset, sample: Sample, view: int) -> Path:
-        """Return the file of one view of a sample, and compute it if it is missing."""
+        """Return the cache file of one view of a sample, computing it on a cache miss."""
         return self.ensure_views(dataset, sample, [view])[0]
 
     def ensure_views(self, dataset: Dataset, sample: Sample, views: Sequence[int]) -> list[Path]:
         """As `ensure` for several views, reading the sample once.
 
-        A file depends on the mask's class ids and not on its bytes, so a recoloured mask reuses it.
+        The key hashes the mask's class ids, not its file, so a recoloured mask is a cache hit.
         """
         picture_hash = sha256_of(sample.picture_path)
         picture, ids = dataset.read(sample)
@@ -87,7 +93,7 @@ class FeatureCache:
         write_atomically(path, save(tensors))
 
     def load(self, paths: Sequence[Path]) -> ViewBatch:
-        """Stack views of one grid, on the training device."""
+        """Load cache files with the same patch grid as one batch, on the training device."""
         views = [load_file(path) for path in paths]
         deep, early, labels = (
             torch.stack([view[name] for view in views]).to(self.device)
@@ -103,12 +109,14 @@ class FeatureCache:
 
 
 def grid_of(path: Path) -> Grid:
+    """Return a cache file's patch grid, (rows, cols), from its header."""
     with safe_open(path, "pt") as file:
         rows, cols, _ = file.get_slice("deep").get_shape()
     return rows, cols
 
 
 def labels_of(path: Path) -> Tensor:
+    """Return a cache file's (height, width) uint8 class ids."""
     with safe_open(path, "pt") as file:
         labels: Tensor = file.get_tensor("labels")
     return labels

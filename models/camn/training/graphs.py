@@ -18,8 +18,8 @@ from camn.store.backbones import BACKBONE_WEIGHTS
 
 _OPSET = 20
 _EXAMPLE_GRID = (5, 7)
-_SMALLEST_EXTERNAL = 1024
-"""Bytes. A smaller constant may match a backbone tensor by chance, and may be needed for shapes."""
+_MIN_EXTERNAL_BYTES = 1024
+"""Smaller constants stay inline: they may match a weight by chance, or be needed for shapes."""
 
 
 class _Backbone(nn.Module):
@@ -58,10 +58,10 @@ def trace(
 
 
 def trace_backbone(backbone: nn.Module, weights: Path, preprocessing: Preprocessing) -> bytes:
-    """Return the backbone's graph. Its large tensors point into the safetensors file `weights`."""
+    """Return the backbone's graph. Its large tensors are external data in the file `weights`."""
     outputs = ["deep", "early"]
     model = _trace(_Backbone(backbone), {"pixels": _example_pixels(preprocessing)}, outputs)
-    _point_at_weights(model, weights)
+    _use_external_data(model, weights)
     return GraphEditor(model.SerializeToString()).extract(
         {"pixels": feature_map("pixels", 3)}, {name: feature_map(name) for name in outputs}
     )
@@ -85,7 +85,8 @@ def trace_head(head: TrainableHead, preprocessing: Preprocessing) -> dict[str, b
         ),
     }
     if head.memory.episode is not None:
-        reference, memory = patches[:, :3].clone(), memory[:, :3].clone()
+        reference = patches[:, :3].clone()
+        memory = memory[:, :3].clone()
         inputs = {"reference": reference, "context": patches, "memory": memory}
         outputs = ["new_memory", "attention"]
         graphs["episode"] = _trace(head.memory.episode, inputs, outputs, growing)
@@ -105,8 +106,8 @@ def _trace(
     }
     if memory_grows:
         dynamic["memory"][2] = Dim.DYNAMIC
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists torchvision's absent ops
-    with warnings.catch_warnings(action="ignore"):  # of torch's own internals
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # hide missing torchvision ops
+    with warnings.catch_warnings(action="ignore"):  # warnings about torch's internals
         program = torch.onnx.export(
             module.eval(),
             kwargs=inputs,
@@ -114,7 +115,7 @@ def _trace(
             output_names=outputs,
             dynamic_shapes=dynamic,
             opset_version=_OPSET,
-            optimize=False,  # it would fold transposes into the weights; onnxruntime does, at load
+            optimize=False,  # keep the weights as stored; onnxruntime folds transposes at load
             verbose=False,
         )
     assert program is not None
@@ -124,14 +125,14 @@ def _trace(
 
 
 def _drop_metadata(graph: onnx.GraphProto) -> None:
-    """Stack traces name the exporting machine's paths, and would change the model's version."""
+    """Remove metadata. Its stack traces hold local paths, which would change the model version."""
     graph.ClearField("metadata_props")
     for part in (*graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
         part.ClearField("metadata_props")
         part.ClearField("doc_string")
 
 
-def _point_at_weights(model: onnx.ModelProto, weights: Path) -> None:
+def _use_external_data(model: onnx.ModelProto, weights: Path) -> None:
     """Replace each tensor that the safetensors file holds by its offset in that file.
 
     Tensors are matched by content, so the names that a library gives them do not matter.
@@ -147,6 +148,6 @@ def _point_at_weights(model: onnx.ModelProto, weights: Path) -> None:
     for tensor in model.graph.initializer:
         raw = tensor.raw_data
         offset = offsets.get(hashlib.sha256(raw).digest())
-        if offset is not None and len(raw) >= _SMALLEST_EXTERNAL:
+        if offset is not None and len(raw) >= _MIN_EXTERNAL_BYTES:
             onnx.external_data_helper.set_external_data(tensor, BACKBONE_WEIGHTS, offset, len(raw))
             tensor.ClearField("raw_data")

@@ -1,4 +1,4 @@
-"""The training losses. Each ignores unlabelled pixels, and is zero if there is nothing else."""
+"""The training losses. Each ignores unlabelled pixels, and is zero if no pixel is labelled."""
 
 import torch
 from torch import Tensor
@@ -8,14 +8,20 @@ from camn.images.label_maps import UNLABELLED
 
 
 def class_weights(pixel_counts: Tensor, balance: float) -> Tensor:
-    """Weigh a class by frequency ** -balance, so that the mean weight of a pixel is 1."""
+    """Return (classes,) float32 weights, proportional to frequency ** -balance.
+
+    `pixel_counts` is (classes,). The weights are scaled so that their mean over all pixels is 1.
+    """
     frequency = pixel_counts / pixel_counts.sum()
     weights = frequency.clamp(min=1e-5) ** -balance
     return (weights / (weights * frequency).sum()).float()
 
 
 def cross_entropy(logits: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
-    """Equation 5 with class weights. `logits` is (pixels, classes) and `labels` (pixels,)."""
+    """Return the scalar class-weighted cross-entropy (equation 5), per labelled pixel.
+
+    `logits` is (pixels, classes) float32, `labels` (pixels,) int64, and `weights` (classes,).
+    """
     total = functional.cross_entropy(
         logits, labels, weights, ignore_index=UNLABELLED, reduction="sum"
     )
@@ -23,9 +29,10 @@ def cross_entropy(logits: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
 
 
 def lovasz(logits: Tensor, labels: Tensor) -> Tensor:
-    """Lovasz-softmax, a convex stand-in for 1 - IoU, over the classes present.
+    """Return the scalar Lovasz-softmax loss, a convex surrogate of 1 - IoU.
 
-    `logits` is (pixels, classes) and `labels` (pixels,).
+    The mean is over the classes present. `logits` is (pixels, classes) float32, and `labels`
+    (pixels,) int64.
     """
     labelled = labels != UNLABELLED
     logits, labels = logits[labelled], labels[labelled]
@@ -41,7 +48,10 @@ def lovasz(logits: Tensor, labels: Tensor) -> Tensor:
 
 
 def class_shares(labels: Tensor, scale: int, classes: int) -> Tensor:
-    """(batch, scale * rows, scale * cols) ids to each patch's (batch, patches, classes) shares."""
+    """Return each class's fraction of each patch: (batch, patches, classes) float32 in [0, 1].
+
+    `labels` is (batch, scale * rows, scale * cols) int64 class ids.
+    """
     cells = labels.unfold(1, scale, scale).unfold(2, scale, scale).flatten(3).flatten(1, 2)
     counts = torch.zeros(*cells.shape[:2], classes + 1, device=labels.device)
     counts.scatter_add_(2, cells.clamp(max=classes), torch.ones_like(cells, dtype=counts.dtype))
@@ -49,16 +59,20 @@ def class_shares(labels: Tensor, scale: int, classes: int) -> Tensor:
 
 
 def attention_loss(attentions: list[Tensor], shares: Tensor, context_shares: Tensor) -> Tensor:
-    """Pull each patch's attention towards an even spread over the patches of its own class.
+    """Return the KL divergence between attention and a uniform target on same-class patches.
+
+    Each episode's attention is (batch, references, context) float32. `shares` and `context_shares`
+    are the `class_shares` of the references and of the context. The result is a scalar.
 
     The paper has no such term. Without it, attention on a transformer's features, which already
-    hold context, stays nearly flat. Later episodes count more, so the first is free to look wider.
+    hold context, stays near-uniform. Later episodes weigh more, so the first can attend more
+    widely.
     """
     affinity = shares @ context_shares.transpose(1, 2)
     target = affinity / affinity.sum(-1, keepdim=True).clamp(min=1e-6)
-    emphasis = [number**2 for number in range(1, len(attentions) + 1)]
+    episode_weights = [number**2 for number in range(1, len(attentions) + 1)]
     total = shares.new_zeros(())
-    for weight, attention in zip(emphasis, attentions, strict=True):
+    for weight, attention in zip(episode_weights, attentions, strict=True):
         divergence = functional.kl_div((attention + 1e-9).log(), target, reduction="sum")
-        total = total + divergence * weight / sum(emphasis)
+        total = total + divergence * weight / sum(episode_weights)
     return total / target.sum().clamp(min=1)

@@ -1,4 +1,4 @@
-"""Resume a run from before runs were named by their fingerprints."""
+"""Resume a run whose checkpoint has the file name that earlier releases gave it."""
 
 import hashlib
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ def adopt_old_run(
     samples: Sequence[Sample],
     preprocessing: Preprocessing,
 ) -> None:
-    """Copy the same run's checkpoint from its old name to `path`, if it saw the same features."""
+    """Copy this run's checkpoint from its legacy name to `path`, if its features were the same."""
     if not any(path.parent.glob(f"{name}-*.pt")):
         return
     keys = (
@@ -34,7 +34,7 @@ def adopt_old_run(
         return
     checkpoint = Checkpoint.load(old)
     limit = dataset.max_megapixels
-    same_pixels = all(  # training used to decode a large JPEG at another size than serving does
+    same_pixels = all(  # legacy runs decoded a large JPEG at a different size from serving
         read_picture(each.picture_path, max_megapixels=limit)
         == read_input(each.picture_path, limit)
         for each in samples

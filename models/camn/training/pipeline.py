@@ -1,4 +1,4 @@
-"""A data set in; an installed model, its scores and its report out."""
+"""The whole of `camn train`: check the data set, train, export, evaluate and write a report."""
 
 import math
 from pathlib import Path
@@ -24,20 +24,22 @@ from camn.training.report.review import review
 from camn.training.run import train
 
 _COMPARED_PICTURES = 4
-_MOST_SCORED_WITHOUT_VAL = 50
+_MAX_SCORED_WITHOUT_VAL = 50
 
 
 class Trained(NamedTuple):
+    """The result of `train_and_install`."""
+
     manifest: Manifest
     checkpoint: Path
     report: Path
     split: str
-    """What `scores` are for: `val`, or a part of `train` if there is no `val`."""
+    """The split that was scored: `val`, or a subset of `train` if there is no `val`."""
     scores: Scores
 
 
 def with_weights(recipe: Recipe, weights: Path | None, home: Path) -> Recipe:
-    """Take the user's weights file into `home`, for a backbone that needs one."""
+    """Import a user's VGG16 weights file into `home`, and return the recipe with its hash."""
     if weights is not None:
         if recipe.backbone not in FCN_STRIDES:
             raise InputError(
@@ -58,22 +60,26 @@ def train_and_install(
     threads: int | None = None,
     reporter: Reporter = SILENT,
 ) -> Trained:
-    """A model of that name stays in service until the export of the new one is verified."""
+    """Train a model, install it as `name`, score it and write its HTML report.
+
+    An existing model of that name stays in service until the new one's export is verified.
+    """
     check_own_name(name, home)
-    find_backbone(recipe.backbone, recipe.weights_sha256)  # refuse it before the long check
+    find_backbone(recipe.backbone, recipe.weights_sha256)  # fail before the slow data check
     checked = survey(dataset, reporter)
     checkpoint = train(dataset, name, recipe, home, device, reporter, checked)
     reporter.say(f"Checkpoint: {checkpoint}")
     pictures = [sample.picture_path for sample in checked.training[:_COMPARED_PICTURES]]
     manifest = export(checkpoint, name, home, pictures, reporter, dataset.max_megapixels)
 
-    # torch may have a GPU where onnxruntime has none, so `cuda` is not demanded here.
+    # torch may have a GPU where onnxruntime has none, so `cuda` is not required here.
     segmenter = Segmenter.load(
         name, home=home, device="cpu" if device == "cpu" else "auto", threads=threads
     )
-    step = math.ceil(len(checked.training) / _MOST_SCORED_WITHOUT_VAL)
+    step = math.ceil(len(checked.training) / _MAX_SCORED_WITHOUT_VAL)
     reviewed = review(segmenter, dataset, checked.validation or checked.training[::step], reporter)
-    history, held_out = Checkpoint.load(checkpoint).history, bool(checked.validation)
+    history = Checkpoint.load(checkpoint).history
+    held_out = bool(checked.validation)
     report = home / "reports" / f"{name}.html"
     write_atomically(report, render(name, manifest, reviewed, history, checked.notes, held_out))
     split = "val" if held_out else "train"

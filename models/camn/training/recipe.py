@@ -1,4 +1,4 @@
-"""The settings of a training run. They are stored in its checkpoint and in the model."""
+"""The hyperparameters of a training run, which are stored in its checkpoint and its model."""
 
 import math
 from typing import Self
@@ -10,7 +10,7 @@ from camn.options import Options
 
 
 class Recipe(Options):
-    """How to train. `epochs` and `views` follow the number of pictures unless they are given."""
+    """Training hyperparameters. Unless given, `epochs` and `views` depend on the data's size."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -19,7 +19,7 @@ class Recipe(Options):
         description="Or resnet-50, resnet18.a1_in1k, resnet50.a1_in1k, vgg16-fcn32s, 16s or 8s.",
     )
     weights_sha256: str | None = Field(None, pattern="^[0-9a-f]{64}$")
-    """For a backbone that is not on the hub: what `camn.network.vgg.import_weights` returned."""
+    """For a backbone that is not on the hub: the hash from `camn.network.vgg.import_weights`."""
     size: int = Field(336, ge=32, le=896, description="A square input's side, in pixels.")
 
     episodes: int = Field(3, ge=0, le=16, description="The paper's T. 0 has no attention.")
@@ -40,20 +40,20 @@ class Recipe(Options):
     seed: int = Field(0, ge=0, lt=2**32, description="Of the initial weights and the order.")
 
     class_balance: float = Field(0.12, ge=0, le=1)
-    """A class's weight is its frequency to the power of minus this."""
+    """A class's loss weight is proportional to frequency ** -class_balance."""
     repeat_below: float = Field(0.1, ge=0, le=1)
-    """An epoch repeats the pictures of a class that is in less than this share of them."""
+    """Repeat factor sampling: oversample classes found in less than this fraction of pictures."""
     lovasz_weight: float = Field(0.5, ge=0)
     attention_weight: float = Field(0.3, ge=0)
     context_sample: int = Field(64, ge=1)
-    """Context patches drawn for a training step. Inference attends over all of them."""
+    """Context patches sampled per training crop. Inference attends over all patches."""
     window: int | None = Field(12, ge=1)
-    """A step labels a square of this many patches a side. None: the whole picture."""
+    """A training crop's side, in patches. None means the whole picture."""
     focus: float = Field(0.5, ge=0, le=1)
-    """The share of windows that are placed on one of the picture's classes, however small."""
+    """The fraction of crops placed on a uniformly chosen class of the picture, however small."""
 
     def scaled_to(self, pictures: int) -> Self:
-        """Fill in the schedule. A small set gets more views and more passes."""
+        """Return a copy with any unset `views` and `epochs` filled in. A small set gets more."""
         schedule = {
             "views": 4 if pictures <= 1000 else 2,
             "epochs": max(12, min(200, round(800 / math.sqrt(pictures)))),

@@ -1,4 +1,4 @@
-"""One training run: cache the features, resume or start, and leave a checkpoint."""
+"""One training run: cache the features, resume or start, and save a checkpoint each epoch."""
 
 import math
 from pathlib import Path
@@ -20,10 +20,11 @@ from camn.training.recipe import Recipe
 from camn.training.trainer import Trainer
 
 _VALIDATIONS = 6
-"""How many times a run scores the val split. The scores are shown, and choose nothing."""
+"""Validations per run, at most. The scores are only reported: they select no checkpoint."""
 
 
 def choose_device(device: str) -> torch.device:
+    """Return the torch device for `auto`, `cpu` or `cuda`. `cuda` never falls back to the CPU."""
     if device == "cuda" and not torch.cuda.is_available():
         raise UnavailableError(
             f"The device is cuda, but torch {torch.__version__} finds no usable GPU. "
@@ -44,8 +45,8 @@ def train(
 ) -> Path:
     """Train on the split `train` and return the finished checkpoint's path.
 
-    The path holds the fingerprint of the recipe, the classes and the features. So the same call
-    resumes, and a different one never overwrites its work. `checked` saves checking the data again.
+    The file name has a hash of the recipe, the classes and the features, so an identical call
+    resumes, and a different one never overwrites it. Pass `checked` to skip the data set's check.
     """
     check_name(name)
     backbone = find_backbone(recipe.backbone, recipe.weights_sha256)
@@ -53,7 +54,8 @@ def train(
     cache = FeatureCache(home, backbone, preprocessing, choose_device(device))
     ModelStore(home).tidy()
     checked = checked or survey(dataset, reporter)
-    training, validation = checked.training, checked.validation
+    training = checked.training
+    validation = checked.validation
     recipe = recipe.scaled_to(len(training))
     epochs = recipe.epochs + recipe.fine_tune
     for note in checked.notes:
@@ -108,13 +110,13 @@ def train(
         if saved.colors != checked.colors:  # new colours need no new training
             save()
     for epoch in range(len(history) + 1, epochs + 1):
-        point = {"epoch": epoch, "loss": trainer.run_epoch(epoch - 1, reporter)}
-        line = f"Epoch {epoch}/{epochs}: loss {point['loss']:.3f}"
+        metrics = {"epoch": epoch, "loss": trainer.run_epoch(epoch - 1, reporter)}
+        line = f"Epoch {epoch}/{epochs}: loss {metrics['loss']:.3f}"
         if held_out and (epochs - epoch) % math.ceil(epochs / _VALIDATIONS) == 0:
             scores = trainer.score(reporter.track(held_out, "Validating"))
-            point |= {"pixel_accuracy": scores.pixel_accuracy, "mean_iou": scores.mean_iou}
+            metrics |= {"pixel_accuracy": scores.pixel_accuracy, "mean_iou": scores.mean_iou}
             line += f"; val {scores}"
-        history.append(point)
+        history.append(metrics)
         save()
         reporter.say(line)
     return path

@@ -1,4 +1,4 @@
-"""Which views make an epoch's batches."""
+"""Sampling of each epoch's batches from the cached views."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 
 def repeat_factors(present: NDArray[np.bool_], threshold: float) -> NDArray[np.float64]:
-    """How often an epoch takes each picture, from its (pictures, classes) presence.
+    """Return (pictures,) float64 repeat factors, each at least 1: mean draws per epoch.
 
-    A class in a share f of the pictures asks for sqrt(threshold / f), and a picture's rarest class
-    decides. This is the repeat factor sampling of Gupta, Dollár and Girshick.
+    `present` is (pictures, classes) bool. A class in a fraction f of the pictures has the factor
+    sqrt(threshold / f), and a picture takes that of its rarest class. This is the repeat factor
+    sampling of Gupta, Dollár and Girshick.
     """
     shares = present.mean(0).clip(min=1 / len(present))
     factors: NDArray[np.float64] = (present * np.sqrt(threshold / shares)).max(1).clip(min=1)
@@ -26,12 +27,16 @@ def draw_batches(
     epoch: int,
     random: np.random.Generator,
 ) -> list[list[Path]]:
-    """Shuffled batches of one shape each. Every picture takes its views in turn."""
+    """Return shuffled batches of up to `size` cache files, each batch of one crop shape.
+
+    `repeats` is from `repeat_factors`, and is rounded stochastically. Each picture cycles through
+    its views.
+    """
     counts = (repeats + random.random(len(repeats))).astype(int)
     drawn = [
-        paths[(index + epoch + turn) % len(paths)]
+        paths[(index + epoch + repeat) % len(paths)]
         for index, paths in enumerate(views)
-        for turn in range(counts[index])
+        for repeat in range(counts[index])
     ]
     by_shape: dict[Hashable, list[Path]] = {}
     for index in random.permutation(len(drawn)):

@@ -1,4 +1,4 @@
-"""The optimisation of a head on cached features, and then of the backbone with it."""
+"""The training loop: a head on cached features, then optional fine-tuning of the backbone."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -22,14 +22,14 @@ from camn.training.recipe import Recipe
 from camn.training.sampling import draw_batches, repeat_factors
 
 _WARM_UP = 0.05
-"""The share of the run over which the learning rate rises."""
+"""The learning rate's linear warm-up, as a fraction of the schedule."""
 _EARLY_EXIT = 0.3
-"""The share of pictures classified from a random episode, so that each episode can be the last."""
+"""The fraction of pictures decoded from a random earlier episode, to allow early exit."""
 _HEAD_RATE_IN_FINE_TUNING = 0.1
 
 
 class Trainer:
-    """All randomness follows from the seed and the epoch's number, so a resumed run is exact."""
+    """Trains a head. Randomness depends only on the seed and epoch, so resuming is exact."""
 
     def __init__(
         self,
@@ -39,7 +39,10 @@ class Trainer:
         views: Sequence[Sequence[Path]],
     ) -> None:
         """`views` holds, for each training picture, its files in `cache`."""
-        self._recipe, self._classes, self._cache, self._views = recipe, classes, cache, views
+        self._recipe = recipe
+        self._classes = classes
+        self._cache = cache
+        self._views = views
         self._shapes = {p: crop_shape(grid_of(p), recipe) for paths in views for p in paths}
         pixels = [labels_of(paths[0]).flatten().bincount(minlength=256) for paths in views]
         counts = torch.stack(pixels)[:, : len(classes)]
@@ -60,29 +63,32 @@ class Trainer:
 
     @property
     def tuned(self) -> dict[str, Any] | None:
-        """The backbone's state, once fine-tuning has begun."""
+        """The backbone's `weights` and `optimizer` state dicts, or None before fine-tuning."""
         if self._tuning is None:
             return None
         backbone, optimizer = self._tuning
         return {"weights": backbone.state_dict(), "optimizer": optimizer.state_dict()}
 
     def resume(self, checkpoint: Checkpoint) -> None:
+        """Restore the weights and the optimiser state from a checkpoint."""
         self.head.load_state_dict(checkpoint.weights)
         self.optimizer.load_state_dict(checkpoint.optimizer)
         if checkpoint.tuned:
-            backbone, optimizer = self._thaw()
+            backbone, optimizer = self._unfreeze_backbone()
             backbone.load_state_dict(checkpoint.tuned["weights"])
             optimizer.load_state_dict(checkpoint.tuned["optimizer"])
 
     def run_epoch(self, epoch: int, reporter: Reporter) -> float:
-        """Pass over the pictures and return the mean loss. Epochs count from 0."""
+        """Train for one epoch and return the mean loss. Epochs count from 0."""
         recipe = self._recipe
-        first, length = 0, recipe.epochs
+        phase_start = 0
+        phase_epochs = recipe.epochs
         rates: dict[torch.optim.Optimizer, float] = {self.optimizer: recipe.learning_rate}
         if epoch >= recipe.epochs:
-            first, length = recipe.epochs, recipe.fine_tune
+            phase_start = recipe.epochs
+            phase_epochs = recipe.fine_tune
             rates[self.optimizer] *= _HEAD_RATE_IN_FINE_TUNING
-            rates[self._thaw()[1]] = recipe.backbone_learning_rate
+            rates[self._unfreeze_backbone()[1]] = recipe.backbone_learning_rate
         groups = [(group, rate) for each, rate in rates.items() for group in each.param_groups]
         random = np.random.default_rng([recipe.seed, epoch])
         torch.manual_seed(int(random.integers(2**63)))
@@ -93,11 +99,13 @@ class Trainer:
         total = 0.0
         title = f"Epoch {epoch + 1}/{recipe.epochs + recipe.fine_tune}"
         for step, paths in enumerate(reporter.track(batches, title)):
-            done = (epoch - first + (step + 0.5) / len(batches)) / length
+            progress = (epoch - phase_start + (step + 0.5) / len(batches)) / phase_epochs
             for group, rate in groups:
-                group["lr"] = rate * min(done / _WARM_UP, (1 + math.cos(math.pi * done)) / 2)
-            windows = [draw_crop(self._read(path), recipe, random) for path in paths]
-            loss = self._loss(Crop.stack(windows))
+                group["lr"] = rate * min(
+                    progress / _WARM_UP, (1 + math.cos(math.pi * progress)) / 2
+                )
+            crops = [draw_crop(self._read(path), recipe, random) for path in paths]
+            loss = self._loss(Crop.stack(crops))
             torch.autograd.backward(loss)
             nn.utils.clip_grad_norm_([p for group, _ in groups for p in group["params"]], 2.0)
             for optimizer in rates:
@@ -119,8 +127,11 @@ class Trainer:
             confusion.add(batch.labels.cpu().numpy(), logits.argmax(1).cpu().numpy())
         return confusion.scores()
 
-    def _thaw(self) -> tuple[nn.Module, torch.optim.Optimizer]:
-        """The backbone stays in eval mode: batches are too small for batch statistics."""
+    def _unfreeze_backbone(self) -> tuple[nn.Module, torch.optim.Optimizer]:
+        """Return the trainable backbone and its optimiser, creating them on first use.
+
+        The backbone stays in eval mode: batches are too small for batch norm statistics.
+        """
         if self._tuning is None:
             backbone = self._cache.load_backbone().requires_grad_(True)
             self._tuning = backbone, torch.optim.AdamW(backbone.parameters(), fused=True)
@@ -138,7 +149,9 @@ class Trainer:
         return torch.from_numpy(normalised).to(self._cache.device)
 
     def _loss(self, batch: Crop) -> Tensor:
-        recipe, head, device = self._recipe, self.head, self._cache.device
+        recipe = self._recipe
+        head = self.head
+        device = self._cache.device
         deep, early = (each.to(device).float() for each in (batch.deep, batch.early))
         labels, context_labels = (e.to(device).long() for e in (batch.labels, batch.context_labels))
         projected = head.projection.patches(deep[:, None].permute(0, 3, 1, 2))
@@ -153,9 +166,10 @@ class Trainer:
             for each in (labels, context_labels)
         )
         loss = recipe.attention_weight * losses.attention_loss(attentions, *shares)
-        logits, labels = logits.permute(0, 2, 3, 1).flatten(0, 2), labels.flatten()
+        logits = logits.permute(0, 2, 3, 1).flatten(0, 2)
+        labels = labels.flatten()
         loss = loss + losses.cross_entropy(logits, labels, self._class_weights)
-        if recipe.lovasz_weight:  # it sorts each class's errors, so it gets a fifth of the pixels
+        if recipe.lovasz_weight:  # sorting is slow, so use every fifth pixel
             loss = loss + recipe.lovasz_weight * losses.lovasz(logits[::5], labels[::5])
         return loss
 

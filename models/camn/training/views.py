@@ -14,10 +14,11 @@ def make_view(
     view: int,
     seed: int,
 ) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
-    """Return (height, width, 3) pixels and (height, width) ids at the network's input size.
+    """Return (height, width, 3) uint8 RGB and (height, width) uint8 class ids at the input size.
 
-    View 0 is exactly what serving feeds the network. The others are zoomed crops with changed
-    brightness, contrast and saturation, and the odd ones are mirrored.
+    `labels` is a uint8 label map of the picture. View 0 is exactly what serving feeds the network.
+    The others are random resized crops with colour jitter (brightness, contrast and saturation),
+    and odd-numbered views are flipped horizontally.
     """
     ids = Image.fromarray(labels)
     if view:
@@ -39,7 +40,7 @@ def make_view(
 def _crop(
     image: Image.Image, left: float, top: float, extent: float, resample: Image.Resampling
 ) -> Image.Image:
-    """Scale a part of `image`, given in shares of its sides, back up to the image's size."""
+    """Crop `image` and resize to its original size. The box is in fractions of its sides."""
     width, height = image.size
     box = (left * width, top * height, (left + extent) * width, (top + extent) * height)
     return image.resize(image.size, resample, box)

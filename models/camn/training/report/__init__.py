@@ -1,1 +1,1 @@
-"""The page that ends a training run: scores, curves, confusions and the worst pictures."""
+"""A training run's HTML report: scores, curves, confusion matrix and the worst pictures."""

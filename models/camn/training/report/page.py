@@ -1,4 +1,4 @@
-"""One HTML file that needs no network and runs no script."""
+"""Render the report as one self-contained HTML file, with no scripts."""
 
 import base64
 import io
@@ -15,8 +15,8 @@ from camn.store.manifest import Manifest
 from camn.training.report.review import Case, Review
 
 _CURVES = {"loss": "Training loss", "pixel_accuracy": "Pixel accuracy", "mean_iou": "Mean IoU"}
-_COMMONEST = 10
-_MOST_IN_MATRIX = 40
+_TOP_CONFUSIONS = 10
+_MAX_MATRIX_CLASSES = 40
 
 
 def render(
@@ -27,17 +27,18 @@ def render(
     notes: Sequence[str],
     held_out: bool,
 ) -> bytes:
-    """`held_out` says whether the reviewed pictures were kept out of the training."""
+    """Return the report as UTF-8 HTML. `held_out` means the pictures were not trained on."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("camn.training.report", "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    counts, colors = review.confusion.counts, [each.color for each in manifest.classes]
+    counts = review.confusion.counts
+    colors = [each.color for each in manifest.classes]
     shares = 100 * counts / np.maximum(1, counts.sum(1, keepdims=True))
-    largest = np.argsort(-counts.sum(1), kind="stable")[:_MOST_IN_MATRIX]
+    largest = np.argsort(-counts.sum(1), kind="stable")[:_MAX_MATRIX_CLASSES]
     errors = counts - np.diag(counts.diagonal())
-    pairs = [divmod(int(each), len(counts)) for each in np.argsort(-errors, None)[:_COMMONEST]]
+    pairs = [divmod(int(each), len(counts)) for each in np.argsort(-errors, None)[:_TOP_CONFUSIONS]]
     page = environment.get_template("page.html").render(
         name=name,
         manifest=manifest,
@@ -56,11 +57,13 @@ def render(
 
 
 def _curve(history: Sequence[Mapping[str, float]], key: str) -> dict[str, Any] | None:
-    """The points run from 0 to 1 on both axes."""
+    """Return one metric's plot data, scaled to [0, 1] on both axes, or None if it has no value."""
     values = {each["epoch"]: each[key] for each in history if key in each}
     if not values:
         return None
-    low, high, epochs = min(values.values()), max(values.values()), history[-1]["epoch"]
+    low = min(values.values())
+    high = max(values.values())
+    epochs = history[-1]["epoch"]
     points = [
         (epoch / epochs, (value - low) / (high - low or 1), epoch, value)
         for epoch, value in values.items()
@@ -72,10 +75,10 @@ def _panels(case: Case, colors: list[str]) -> dict[str, str]:
     wrong = (case.truth != UNLABELLED) & (case.truth != case.chosen)
     faded = np.asarray(case.picture.convert("L").convert("RGB")) // 2 + 96
     return {
-        "picture": _address(case.picture, "JPEG"),
-        "true labels": _address(_colored(case.truth, colors), "PNG"),
-        "the model's labels": _address(_colored(case.chosen, colors), "PNG"),
-        "wrong pixels": _address(
+        "picture": _data_uri(case.picture, "JPEG"),
+        "true labels": _data_uri(_colored(case.truth, colors), "PNG"),
+        "the model's labels": _data_uri(_colored(case.chosen, colors), "PNG"),
+        "wrong pixels": _data_uri(
             Image.fromarray(np.where(wrong[..., None], np.array([220, 0, 0], np.uint8), faded)),
             "JPEG",
         ),
@@ -88,7 +91,7 @@ def _colored(labels: NDArray[np.uint8], colors: list[str]) -> Image.Image:
     return image
 
 
-def _address(image: Image.Image, kind: str) -> str:
+def _data_uri(image: Image.Image, kind: str) -> str:
     buffer = io.BytesIO()
     image.save(buffer, kind)
     return f"data:image/{kind.lower()};base64,{base64.b64encode(buffer.getvalue()).decode()}"

@@ -1,4 +1,4 @@
-"""Score a model through the code that serves it, and keep the pictures that it does worst on."""
+"""Evaluate a model through the serving code, and keep its worst pictures for the report."""
 
 import heapq
 from collections.abc import Sequence
@@ -14,21 +14,27 @@ from camn.images.label_maps import UNLABELLED
 from camn.progress import SILENT, Reporter
 from camn.segmentation.segmenter import Segmenter
 
-_WORST = 8
+_WORST_PICTURES = 8
 _THUMBNAIL_SIDE = 320
 
 
 class Case(NamedTuple):
+    """One picture's prediction and ground truth, as thumbnails."""
+
     name: str
     wrong: float
-    """Per cent of the labelled pixels."""
+    """The percentage of labelled pixels that are misclassified."""
     picture: Image.Image
-    """A thumbnail. `truth` and `chosen` are ids at its size."""
+    """An RGB thumbnail."""
     truth: NDArray[np.uint8]
+    """(height, width) true class ids, at the thumbnail's size."""
     chosen: NDArray[np.uint8]
+    """(height, width) predicted class ids, at the thumbnail's size."""
 
 
 class Review(NamedTuple):
+    """An evaluation: the number of pictures, their confusion matrix, and the worst, worst first."""
+
     pictures: int
     confusion: ConfusionMatrix
     worst: list[Case]
@@ -37,7 +43,9 @@ class Review(NamedTuple):
 def review(
     segmenter: Segmenter, dataset: Dataset, samples: Sequence[Sample], reporter: Reporter = SILENT
 ) -> Review:
-    confusion, worst = ConfusionMatrix(dataset.classes), list[Case]()
+    """Segment the samples, and compare the results with their ground truth."""
+    confusion = ConfusionMatrix(dataset.classes)
+    worst = list[Case]()
     for sample in reporter.track(samples, "Scoring the installed model"):
         picture, truth = dataset.read(sample)
         chosen = segmenter.segment(picture).labels
@@ -51,5 +59,5 @@ def review(
             for each in (truth, chosen)
         )
         case = Case(sample.picture_path.name, float(wrong), thumbnail, truth, chosen)
-        worst = heapq.nlargest(_WORST, [*worst, case], key=lambda each: each.wrong)
+        worst = heapq.nlargest(_WORST_PICTURES, [*worst, case], key=lambda each: each.wrong)
     return Review(len(samples), confusion, worst)
