@@ -15,7 +15,7 @@ from camn.system.cancellation import CancelledError
 from camn.system.fingerprints import fingerprint
 
 _backbones: WeakValueDictionary[tuple[Backend, str], Backbone] = WeakValueDictionary()
-"""A backbone is freed with the last model that uses it."""
+"""The loaded backbones. Weak references free each with the last model that uses it."""
 _locks: dict[tuple[Backend, str], threading.Lock] = {}
 
 
@@ -48,7 +48,7 @@ def load_model(stored: StoredModel, device: Device, threads: int, int8: bool) ->
         from camn.backends.cuda.backend import CudaBackend
 
         try:
-            return _tried_once(LoadedModel(stored, CudaBackend(threads)), stored)
+            return _after_trial_run(LoadedModel(stored, CudaBackend(threads)), stored)
         except (CancelledError, MemoryError, OSError, UnavailableError):  # not the GPU's fault
             raise
         except Exception as error:  # onnxruntime's errors share no base but Exception
@@ -58,8 +58,8 @@ def load_model(stored: StoredModel, device: Device, threads: int, int8: bool) ->
     return LoadedModel(stored, CpuBackend(threads, int8))
 
 
-def _tried_once(model: LoadedModel, stored: StoredModel) -> LoadedModel:
-    """A missing kernel or too little GPU memory shows only when a graph runs."""
+def _after_trial_run(model: LoadedModel, stored: StoredModel) -> LoadedModel:
+    """Run the model once and return it. A missing kernel or lack of GPU memory shows only then."""
     pixels = stored.manifest.preprocessing(Image.new("RGB", (64, 64)))
     features = model.head.project(model.backbone.run(pixels, model.on_batch))
     model.head.scores(features, stored.manifest.episodes).labels(64, 64)

@@ -1,4 +1,4 @@
-"""What is kept of a picture so that it can be labelled and explained again."""
+"""The stored form of a result: enough to recompute its labels and attention."""
 
 import io
 from dataclasses import dataclass
@@ -15,7 +15,10 @@ PREVIEW_SIDE = 1024
 
 @dataclass(frozen=True)
 class Record:
-    """The head's features and a reduced JPEG of the picture: never the original file."""
+    """A picture's projected features and a downscaled JPEG preview, never the original file.
+
+    `width` and `height` are the original picture's.
+    """
 
     model: str
     model_version: str
@@ -26,20 +29,24 @@ class Record:
 
     @classmethod
     def of(cls, picture: Picture, features: Features, model: str, model_version: str) -> Self:
-        preview, buffer = picture.image.copy(), io.BytesIO()
+        """Build a picture's record, encoding its preview."""
+        preview = picture.image.copy()
+        buffer = io.BytesIO()
         preview.thumbnail((PREVIEW_SIDE, PREVIEW_SIDE), Image.Resampling.BILINEAR)
-        preview.save(buffer, "JPEG", quality=90, subsampling=0)  # the CRF follows its colours
+        preview.save(buffer, "JPEG", quality=90, subsampling=0)  # full chroma, for the CRF
         return cls(model, model_version, picture.width, picture.height, features, buffer.getvalue())
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
+        """Deserialise the output of `to_bytes`."""
         with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
-            (model, version), (width, height) = arrays["model"].tolist(), arrays["size"].tolist()
+            model, version = arrays["model"].tolist()
+            width, height = arrays["size"].tolist()
             features = Features(*(arrays[name] for name in Features._fields))
             return cls(model, version, width, height, features, arrays["preview"].tobytes())
 
     def to_bytes(self) -> bytes:
-        """For a cache that the same version of camn reads: an .npz file, with no pickles."""
+        """Serialise to .npz, with no pickles, for a cache that the same camn version reads."""
         buffer = io.BytesIO()
         np.savez(
             buffer,
@@ -52,10 +59,12 @@ class Record:
 
     @property
     def pixels(self) -> int:
+        """The number of pixels in the original picture."""
         return self.width * self.height
 
     @property
     def nbytes(self) -> int:
+        """The size of the features and the preview, in bytes."""
         return len(self.preview_jpeg) + sum(array.nbytes for array in self.features)
 
     @property
@@ -64,5 +73,5 @@ class Record:
         return Image.open(io.BytesIO(self.preview_jpeg), formats=["JPEG"]).size
 
     def preview(self) -> Image.Image:
-        """The picture in RGB, at most `PREVIEW_SIDE` px on its longer side."""
+        """Decode the preview: RGB, at most `PREVIEW_SIDE` px on its longer side."""
         return Image.open(io.BytesIO(self.preview_jpeg), formats=["JPEG"]).convert("RGB")

@@ -24,10 +24,12 @@ from camn.segmentation.record import Record
 OVERLAY_SIDE = 4096
 """An overlay has at most the area of a square of this side: 16.8 megapixels."""
 
-_COUNTED_AT_ONCE = 2**18
+_CHUNK_PIXELS = 2**18
 
 
 class ClassShare(ClassInfo):
+    """A class that is present in the picture, with its area and mean confidence."""
+
     fraction: float = Field(description="The share of the picture's pixels.", examples=[0.42])
     confidence: float = Field(
         description="The class's mean probability over its pixels.", examples=[0.97]
@@ -35,7 +37,7 @@ class ClassShare(ClassInfo):
 
 
 class Segmentation:
-    """A labelled picture. Full-size maps are computed when they are first asked for."""
+    """A labelled picture. Full-size maps are computed lazily, and cached."""
 
     # Not cached_property: before Python 3.12 it has one lock for all instances.
     _labels: NDArray[np.uint8] | None = None
@@ -49,7 +51,9 @@ class Segmentation:
         logits: NDArray[np.float32] | ScoreMap,
         model_classes: tuple[ClassInfo, ...],
     ) -> None:
-        self.record, self.episodes, self.model_classes = record, episodes, model_classes
+        self.record = record
+        self.episodes = episodes
+        self.model_classes = model_classes
         self._scores = HostScoreMap(logits) if isinstance(logits, np.ndarray) else logits
 
     def __repr__(self) -> str:
@@ -57,20 +61,22 @@ class Segmentation:
 
     @property
     def logits(self) -> NDArray[np.float32]:
-        """(classes, rows, cols) scores on a grid that spans the picture. Only this copies them
-        from a GPU."""
+        """(classes, rows, cols) float32 logits, on a coarse grid that spans the picture.
+
+        On a GPU, only this property copies them to the host.
+        """
         return self._scores.logits()
 
     @property
     def labels(self) -> NDArray[np.uint8]:
-        """(height, width) class ids."""
+        """(height, width) uint8 class ids."""
         if self._labels is None:
             self._labels = self._scores.labels(self.record.width, self.record.height)
         return self._labels
 
     @property
     def confidence(self) -> NDArray[np.uint8]:
-        """(height, width): the chosen class's probability, from 0 to 255."""
+        """The predicted class's probability, as (height, width) uint8 from 0 to 255."""
         if self._confidence is None:
             self._confidence = self._scores.confidence(self.record.width, self.record.height)
         return self._confidence
@@ -79,7 +85,7 @@ class Segmentation:
     def classes(self) -> list[ClassShare]:
         """The classes present, largest first."""
         if self._classes is None:
-            confidence = _sums(self.labels, self.confidence)
+            confidence = _sum_by_label(self.labels, self.confidence)
             self._classes = [
                 ClassShare(
                     **each.model_dump(),
@@ -91,17 +97,17 @@ class Segmentation:
         return self._classes
 
     def areas(self) -> list[tuple[ClassInfo, int]]:
-        """The classes present with their numbers of pixels, largest first."""
+        """Return the classes present with their pixel counts, largest first."""
         pixels = Image.fromarray(self.labels).histogram()
         present = [(each, pixels[each.id]) for each in self.model_classes if pixels[each.id]]
         return sorted(present, key=lambda pair: -pair[1])
 
     def label_image(self) -> Image.Image:
-        """The labels as a palette image in the classes' colours."""
+        """Return the labels as a palette image in the classes' colours."""
         return palette_image(self.labels, self._colors)
 
     def coco(self, file_name: str = "image") -> dict[str, Any]:
-        """A COCO data set of this one picture, with one annotation for each class present."""
+        """Return a COCO data set of this picture, with one annotation for each class present."""
         return dict(json.loads(self.encode("coco", file_name=file_name)))
 
     def encode(
@@ -121,7 +127,7 @@ class Segmentation:
         return chosen.encode(drawn, self.model_classes, file_name)
 
     def mask_of(self, classes: Iterable[str | int] | str | int) -> NDArray[np.bool_]:
-        """Return (height, width): where the label is one of these classes, each a name or an id."""
+        """Return a (height, width) bool mask of the given classes, each a name or an id."""
         ids = {str(each.id): each.id for each in self.model_classes}
         names_and_ids = ids | {each.name: each.id for each in self.model_classes}
         wanted = np.zeros(256, bool)
@@ -141,7 +147,11 @@ class Segmentation:
     def overlay(
         self, picture: PictureSource | None = None, *, max_megapixels: float = MAX_MEGAPIXELS
     ) -> Image.Image:
-        """Tint the record's preview by class, or `picture`, the original, for a larger overlay."""
+        """Return an RGB image of the picture tinted by class, with a legend.
+
+        The default background is the record's preview. Pass the original `picture` for a larger
+        overlay.
+        """
         if picture is None:
             image = self.record.preview()
         else:
@@ -161,27 +171,32 @@ class Segmentation:
 
 @dataclass(frozen=True, eq=False)
 class Attention:
-    """Where the patch at `row`, `col` looked in one episode."""
+    """The attention map of the patch at `row`, `col` in one episode."""
 
     record: Record = field(repr=False)
     episode: int
     row: int
     col: int
     weights: NDArray[np.float32] = field(repr=False)
-    """The network's alpha: (rows, cols) over the whole picture, summing to 1."""
+    """The paper's alpha: (rows, cols) float32 over the patch grid, summing to 1."""
 
     def heatmap(self) -> Image.Image:
+        """Return the weights as a greyscale image of the preview's size. The largest is white."""
         return overlays.heatmap(self.weights, self.record.preview_size)
 
     def overlay(self) -> Image.Image:
+        """Return an RGB heat map drawn over the preview, with the patch outlined."""
         return overlays.attention_overlay(self.record.preview(), self.weights, self.row, self.col)
 
 
-def _sums(labels: NDArray[np.uint8], values: NDArray[np.uint8]) -> NDArray[np.float64]:
-    """Each label's total, run by run: a map has far fewer runs than pixels."""
+def _sum_by_label(labels: NDArray[np.uint8], values: NDArray[np.uint8]) -> NDArray[np.float64]:
+    """Return the (256,) sums of `values` for each label.
+
+    Runs of equal labels are summed first, since a map has far fewer runs than pixels.
+    """
     sums = np.zeros(256)
-    for start in range(0, labels.size, _COUNTED_AT_ONCE):  # reduceat copies to 32 bits
-        ids, part = (each.ravel()[start : start + _COUNTED_AT_ONCE] for each in (labels, values))
+    for start in range(0, labels.size, _CHUNK_PIXELS):  # reduceat makes a uint32 copy
+        ids, part = (each.ravel()[start : start + _CHUNK_PIXELS] for each in (labels, values))
         runs = np.append(0, np.flatnonzero(ids[1:] != ids[:-1]) + 1)
         sums += np.bincount(ids[runs], np.add.reduceat(part, runs, dtype=np.uint32), len(sums))
     return sums

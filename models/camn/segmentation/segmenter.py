@@ -47,8 +47,8 @@ class Segmenter:
 
         `home`, `device` and `cpu_precision` default to CAMN_HOME, CAMN_DEVICE and
         CAMN_CPU_PRECISION. `cuda` never falls back to the CPU. `threads` defaults to the usable
-        cores. `on_batch` is called with the number of pictures in each pass of the backbone: a GPU
-        joins those of concurrent calls.
+        cores. `on_batch` is called with the number of pictures in each pass of the backbone: on a
+        GPU, concurrent calls are batched.
         """
         store = ModelStore(resolve_home(home))
         device = resolve_device(device)
@@ -74,7 +74,7 @@ class Segmenter:
 
     @property
     def fingerprint(self) -> str:
-        """Segmenters with equal fingerprints give the same answers."""
+        """A hash of the model and its precision. Equal fingerprints give equal results."""
         return fingerprint(self.manifest.fingerprint, self.precision)
 
     def segment(
@@ -121,7 +121,7 @@ class Segmenter:
         *,
         episode: int | None = None,
     ) -> Attention:
-        """Return where the patch under pixel `x`, `y` looked, with no backbone pass.
+        """Return the attention map of the patch under pixel `x`, `y`, with no backbone pass.
 
         The defaults are the picture's centre and the last episode.
         """
@@ -132,7 +132,7 @@ class Segmenter:
                 "Use a model trained with one or more.",
                 "no_attention",
             )
-        episode = self._episode(episode, "episode")
+        episode = self._checked_episode(episode, "episode")
         x = record.width // 2 if x is None else x
         y = record.height // 2 if y is None else y
         if not (0 <= x < record.width and 0 <= y < record.height):
@@ -147,10 +147,10 @@ class Segmenter:
         return Attention(record, episode, row, col, weights)
 
     def episodes_to_run(self, asked: int | None) -> int:
-        """Return the number that `episodes=asked` means for this model, or refuse it."""
-        return self._episode(asked, "episodes")
+        """Return `asked`, or all of the model's episodes for None. Raise if it is out of range."""
+        return self._checked_episode(asked, "episodes")
 
-    def _episode(self, number: int | None, option: str) -> int:
+    def _checked_episode(self, number: int | None, option: str) -> int:
         last = self.manifest.episodes
         if number is None:
             return last

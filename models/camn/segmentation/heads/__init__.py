@@ -10,4 +10,4 @@ from camn.store.manifest import Manifest
 HEADS: dict[str, Callable[[Manifest, Mapping[str, bytes], Backend], Head]] = {
     "episodic": EpisodicHead
 }
-"""Each is called with the manifest, the contents of the model's files by name, and the back end."""
+"""Head factories. Each takes the manifest, the files' contents by name, and the back end."""

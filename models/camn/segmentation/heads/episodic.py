@@ -12,7 +12,7 @@ from camn.system.cancellation import stop_if_cancelled
 
 
 class EpisodicHead:
-    """A `Head`. No patch's memory depends on another's, so any subset of patches can run alone."""
+    """A `Head`. Patches' memories are independent, so any subset of patches can run alone."""
 
     def __init__(self, manifest: Manifest, files: Mapping[str, bytes], backend: Backend) -> None:
         self._backend = backend
@@ -22,6 +22,7 @@ class EpisodicHead:
             self._episode = backend.load_graph(files["episode.onnx"])
 
     def project(self, maps: FeatureMaps) -> Features:
+        """Run the projection graph, and round its outputs to float16."""
         backend = self._backend
         inputs = {name: backend.upload(each) for name, each in maps._asdict().items()}
         patches, skip, guide = (
@@ -30,6 +31,7 @@ class EpisodicHead:
         return Features(patches.reshape(*maps.deep.shape[2:], -1), skip, guide)
 
     def scores(self, features: Features, episodes: int) -> ScoreMap:
+        """Run the episodes, in chunks if the back end asks for that, and then the decoder."""
         backend = self._backend
         patches = flat_patches(features)
         memory = context = backend.upload(patches)
@@ -49,6 +51,7 @@ class EpisodicHead:
     def attention(
         self, features: Features, row: int, col: int, episode: int
     ) -> NDArray[np.float32]:
+        """Return one patch's attention: (rows, cols) float32, summing to 1."""
         backend = self._backend
         rows, cols, _ = features.patches.shape
         patches = flat_patches(features)
@@ -66,5 +69,5 @@ class EpisodicHead:
 
 
 def flat_patches(features: Features) -> NDArray[np.float32]:
-    """Return the patches as (1, rows * cols, width), row by row."""
+    """Return the patches as (1, rows * cols, width) float32, in row-major order."""
     return features.patches.reshape(1, -1, features.patches.shape[2]).astype(np.float32)
