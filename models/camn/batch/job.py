@@ -25,15 +25,19 @@ from camn.system.files import remove_partial_files
 from camn.system.fingerprints import fingerprint, sha256_of
 
 Outcome = Literal["labelled", "finished", "foreign", "failed"]
+"""`labelled` in this run; skipped as already `finished`; `foreign` file kept; or `failed`."""
 
 _NAME_ERRORS = (errno.ENAMETOOLONG, errno.EISDIR, errno.ENOTDIR, errno.EEXIST)
-"""These come from one output's name. A full or read-only disk would fail every picture."""
+"""Errors caused by one output's path, which fail only that picture.
+
+Others stop the job, since a full or read-only disk would fail every picture.
+"""
 _HOW_TO_REPLACE = "Move it, choose another --out, or replace it with --overwrite."
 
 
 @dataclass
 class Summary:
-    """How many pictures had each outcome, and why each failure failed."""
+    """The number of pictures with each outcome, and the error message of each failure."""
 
     counts: Counter[Outcome] = field(default_factory=Counter)
     failures: dict[Path, str] = field(default_factory=dict)
@@ -53,16 +57,19 @@ class LabellingJob:
 
     @property
     def output(self) -> Path:
-        """Where the result is: the one file of a format that collects all pictures, else `out`."""
+        """The result's path: the single file of a format such as COCO, else the folder `out`."""
         return self.out / self._format.file_name if self._format.collect else self.out
 
     def run(self, paths: Sequence[Path], workers: int = 2, reporter: Reporter = SILENT) -> Summary:
-        """Label what is not yet finished. A picture that fails is noted, and the rest go on."""
+        """Label the pictures whose outputs are missing or stale.
+
+        A picture that fails is recorded in the summary, and the job continues.
+        """
         episodes = self.segmenter.episodes_to_run(self.episodes)
         options = SegmentOptions.checked(episodes=episodes or None, refine=self.refine)
-        drawn_as = "png" if self._format.collect else self.format
-        settings = fingerprint(self.segmenter.fingerprint, options, drawn_as)
-        sources = Sources(paths, self.out, find_format(drawn_as).file_name)
+        per_picture_format = "png" if self._format.collect else self.format
+        settings = fingerprint(self.segmenter.fingerprint, options, per_picture_format)
+        sources = Sources(paths, self.out, find_format(per_picture_format).file_name)
         if not sources:
             raise InputError(f"There is no picture in {', '.join(map(str, paths))}.", "no_pictures")
         self._check_collection(paths)
@@ -74,7 +81,7 @@ class LabellingJob:
 
         summary = Summary(failures=dict(sources.unlisted))
         progress = reporter.track(range(len(sources)), "Labelling")
-        tasks = self._start(sources, options, settings, workers)
+        tasks = self._submit(sources, options, settings, workers)
         for _, (source, task) in zip(progress, tasks, strict=False):
             try:
                 outcome = task.result()
@@ -91,9 +98,11 @@ class LabellingJob:
     def _format(self) -> OutputFormat:
         return find_format(self.format)
 
-    def _start(
+    def _submit(
         self, sources: Sources, options: SegmentOptions, settings: str, workers: int
     ) -> Iterator[tuple[Source, Future[Outcome]]]:
+        """Yield each picture's future in order, submitting at most 2 * `workers` ahead."""
+
         def label(source: Source) -> Outcome:
             target = self._target(source)
             if sources.is_input(target):
@@ -106,13 +115,13 @@ class LabellingJob:
                 raise InputError(f"Cannot write {target}: {error.strerror}.") from error
 
         pool = ThreadPoolExecutor(workers)
-        started = deque[tuple[Source, Future[Outcome]]]()
+        in_flight = deque[tuple[Source, Future[Outcome]]]()
         try:
             for source in sources:
-                started.append((source, pool.submit(label, source)))
-                if len(started) > 2 * workers:
-                    yield started.popleft()
-            yield from started
+                in_flight.append((source, pool.submit(label, source)))
+                if len(in_flight) > 2 * workers:
+                    yield in_flight.popleft()
+            yield from in_flight
         finally:
             pool.shutdown(cancel_futures=True)
 
@@ -138,11 +147,11 @@ class LabellingJob:
         return self.out / f"{source.name}{self._format.file_name}"
 
     def _check_collection(self, paths: Sequence[Path]) -> None:
-        """Refuse to replace a collected file that is the user's, or holds other pictures."""
+        """Refuse to overwrite a single-file output that is the user's, or has other inputs."""
         if self.overwrite or not self._format.collect:
             return
         if outputs.lacks_receipt(self.output):
-            fault = "camn did not write it as it is"
+            fault = "camn did not write it, or it has been edited since"
         elif dropped := outputs.dropped_inputs(self.output, paths):
             fault = f"it holds the labels of {dropped[0]}, which this run leaves out"
         else:

@@ -20,33 +20,34 @@ _KEYWORD = "camn"
 _MARK = re.compile(
     rb"tEXt%b\0([0-9a-f]{32}) (?:([0-9a-f]{32}) ([0-9a-f]{32}))?" % _KEYWORD.encode()
 )
-"""The mark of earlier releases has the first fingerprint only."""
+"""Matches a `Mark` in a PNG. Earlier releases wrote only the first fingerprint."""
 _PNG_END = b"IEND\xaeB`\x82"
 
 
 class Mark(NamedTuple):
-    """Three fingerprints, kept in a text chunk of each PNG."""
+    """An output's provenance: three hashes, stored in a tEXt chunk of its PNG."""
 
     picture: str
-    """Of the picture file's bytes."""
+    """The hash of the input file's bytes."""
     origin: str
-    """Of its path."""
+    """The hash of the input's path, relative to the output folder."""
     settings: str
-    """Of the model, its precision, the options and the format."""
+    """The hash of the model, its precision, the options and the format."""
 
     def __str__(self) -> str:
         return " ".join(self)
 
 
 def write_marked(path: Path, image: Image.Image, mark: Mark | str) -> None:
-    """Write a PNG that carries a mark."""
+    """Write a PNG atomically, with `mark` in a tEXt chunk."""
     write_atomically(path, with_text(encode_png(image), _KEYWORD, str(mark)))
 
 
 def output_state(path: Path, mark: Mark) -> Literal["due", "finished", "foreign", "taken"]:
-    """Say what the file at `path` is to the output with this mark.
+    """Compare the file at `path` with the mark of the output that should be there.
 
-    `foreign` has no mark, so it is the user's. `taken` is the output of another picture.
+    `finished` is up to date. `due` is missing, stale or truncated, and must be written. `foreign`
+    has no mark, so it is the user's. `taken` is the output of another picture.
     """
     try:
         data = path.read_bytes()
@@ -62,7 +63,7 @@ def output_state(path: Path, mark: Mark) -> Literal["due", "finished", "foreign"
 
 
 def standing(path: Path, mark: str) -> Literal["due", "finished", "foreign"]:
-    """As `output_state`, for a mark that is any text. It remains for programs that call it."""
+    """As `output_state`, for a mark that is any text. Kept for backward compatibility."""
     data = path.read_bytes() if path.exists() else b""
     chunk = f"tEXt{_KEYWORD}\0"
     if (chunk + mark).encode() in data and data.endswith(_PNG_END):
@@ -71,7 +72,7 @@ def standing(path: Path, mark: str) -> Literal["due", "finished", "foreign"]:
 
 
 def origin_of(path: Path, out: Path) -> str:
-    """Return an input's path from the output folder, which stays the same if both are moved."""
+    """Return an input's path relative to the output folder, so both can be moved together."""
     real = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
     try:
         return os.path.relpath(real, out.resolve())
@@ -81,7 +82,10 @@ def origin_of(path: Path, out: Path) -> str:
 
 @contextmanager
 def receipted_path(path: Path, inputs: Sequence[Path] = ()) -> Iterator[Path]:
-    """As `atomic_path`, for a file that cannot hold a mark. Its hash and inputs are kept apart."""
+    """As `atomic_path`, and also write a receipt, for a file that cannot hold a mark.
+
+    The receipt is two sidecar files in `WORK_FOLDER`: the file's SHA-256, and its input paths.
+    """
     with atomic_path(path) as partial:
         yield partial
         # The old hash stays, in case the process is killed before the file is replaced.
@@ -92,13 +96,13 @@ def receipted_path(path: Path, inputs: Sequence[Path] = ()) -> Iterator[Path]:
 
 
 def lacks_receipt(path: Path) -> bool:
-    """Return whether the file exists and is not as camn wrote it."""
+    """Return whether the file exists, and camn did not write it or it has been edited since."""
     receipt = _receipt(path, "sha256")
     return path.exists() and not (receipt.exists() and sha256_of(path) in receipt.read_text())
 
 
 def dropped_inputs(path: Path, inputs: Sequence[Path]) -> list[Path]:
-    """Return the paths that the file was made from, and that `inputs` do not include."""
+    """Return the input paths in the file's receipt that `inputs` no longer cover."""
     receipt = _receipt(path, "inputs")
     if not (path.exists() and receipt.exists()):
         return []

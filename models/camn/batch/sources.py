@@ -1,4 +1,4 @@
-"""List the pictures under some paths, and give each a name of its own for its output."""
+"""List the input pictures under some paths, and give each a unique output name."""
 
 import os
 from collections import Counter
@@ -16,13 +16,13 @@ class Source(NamedTuple):
 
     path: Path
     relative: PurePosixPath
-    """From the folder that holds all the given paths."""
+    """The path relative to the common parent folder of all the given paths."""
     name: str
     """`relative` without its suffix, or with it where the output would clash with another file."""
 
 
 class Sources:
-    """The pictures that exist when it is made. Each is written as its name plus `ending`."""
+    """A snapshot of the pictures under `paths`. Each one's output is its name plus `ending`."""
 
     def __init__(self, paths: Sequence[Path], out: Path, ending: str = ".png") -> None:
         given = {Path(os.path.abspath(path)): path for path in paths}  # noqa: PTH100  (keeps links)
@@ -79,11 +79,11 @@ class Sources:
             self._names[folder] = set(names)
 
     def _note_unlisted(self, error: OSError) -> None:
-        self.unlisted[Path(error.filename)] = f"Cannot list it: {error.strerror}."
+        self.unlisted[Path(error.filename)] = f"Cannot list the folder: {error.strerror}."
 
 
 def _inodes(path: Path) -> Iterator[tuple[int, int]]:
-    """Identify a file and, if it is a link, its target."""
+    """Yield the (device, inode) of a path and, if it is a symlink, of its target."""
     for follow in (False, True):
         with suppress(OSError):
             status = path.stat(follow_symlinks=follow)
