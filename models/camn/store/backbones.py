@@ -1,7 +1,7 @@
 """Backbones' weights, each stored once under its SHA-256.
 
     backbones/SHA.safetensors        from the hub
-    backbones/own/SHA.safetensors    fine-tuned or a user's; removed with the last model on it
+    backbones/own/SHA.safetensors    fine-tuned or a user's; removed with its last model
 
 Models of formats 1 and 2 each came with a copy. Those copies are found by their content, and are
 replaced by hard links to the stored file.
@@ -23,9 +23,9 @@ from camn.system.fingerprints import sha256_of
 from camn.system.home import built_in_folder, not_writable
 
 BACKBONE_WEIGHTS = "backbone.safetensors"
-"""What a backbone's graph calls its weights file, and that file's name in a model's folder."""
+"""The weights file's name in a backbone graph's external data, and in a model's folder."""
 
-_PART = r"[A-Za-z0-9][\w.-]*"
+_HUB_NAME = r"[A-Za-z0-9][\w.-]*"
 _SHA256 = "^[0-9a-f]{64}$"
 
 
@@ -34,8 +34,8 @@ class HubFile(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    repository: str = Field(pattern=f"^{_PART}/{_PART}$")
-    filename: str = Field(pattern=f"^{_PART}$")
+    repository: str = Field(pattern=f"^{_HUB_NAME}/{_HUB_NAME}$")
+    filename: str = Field(pattern=f"^{_HUB_NAME}$")
     sha256: str = Field(pattern=_SHA256)
     license: str
 
@@ -59,7 +59,7 @@ class HubFile(BaseModel):
 
 
 class OwnFile(BaseModel):
-    """Weights that no hub has: a user's file, or a fine-tuned backbone."""
+    """Weights that are not on the hub: a user's file, or a fine-tuned backbone."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -76,7 +76,10 @@ class OwnFile(BaseModel):
 
 
 class BackboneStore:
-    """The backbones of one home. With `built_in`, downloads go to CAMN_BUILT_IN if that is set."""
+    """The backbone weights in one CAMN_HOME.
+
+    With `built_in`, downloads go to CAMN_BUILT_IN if that is set.
+    """
 
     def __init__(self, home: Path, built_in: bool = False) -> None:
         self._home = home
@@ -85,7 +88,10 @@ class BackboneStore:
         self._root = (self._built_in if in_image else home) / "backbones"
 
     def find(self, backbone: HubFile | OwnFile) -> Path | None:
-        """Return a local file with the backbone's hash, or None. It is linked into the store."""
+        """Return a local file with the backbone's hash, or None.
+
+        A file found outside the store is hard-linked into it where possible.
+        """
         stored = self._path(backbone)
         for path in self._candidates(backbone):
             if _has_hash(path, backbone.sha256):
@@ -119,7 +125,7 @@ class BackboneStore:
             _verify(partial, backbone, str(weights), "Export the model again.")
 
     def link_copies(self, backbone: HubFile | OwnFile) -> None:
-        """Free the space of the backbone's separate copies, where the file system has links."""
+        """Replace duplicates of the weights by hard links, if the file system has them."""
         for path in self._old_copies(backbone):
             with suppress(OSError):
                 is_copy = path.lstat().st_nlink == 1 and not path.is_symlink()
@@ -129,7 +135,10 @@ class BackboneStore:
                         try_link(stored, path)
 
     def remove_unused(self, used: Collection[str]) -> None:
-        """Remove own backbones whose hashes are not in `used`. Downloads stay, for training."""
+        """Remove `OwnFile` weights whose hashes are not in `used`.
+
+        Downloaded weights stay, for training.
+        """
         for path in self._root.glob("own/*.safetensors"):
             if path.stem not in used:
                 path.unlink(missing_ok=True)
@@ -159,11 +168,11 @@ class BackboneStore:
         path = self._path(backbone)
         staging = self._root / ".partial"
         by_hand = f"Download {backbone.url} on any machine, save it as {path} and try again."
-        shutil.rmtree(staging, ignore_errors=True)  # what a killed download left
+        shutil.rmtree(staging, ignore_errors=True)  # leftovers of a killed download
         try:
             try:
                 fetched = hub.download(backbone.repository, backbone.filename, staging)
-            except Exception as error:  # the client raises its own, httpx's and the system's
+            except Exception as error:  # the client raises hub, httpx and OS errors
                 raise_if_exhausted(error)
                 for damaged in filter(Path.is_file, (path, self._download_path(backbone))):
                     _verify(damaged, backbone, str(damaged), by_hand)

@@ -10,7 +10,7 @@ def download(repository: str, filename: str, folder: Path) -> Path:
     from huggingface_hub.utils.tqdm import tqdm
 
     class Bar(tqdm):
-        """The hub's bar hides outside a terminal, and a silent first start looks like a hang."""
+        """A bar that shows outside a terminal too: a silent first start looks like a hang."""
 
         def __init__(self, **options: Any) -> None:
             shown = {"desc": f"Fetching {repository}", "disable": False, "mininterval": 0.5}

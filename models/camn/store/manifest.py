@@ -1,4 +1,4 @@
-"""manifest.json: which backbone and head make up a model, and how to feed it."""
+"""manifest.json: a model's backbone, head, classes and preprocessing."""
 
 import functools
 import json
@@ -25,8 +25,10 @@ _VERSIONS_IN_FORMAT_1 = {
     "cb37176cc2d93b6d": "ea119b54be7f827d",  # siftflow-fast
     "58b6a69ddc4310e7": "c836e800bfc8343f",  # voc
 }
-"""The built-in models were converted to format 3 with their weights unchanged. They keep their
-versions, so that stored results and clients' caches stay valid."""
+"""The built-in models' computed versions, mapped to their released format 1 versions.
+
+The weights are the same in both formats, so stored results and clients' caches stay valid.
+"""
 
 
 class Manifest(BaseModel):
@@ -44,7 +46,7 @@ class Manifest(BaseModel):
     graphs: dict[FileName, str]
     """The SHA-256 of each NAME.onnx: `backbone`, which holds no weights, and the head's."""
     data: dict[FileName, str] = {}
-    """The SHA-256 of each of the head's other files, by its whole name."""
+    """The SHA-256 of each of the head's other files, by file name with its extension."""
     provenance: dict[str, Any]
 
     @property
@@ -54,14 +56,14 @@ class Manifest(BaseModel):
 
     @property
     def model_version(self) -> str:
-        """The public fingerprint of the weights alone. Renaming or recolouring a class keeps it."""
+        """The public version: a hash of the weights. Class names and colours do not affect it."""
         hashes = [self.backbone.sha256, *sorted(self.files.values())]
         version = sha256_of(" ".join(hashes).encode())[:16]
         return _VERSIONS_IN_FORMAT_1.get(version, version)
 
     @property
     def fingerprint(self) -> str:
-        """The fingerprint of everything that decides an answer: the weights, classes and input."""
+        """A hash of all that determines a result: weights, head, classes and preprocessing."""
         return fingerprint(
             self.model_version, self.head, self.episodes, self.preprocessing, self.classes
         )
@@ -72,7 +74,7 @@ class Manifest(BaseModel):
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        """Read a folder's manifest.json. A damaged or too new one raises UnavailableError."""
+        """Read a folder's manifest.json. Raise UnavailableError if it is damaged or too new."""
         path = folder / MANIFEST
         try:
             return cls._parse(path.read_bytes(), path)

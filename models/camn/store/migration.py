@@ -1,4 +1,4 @@
-"""Read a model of format 1 or 2 as one of format 3. Its files on disk stay as they are."""
+"""Migrate a model of format 1 or 2 to format 3 in memory. Its files on disk are not modified."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,7 +13,8 @@ def split_encoder(files: Mapping[str, bytes], weights: Path) -> dict[str, bytes]
     others = dict(files)
     encoder = GraphEditor(others.pop("encoder.onnx"), weights)
     pixels = {"pixels": feature_map("pixels", 3)}
-    inputs, outputs = {}, {}
+    inputs = {}
+    outputs = {}
     for name in ("deep", "early"):
         mean = f"projection.standardise_{name}.mean"
         value = _feature_map_before(encoder, mean)
@@ -25,7 +26,7 @@ def split_encoder(files: Mapping[str, bytes], weights: Path) -> dict[str, bytes]
         "guide": feature_map("guide", 3),
     }
     projection = GraphEditor(encoder.extract(inputs | pixels, features), weights)
-    projection.inline_tensors()  # one of the head's may equal one of the backbone's by chance
+    projection.inline_tensors()  # a head tensor is external if it equals a backbone tensor
     return others | {
         "backbone.onnx": encoder.extract(pixels, outputs),
         "projection.onnx": projection.serialised(),
@@ -33,7 +34,7 @@ def split_encoder(files: Mapping[str, bytes], weights: Path) -> dict[str, bytes]
 
 
 def _feature_map_before(encoder: GraphEditor, mean: str) -> str:
-    """The head began by moving a feature map's channels last, and subtracting their mean."""
+    """Return the name of the feature map that is transposed and has `mean` subtracted."""
     for node in encoder.nodes("Sub"):
         if node.input[1] == mean:
             return str(encoder.producer(node.input[0], "Transpose").input[0])

@@ -39,14 +39,14 @@ class StoredModel(NamedTuple):
 
 
 def check_own_name(name: str, home: Path | None = None) -> None:
-    """Refuse a built-in model's name, unless a model in `home` had it first."""
-    had_it_first = home is not None and _has_model(home / "models", name)
-    if _has_model(PRETRAINED, check_name(name).lower()) and not had_it_first:
+    """Refuse a built-in model's name, unless a user's model in `home` already has it."""
+    already_used = home is not None and _has_model(home / "models", name)
+    if _has_model(PRETRAINED, check_name(name).lower()) and not already_used:
         raise InputError(f"{name!r} is a built-in model's name. Choose another.", "reserved_name")
 
 
 class ModelStore:
-    """The models of one home. Threads and processes can share it."""
+    """The models in one CAMN_HOME. Safe to share between threads and processes."""
 
     def __init__(self, home: Path) -> None:
         self.home = home
@@ -57,11 +57,11 @@ class ModelStore:
         return sorted({*_names_in(PRETRAINED), *_names_in(self._root)})
 
     def is_built_in(self, name: str) -> bool:
-        """Return whether `name` means a built-in model. A user's older one hides that."""
+        """Return whether `name` is a built-in model that no user's model shadows."""
         return _has_model(PRETRAINED, name) and not _has_model(self._root, name)
 
     def manifest(self, name: str) -> Manifest:
-        """Describe a model without checking or loading its files."""
+        """Return a model's manifest, without checking or loading its files."""
         for root in (self._root, PRETRAINED):
             if _has_model(root, name):
                 return Manifest.read(root / name)
@@ -70,7 +70,7 @@ class ModelStore:
         )
 
     def manifests(self) -> dict[str, Manifest]:
-        """Describe every model. One that cannot be read is logged and left out."""
+        """Return every model's manifest by name. An unreadable one is logged and skipped."""
         found = {}
         for name in self.names():
             try:
@@ -80,15 +80,15 @@ class ModelStore:
         return found
 
     def fingerprint(self, name: str) -> str:
-        """Return the fingerprint of a user's model's files as they are now, damaged or not."""
+        """Return a hash of the current files of a user's model, even if they are damaged."""
         hashes = {}
-        with suppress(OSError):  # a file went in the meantime
+        with suppress(OSError):  # a file was deleted concurrently
             for path in (self._root / name).rglob("[!.]*") if is_name(name) else ():
                 if path.is_file():
                     hashes[str(path.relative_to(self._root))] = sha256_of(path)
         return fingerprint(hashes)
 
-    stamp = revision = fingerprint  # its names in earlier releases
+    stamp = revision = fingerprint  # aliases from earlier releases
 
     def verify(self, name: str) -> None:
         """Raise UnavailableError if a model's files are damaged. Nothing is downloaded."""
@@ -106,7 +106,7 @@ class ModelStore:
         return manifest, self._folder(name, manifest)
 
     def install(self, head: Path, name: str) -> Manifest:
-        """Install a folder that holds a manifest, its files and, if they are new, the weights."""
+        """Install the folder `head`: a manifest, its files and any new backbone weights."""
         manifest = Manifest.read(head)
         weights = head / BACKBONE_WEIGHTS
         files = _checked_files(head, manifest, f"The model in {head}")
@@ -141,7 +141,7 @@ class ModelStore:
             raise not_writable(f"the model {name!r}", self.home, error) from error
 
     def remove(self, name: str) -> None:
-        """Remove a user's model, and its own backbone if no other model uses that."""
+        """Remove a user's model, and its `OwnFile` backbone if no other model uses it."""
         if not _has_model(self._root, name):
             raise NotFoundError(f"There is no model {name!r} of your own.", "unknown_model")
         try:
@@ -153,7 +153,7 @@ class ModelStore:
             raise not_writable(f"the model {name!r}", self.home, error) from error
 
     def tidy(self) -> None:
-        """Free the space of unfinished files, and of copied or unused backbones, if writable."""
+        """Remove partial files, and duplicate or unused backbones. Skip a read-only home."""
         with suppress(OSError), self._lock():
             for folder in HOME_FOLDERS:
                 remove_partial_files(self.home / folder, recursive=True)
@@ -184,13 +184,13 @@ class ModelStore:
             manifest = self.manifest(name)
             folder = self._folder(name, manifest)
             files = _checked_files(folder, manifest, f"The model {name!r}")
-            if isinstance(manifest.backbone, OwnFile):  # nothing could replace it
+            if isinstance(manifest.backbone, OwnFile):  # cannot be downloaded, so verify it too
                 manifest.backbone.fetch(self.home)
             return manifest, files
 
         with suppress(UnavailableError):
             return attempt()
-        with ExitStack() as stack:  # it may have been replaced meanwhile, so hold installs off
+        with ExitStack() as stack:  # an install may have replaced it: retry under the lock
             with suppress(OSError):  # a read-only home
                 stack.enter_context(self._lock())
             return attempt()
@@ -211,7 +211,7 @@ def _names_in(root: Path) -> list[str]:
 
 
 def _checked_files(folder: Path, manifest: Manifest, subject: str) -> dict[str, bytes]:
-    """The bytes are hashed after reading, so a file that changes meanwhile is never used."""
+    """Read and verify a model's files. Hashing the bytes read rules out a concurrent change."""
     files = {}
     for filename, sha256 in manifest.files.items():
         try:
@@ -230,7 +230,7 @@ def _check_new_files(manifest: Manifest, files: Mapping[str, bytes], subject: st
         if filename not in files or sha256_of(files[filename]) != sha256:
             raise _damaged(subject, f"{filename} is missing or differs from its manifest")
         if filename.endswith(".onnx") and not is_whole_graph(files[filename]):
-            raise _damaged(subject, f"{filename} is not a whole ONNX graph")
+            raise _damaged(subject, f"{filename} is not a complete ONNX graph")
 
 
 def _damaged(subject: str, fault: str) -> UnavailableError:
