@@ -1,1 +1,1 @@
-"""What keeps programs written for earlier releases working. New code does not use it."""
+"""Backward compatibility for programs written for earlier releases. New code does not use it."""

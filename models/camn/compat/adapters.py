@@ -1,4 +1,4 @@
-"""Released classes and functions whose work is now done differently, in terms of today's."""
+"""Classes and functions of earlier releases, implemented as adapters over the current API."""
 
 from pathlib import Path
 from typing import Literal
@@ -25,6 +25,7 @@ from camn.system.home import resolve_home
 Graph = Literal["encoder", "episode", "decoder"]
 
 COLLECTED = {name: each.file_name for name, each in OUTPUT_FORMATS.items() if each.collect}
+"""The file name of each output format that puts all pictures in one file."""
 
 
 class Graphs(LoadedModel):
@@ -47,7 +48,7 @@ class Graphs(LoadedModel):
         self.precision = self.backbone.precision
 
     def encode(self, pixels: NDArray[np.float32]) -> Features:
-        """Run the backbone and the head's projection on (1, 3, height, width) pixels."""
+        """Run the backbone and projection on (1, 3, height, width) normalised float32 pixels."""
         return self.head.project(self.backbone.run(pixels, self.on_batch))
 
     def scores(self, features: Features, episodes: int) -> ScoreMap:
@@ -55,7 +56,7 @@ class Graphs(LoadedModel):
         return self.head.scores(features, episodes)
 
     def logits(self, features: Features, episodes: int) -> NDArray[np.float32]:
-        """Return (classes, 4 * rows, 4 * cols) class scores."""
+        """Return (classes, 4 * rows, 4 * cols) float32 logits."""
         return self.scores(features, episodes).logits()
 
     def attention(
@@ -100,7 +101,7 @@ def to_half(path: Path) -> onnx.ModelProto:
 
 
 def backbone_files(folder: Path, name: str) -> dict[str, bytes]:
-    """Return the contents of the files that a graph's tensors point into."""
+    """Return the contents of the graph `name`'s external data files, by file name."""
     is_backbone = name in ("encoder", "backbone")
     return {BACKBONE_WEIGHTS: _weights_for(folder).read_bytes()} if is_backbone else {}
 

@@ -13,10 +13,10 @@ from typing import Any
 def alias_modules(moved: Mapping[str, str]) -> None:
     """Make old module paths importable. `moved` says where each one's contents are now.
 
-    A value is one or more words. `new.module` supplies all of that module's names, and
+    A value is a space-separated list. `new.module` supplies all of that module's names, and
     `old_name=new.module:new_name` supplies one that was renamed.
     """
-    # First, because an upgraded checkout may still hold an old package's empty folder.
+    # Insert first, because an upgraded checkout may still hold an old package's empty folder.
     sys.meta_path.insert(0, _AliasImporter(moved))
 
 
@@ -30,12 +30,12 @@ class _AliasImporter(MetaPathFinder, Loader):
         return ModuleSpec(name, self, is_package=True) if name in self._moved else None
 
     def exec_module(self, module: ModuleType) -> None:
-        words = self._moved[module.__name__].split()
-        if len(words) == 1:  # a plain move: both paths give the very same module
-            sys.modules[module.__name__] = import_module(words[0])
+        entries = self._moved[module.__name__].split()
+        if len(entries) == 1:  # a plain move: both paths give the same module object
+            sys.modules[module.__name__] = import_module(entries[0])
             return
-        for word in words:
-            old_name, _, new = word.rpartition("=")
+        for entry in entries:
+            old_name, _, new = entry.rpartition("=")
             if old_name:
                 setattr(module, old_name, resolve_name(new))
             else:
