@@ -20,6 +20,8 @@ from camn_service.cli.console import ConsoleReporter
 
 @dataclass(frozen=True)
 class Measures:
+    """A model's scores and attention statistics, averaged over a split."""
+
     scores: dict[int, Scores]
     """By the number of episodes run."""
     top_to_bottom: float
@@ -29,14 +31,18 @@ class Measures:
     on_own_class: float
     """The share of those three patches' attention that falls on their own true class."""
     own_class_area: float
-    """What flat attention would give for `on_own_class`."""
+    """What uniform attention would give for `on_own_class`."""
 
 
 def measure(client: httpx2.Client, dataset: Dataset, split: str, every: int = 1) -> Measures:
+    """Post every `every`th picture of the split to the server's default model."""
     models = client.get("/models").json()["models"]
     last = next(model["episodes"] for model in models if model["default"])
     confusions = {number: ConfusionMatrix(dataset.classes) for number in range(1, last + 1)}
-    apart, moved, focused, flat = [], [], [], []
+    top_to_bottom = []
+    first_to_last = []
+    on_own_class = []
+    own_class_area = []
     for sample in ConsoleReporter().track(dataset.split(split)[::every], f"Posting {split}"):
         _, truth = dataset.read(sample)
         answer = client.post("/segment?format=png", content=sample.picture_path.read_bytes())
@@ -47,20 +53,24 @@ def measure(client: httpx2.Client, dataset: Dataset, split: str, every: int = 1)
             confusions[number].add(truth, _labels(again))
 
         height, width = truth.shape
-        x, maps = width // 2, []
+        x = width // 2
+        maps = []
         for y in (0, height // 2, height - 1):
             weights = _attention(client, result_id, x, y, last)
             maps.append(weights)
-            moved.append(_total_variation(_attention(client, result_id, x, y, 1), weights))
+            first_to_last.append(_total_variation(_attention(client, result_id, x, y, 1), weights))
             if truth[y, x] != UNLABELLED:
                 own = Image.fromarray((truth == truth[y, x]).astype(np.float32))
                 share = np.asarray(own.resize(weights.shape[::-1], Image.Resampling.BOX))
-                focused.append(float((weights * share).sum()))
-                flat.append(float(share.mean()))
-        apart.append(_total_variation(maps[0], maps[-1]))
+                on_own_class.append(float((weights * share).sum()))
+                own_class_area.append(float(share.mean()))
+        top_to_bottom.append(_total_variation(maps[0], maps[-1]))
     return Measures(
         {number: confusion.scores() for number, confusion in confusions.items()},
-        *(float(np.mean(values)) for values in (apart, moved, focused, flat)),
+        *(
+            float(np.mean(values))
+            for values in (top_to_bottom, first_to_last, on_own_class, own_class_area)
+        ),
     )
 
 

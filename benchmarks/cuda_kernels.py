@@ -1,6 +1,6 @@
-"""Where the real GPU wheel places each operator of the GPU's graphs. It needs no GPU.
+"""Check that onnxruntime-gpu has a CUDA kernel for each operator in camn's graphs. Needs no GPU.
 
-Run it with the `gpu` extra installed, on Linux with a C compiler. A stand-in for the driver lets
+Run it with the `gpu` extra installed, on Linux with a C compiler. A stub driver lets
 the CUDA provider load and claim its nodes. The session then fails, so nothing is computed.
 """
 
@@ -20,14 +20,14 @@ from camn.backends.cuda.score_map import score_map_graphs
 from camn.store.models import ModelStore
 from camn.system.home import resolve_home
 
-_SUCCEED = (
+_STUBS_RETURNING_SUCCESS = (
     "cuCtxGetCurrent cuCtxPopCurrent_v2 cuCtxPushCurrent_v2 cuCtxSetCurrent cuDeviceGet cuInit "
     "cuDevicePrimaryCtxRelease_v2 cuDevicePrimaryCtxRetain cuDeviceTotalMem_v2 cuGetErrorName "
     "cuGetErrorString cuMemGetInfo_v2 cuTensorMapEncodeTiled cudaSetDevice cudaGetDevice "
     "cudaDeviceSynchronize cudaGetDeviceProperties cudaMemGetInfo cudaDeviceGetAttribute"
 )
-_ANSWER = {"cudaGetDeviceCount": 1, "cuDriverGetVersion": 13000}
-_OPEN = """
+_STUBS_WITH_OUTPUT = {"cudaGetDeviceCount": 1, "cuDriverGetVersion": 13000}
+_OPEN_SESSION_SCRIPT = """
 import sys, onnxruntime
 onnxruntime.preload_dlls()
 options = onnxruntime.SessionOptions()
@@ -38,11 +38,11 @@ _CONTROL = """
 <ir_version: 10, opset_import: ["" : 20]>
 control (float[3, 3] x) => (float y) { [relu] z = Relu(x) [det] y = Det(z) }
 """
-"""Det has no CUDA kernel, so the check must find it."""
+"""A positive control: Det has no CUDA kernel, so the check must report it."""
 
 
 def main(model: str = "siftflow") -> None:
-    """The status is 1 if an operator has no CUDA kernel."""
+    """Print each graph's node placement. Exit with 1 if an operator has no CUDA kernel."""
     _, files, weights = ModelStore(resolve_home()).read(model)
     graphs = {name.removesuffix(".onnx"): to_float16(data, weights) for name, data in files.items()}
     with tempfile.TemporaryDirectory() as scratch:
@@ -57,8 +57,11 @@ def main(model: str = "siftflow") -> None:
 
 
 def stand_in_driver(folder: Path) -> Path:
-    source = [f"int {name}(void) {{ return 0; }}" for name in _SUCCEED.split()]
-    source += [f"int {name}(int *n) {{ *n = {n}; return 0; }}" for name, n in _ANSWER.items()]
+    """Compile a stub libcuda.so.1 in `folder`, and return its path."""
+    source = [f"int {name}(void) {{ return 0; }}" for name in _STUBS_RETURNING_SUCCESS.split()]
+    source += [
+        f"int {name}(int *n) {{ *n = {n}; return 0; }}" for name, n in _STUBS_WITH_OUTPUT.items()
+    ]
     library = folder / "libcuda.so.1"
     command = [
         "cc",
@@ -75,11 +78,14 @@ def stand_in_driver(folder: Path) -> Path:
 
 
 def _without_kernel(name: str, graph: onnx.ModelProto, driver: Path) -> list[str]:
-    """The provider leaves arithmetic on shapes to the CPU by choice, and logs that it does."""
+    """Return the operators that fall back to the CPU for lack of a CUDA kernel.
+
+    Shape arithmetic does not count: the provider puts it on the CPU deliberately, and logs that.
+    """
     onnx.save(graph, path := driver.with_name("graph.onnx"))
     env = os.environ | {"LD_PRELOAD": str(driver), "ORT_DISABLE_TELEMETRY": "1"}
     log = subprocess.run(
-        [sys.executable, "-c", _OPEN, path], env=env, capture_output=True, text=True
+        [sys.executable, "-c", _OPEN_SESSION_SCRIPT, path], env=env, capture_output=True, text=True
     ).stderr
     placed = {"CPU": list[tuple[str, str]](), "CUDA": []}
     parts = re.split(r"placed on \[(\w+)ExecutionProvider\]\. Number of nodes: (\d+)", log)

@@ -19,15 +19,21 @@ from camn.system.home import resolve_home
 
 
 class RoundedBackend(CudaBackend):
-    """The CPU provider computes a chain of float16 operators in float32 from end to end, which
-    would hide both rounding and overflow. Here every result is stored as float16, as on a GPU."""
+    """The CUDA back end on a CPU, with every intermediate rounded to float16, as on a GPU.
+
+    The CPU provider would compute a chain of float16 operators in float32 from end to end, which
+    hides both rounding and overflow.
+    """
 
     def session(self, graph: onnx.ModelProto) -> Session:
         return super().session(stored_in_half(graph))
 
 
 def stored_in_half(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Send each float16 result through two reshapes: one alone would be moved to float32 too."""
+    """Force each float16 result to be rounded, by passing it through two no-op reshapes.
+
+    A single reshape would be promoted to float32 too.
+    """
     model = onnx.shape_inference.infer_shapes(model)
     halves = {
         each.name
@@ -53,11 +59,13 @@ def stored_in_half(model: onnx.ModelProto) -> onnx.ModelProto:
 
 def main(dataset: Path, split: str = "val", every: int = 4, model: str = "siftflow") -> None:
     """Eight callers at once label every EVERYth picture of the split."""
-    data, sizes = Dataset(dataset), list[int]()
+    data = Dataset(dataset)
+    sizes = list[int]()
     stored = ModelStore(resolve_home()).read(model)
     half = LoadedModel(stored, RoundedBackend(device="cpu"))
     half.on_batch = sizes.append
-    samples, maps = data.split(split)[::every], []
+    samples = data.split(split)[::every]
+    maps = []
     both = {
         "float32": Segmenter.load(model, device="cpu", cpu_precision="fp32"),
         "float16": Segmenter(model, stored.manifest, half),

@@ -28,6 +28,7 @@ app = typer.Typer(add_completion=False)
 
 
 def camn_fill(index: ShapeIndex | str, **options: Any) -> Fill:
+    """Return a `Fill` that calls `camn.inpaint` with this index and these options."""
     return lambda labels, hole: camn.inpaint(labels, hole, index=index, **options).labels
 
 
@@ -54,7 +55,8 @@ def plot(data: Data, out: Path) -> None:
     """Draw accuracy against sigma_w, on validation holes."""
     figure = Figure((8, 3), layout="constrained")
     for axes, name in zip(figure.subplots(1, 2), ("characters", "horses"), strict=True):
-        cases, index = hole_lists.drawn(data / name), hole_lists.validation_index(data / name)
+        cases = hole_lists.drawn(data / name)
+        index = hole_lists.validation_index(data / name)
         for method in ("context", "paper"):
             fills = (camn_fill(index, method=method, sigma_w=each) for each in _PLOTTED)
             scores = [accuracy(cases, fill) for fill in fills]

@@ -57,7 +57,7 @@ def main(data: Data) -> None:
 
 
 def _against_biharmonic(server: Server, cases: list[Case], title: str) -> None:
-    """Each hole is new to the server, which has filled one other."""
+    """Time /inpaint with a cold cache, after one warm-up request, against a biharmonic fill."""
     _request(server, Case(cases[0].truth, Box(20, 20, 90, 90)), "context")()
     answers: list[httpx2.Response] = []
     requests = [_request(server, case, "context") for case in cases]
@@ -82,14 +82,14 @@ def _by_cache(server: Server, redis: RedisServer, cases: list[Case]) -> None:
         cold_ms, warm_ms = np.median(times, 0)
         print(f"  {method:16} {cold_ms:7.1f} {warm_ms:7.1f} {cold_ms / warm_ms:7.2f}")
     post = _request(server, cases[0], "context")
-    for fault, cause, mend in (
+    for fault, cause, recover in (
         ("frozen", redis.freeze, redis.thaw),
         ("killed", redis.kill, redis.start),
     ):
         cause()
         first, second = _medians_ms([post], [post])
         print(f"  Redis {fault}: the first request {first:.0f}, the next {second:.0f}")
-        mend()
+        recover()
         while server.client.get("/readyz").json()["cache"] != "redis":
             time.sleep(0.05)
 
@@ -109,7 +109,7 @@ def _by_area(cases: list[Case], index: ShapeIndex) -> None:
 
 
 def _by_shapes(cases: list[Case], folder: Path) -> None:
-    """The largest index has each shape at ten angles."""
+    """Time a look-up against the index's size. The largest index has each shape at ten angles."""
     images = [Image.fromarray(read_label_map(path) > 0) for path in sorted(folder.glob("*.png"))]
     turned = [image.rotate(angle) for angle in range(-20, 20, 4) for image in images]
     indexes = [_index_of(each) for each in (images[::10], images, turned)]
@@ -155,14 +155,14 @@ def _enlarged(case: Case, factor: float) -> Case:
 
 
 def _medians_ms(*lists: Sequence[Call]) -> list[float]:
-    """The lists take turns, call by call, so that a slow minute costs all of them alike."""
+    """Return each list's median time. Calls are interleaved, so machine noise hits all alike."""
     times = []
     for calls in zip(*lists, strict=True):
-        marks = [time.perf_counter()]
+        timestamps = [time.perf_counter()]
         for call in calls:
             call()
-            marks.append(time.perf_counter())
-        times.append(np.diff(marks))
+            timestamps.append(time.perf_counter())
+        times.append(np.diff(timestamps))
     return list(1000 * np.median(times, 0))
 
 

@@ -1,4 +1,4 @@
-"""What a user might fill a hole with instead."""
+"""Baseline inpainting methods. Each is, or returns, a `hole_lists.Fill`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -35,12 +35,13 @@ def biharmonic(labels: Labels, hole: NDArray[np.bool_]) -> Labels:
 
 
 def potts(sigma: float) -> Fill:
-    """The same CRF with no training data: a Gaussian of `sigma` pixels is its whole kernel."""
+    """Return the same CRF with no training data: its only kernel is a Gaussian of `sigma` px."""
     paper = DEFAULTS["paper"]
 
     def model(window: Window) -> NDArray[np.float32]:
         nodes = np.concatenate([np.argwhere(window.free), np.argwhere(window.rim)])
-        features, rim = (nodes.T / (sigma * 2**0.5)).astype(np.float32), window.labels[window.rim]
+        features = (nodes.T / (sigma * 2**0.5)).astype(np.float32)
+        rim = window.labels[window.rim]
         kernels = [
             WindowedKernel(features, nodes, rim == label, sigma, 0.5**0.5)
             for label in window.candidates
@@ -49,7 +50,8 @@ def potts(sigma: float) -> Fill:
         return mean_field(unary, kernels, paper.weight, paper.iterations)
 
     def fill(labels: Labels, hole: NDArray[np.bool_]) -> Labels:
-        (box, canvas), filled = pieces.fill(labels, hole, [UNLABELLED], model), labels.copy()
+        box, canvas = pieces.fill(labels, hole, [UNLABELLED], model)
+        filled = labels.copy()
         filled[box] = canvas.labels
         return filled
 
@@ -59,7 +61,10 @@ def potts(sigma: float) -> Fill:
 def _by_label(
     labels: Labels, hole: NDArray[np.bool_], fill: Callable[[NDArray[np.bool_]], NDArray[Any]]
 ) -> Labels:
-    """Fill each rim label's indicator image, 0 to 255, and take the largest. Two need one fill."""
+    """Inpaint each bordering label's indicator image, from 0 to 255, and take the argmax.
+
+    With two labels, one fill and a threshold are enough.
+    """
     rim = np.unique(labels[ndimage.binary_dilation(hole, iterations=2) & ~hole])
     if len(rim) == 2:
         return np.asarray(rim[(fill((labels == rim[1]) & ~hole) > 127.5).astype(int)])

@@ -13,7 +13,7 @@ TWELVE_MEGAPIXELS = (4032, 3024)
 
 
 def spread_over(folder: Path, count: int) -> list[Path]:
-    """Pictures from all through the folder, since neighbours in name are often alike."""
+    """Return `count` evenly spaced pictures, since neighbours by name are often alike."""
     paths = find_pictures(folder)
     if len(paths) < count:
         raise ValueError(f"{folder} has {len(paths)} pictures, and {count} are needed.")
@@ -21,16 +21,18 @@ def spread_over(folder: Path, count: int) -> list[Path]:
 
 
 def camera_file(photo: Path, size: tuple[int, int], kind: str = "JPEG") -> bytes:
-    """The photo scaled to `size`, with a camera's grain."""
+    """Return the photo as an encoded file, resized to `size`, with simulated sensor noise."""
     with Image.open(photo) as image:
         pixels = np.asarray(image.convert("RGB").resize(size, Image.Resampling.BICUBIC))
     grain = np.random.default_rng(0).integers(-5, 6, pixels.shape, np.int16)
-    buffer, grainy = io.BytesIO(), Image.fromarray((pixels + grain).clip(0, 255).astype(np.uint8))
+    buffer = io.BytesIO()
+    grainy = Image.fromarray((pixels + grain).clip(0, 255).astype(np.uint8))
     grainy.save(buffer, kind, quality=92, compress_level=1)
     return buffer.getvalue()
 
 
 def pixels_of(png: bytes) -> NDArray[np.uint8]:
+    """Decode a PNG. A label map gives (height, width) uint8 class ids."""
     return np.asarray(Image.open(io.BytesIO(png)))
 
 

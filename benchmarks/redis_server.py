@@ -1,4 +1,4 @@
-"""A real redis-server of one's own, on a free loopback port, that can be stopped and frozen."""
+"""A private redis-server on a free loopback port, which can be killed or paused."""
 
 import shutil
 import signal
@@ -52,7 +52,9 @@ class RedisServer:
         self._process.wait()
 
     def freeze(self) -> None:
+        """Pause the process, so that connections stay open and get no reply."""
         self._process.send_signal(signal.SIGSTOP)
 
     def thaw(self) -> None:
+        """Resume the process after `freeze`."""
         self._process.send_signal(signal.SIGCONT)

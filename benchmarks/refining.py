@@ -17,7 +17,7 @@ from camn.segmentation import refinement
 
 
 class PeerCrf(DenseCrf):
-    """The same model in the authors' code."""
+    """The same CRF in pydensecrf2, which wraps the authors' reference implementation."""
 
     def __call__(self, unary: NDArray[np.float32], rgb: NDArray[np.uint8]) -> NDArray[np.float32]:
         labels, height, width = unary.shape
@@ -31,15 +31,19 @@ class PeerCrf(DenseCrf):
 
 
 def main(dataset: Path, split: str = "val", model: str = "siftflow") -> None:
-    """Both get the same classes, unaries, picture and parameters."""
-    data, segmenter = Dataset(dataset), Segmenter.load(model)
+    """Compare camn's CRF with pydensecrf2 on the same classes, unaries, picture and parameters."""
+    data = Dataset(dataset)
+    segmenter = Segmenter.load(model)
     crfs = {"camn": refinement.CRF, "pydensecrf2": PeerCrf(*refinement.CRF)}
     confusions = {name: ConfusionMatrix(data.classes) for name in ("none", *crfs)}
-    seconds, equal = dict.fromkeys(crfs, 0.0), []
+    seconds = dict.fromkeys(crfs, 0.0)
+    equal = []
     refinement.warm_up()
     for sample in data.split(split):
-        result, truth = segmenter.segment(sample.picture_path), data.read(sample)[1]
-        picture, maps = result.record.preview(), {"none": result.labels}
+        result = segmenter.segment(sample.picture_path)
+        truth = data.read(sample)[1]
+        picture = result.record.preview()
+        maps = {"none": result.labels}
         for name, crf in crfs.items():
             start = time.perf_counter()
             refined = refinement.refine(result.logits, picture, crf)

@@ -62,12 +62,13 @@ def running_server(
 
 
 def new_client(url: str = "") -> httpx2.Client:
-    """A connection for each request, so that none meets the keep-alive time-out."""
+    """Return a client with no keep-alive, so that no request races the server's idle time-out."""
     limits = httpx2.Limits(max_keepalive_connections=0)
     return httpx2.Client(base_url=url, timeout=300, trust_env=False, limits=limits)
 
 
 def processor() -> str:
+    """Describe the CPU: its model, vector extensions and usable cores."""
     info = Path("/proc/cpuinfo")
     name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     extensions = " ".join(vector_extensions())

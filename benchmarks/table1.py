@@ -35,6 +35,8 @@ PAPER = ("85.19 | 54.68 | 41.45", "85.70 | 52.44 | 43.12", "85.90 | 57.10 | 43.8
 
 
 class Plan(NamedTuple):
+    """The input size, episode counts and seeds to train with for one backbone."""
+
     size: int
     episodes: Sequence[int]
     seeds: Sequence[int]
@@ -46,14 +48,18 @@ PLANS = {"resnet-50": Plan(256, range(6), range(3)), "dinov2-small": Plan(336, (
 class Outcome(NamedTuple):
     scores: Scores
     refined: Scores | None
-    """With the dense CRF, which only the network with no context gets."""
+    """The scores after the dense CRF, which is run only for the network with no episodes."""
     context_ms: float
-    """A picture's time in the block, or else in the CRF."""
+    """Mean time per picture in the episodic block or, with no episodes, in the CRF."""
 
 
 class Study:
+    """Trains recipes on one data set, and scores each on the same split."""
+
     def __init__(self, dataset: Dataset, split: str, home: Path) -> None:
-        self._dataset, self._samples, self._home = dataset, dataset.split(split), home
+        self._dataset = dataset
+        self._samples = dataset.split(split)
+        self._home = home
         self._checked = dataclasses.replace(survey(dataset), validation=[])
 
     def run(self, recipe: Recipe) -> Outcome:
@@ -64,14 +70,19 @@ class Study:
 
     @torch.no_grad()
     def _score(self, checkpoint: Checkpoint) -> Outcome:
-        """In torch, with the upsampling and the CRF that serve."""
-        data, head, with_crf = self._dataset, checkpoint.head(), not checkpoint.recipe.episodes
+        """Score in torch, with the serving code's upsampling and CRF."""
+        data = self._dataset
+        head = checkpoint.head()
+        with_crf = not checkpoint.recipe.episodes
         backbone = find_backbone(checkpoint.recipe.backbone)
         cache = FeatureCache(self._home, backbone, checkpoint.preprocessing, torch.device("cpu"))
-        plain, refined, seconds = ConfusionMatrix(data.classes), ConfusionMatrix(data.classes), 0.0
+        plain = ConfusionMatrix(data.classes)
+        refined = ConfusionMatrix(data.classes)
+        seconds = 0.0
         refinement.warm_up()
         for sample in self._samples:
-            (picture, truth), view = data.read(sample), cache.load([cache.ensure(data, sample, 0)])
+            picture, truth = data.read(sample)
+            view = cache.load([cache.ensure(data, sample, 0)])
             patches, skip, guide = head.projection(view.deep, view.early, view.pixels)
             start = time.perf_counter()
             memories, _ = head.memory(patches, patches)
@@ -88,7 +99,7 @@ class Study:
 
 
 def cells(runs: Sequence[Scores | None]) -> str:
-    """The means, with the standard deviations if there are several seeds."""
+    """Return Markdown cells: mean scores, with standard deviations if there are several seeds."""
     table = np.array([(s.pixel_accuracy, s.class_accuracy, s.mean_iou) for s in runs if s])
     return " | ".join(
         f"{each.mean():.2f}" + (f" ± {each.std(ddof=1):.2f}" if len(each) > 1 else "")
@@ -125,7 +136,8 @@ def main(
     backbone: list[str] = list(PLANS),  # noqa: B006
     plot: Path | None = None,
 ) -> None:
-    study, outcomes = Study(Dataset(dataset), split, resolve_home()), {}
+    study = Study(Dataset(dataset), split, resolve_home())
+    outcomes = {}
     for name in backbone:
         plan = PLANS[name]
         common = {"backbone": name, "size": plan.size, "epochs": epochs, "views": 1, "width": 128}

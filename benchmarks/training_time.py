@@ -18,7 +18,7 @@ from camn.evaluation.metrics import Scores
 
 
 def copy_part(dataset: Dataset, count: int, target: Path) -> None:
-    """Evenly spaced training pictures, with no splits."""
+    """Copy `count` evenly spaced training samples to a new data set with no splits."""
     samples = dataset.split("train")
     for folder in ("images", "labels"):
         (target / folder).mkdir(parents=True)
@@ -29,6 +29,7 @@ def copy_part(dataset: Dataset, count: int, target: Path) -> None:
 
 
 def scores_of(home: Path, *arguments: str | Path) -> Scores:
+    """Run a camn command with --json, and return the scores that it prints."""
     command = [sys.executable, "-m", "camn_service", *arguments, "--json"]
     printed = json.loads(
         subprocess.check_output(command, env=os.environ | {"CAMN_HOME": str(home)})

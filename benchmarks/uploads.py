@@ -13,11 +13,14 @@ from benchmarks.server import running_server
 
 
 def main(folder: Path) -> None:
-    """FOLDER has expected.csv, with each file's displayed size and the trap that it sets."""
-    files, right, maps = Counter[str](), Counter[str](), {}
+    """FOLDER has expected.csv, with each file's displayed size and the edge case that it tests."""
+    files = Counter[str]()
+    right = Counter[str]()
+    maps = {}
     with running_server() as server, (folder / "expected.csv").open(newline="") as table:
         for row in csv.DictReader(table):
-            data, trap = (folder / row["image"]).read_bytes(), row["trap"] or "none"
+            data = (folder / row["image"]).read_bytes()
+            trap = row["trap"] or "none"
             answer = server.client.post("/segment?format=png", content=data)
             files[trap] += 1
             if answer.is_success:

@@ -20,10 +20,13 @@ def overload(photos: Path, kind: str = "JPEG", answer: str = "png") -> None:
     """40 different 12-megapixel uploads at once."""
     uploads = [camera_file(each, TWELVE_MEGAPIXELS, kind) for each in spread_over(photos, 40)]
     with running_server() as server:
-        idle_mb, found = server.memory_mb("VmRSS"), burst(server, uploads, answer)
+        idle_mb = server.memory_mb("VmRSS")
+        found = burst(server, uploads, answer)
     _print(found)
     print(f"peak {found.peak_mb:.0f} MB, {found.peak_mb / idle_mb:.1f} times the idle server's")
-    _judge(not found.wrong, found.served >= 8, found.peak_mb < 1500, found.health_95_s < 0.5)
+    _exit_with_verdict(
+        not found.wrong, found.served >= 8, found.peak_mb < 1500, found.health_95_s < 0.5
+    )
 
 
 @app.command()
@@ -32,7 +35,7 @@ def together(photos: Path) -> None:
     with running_server() as server:
         found = burst(server, [each.read_bytes() for each in spread_over(photos, 16)])
     _print(found)
-    _judge(found.served == 16)
+    _exit_with_verdict(found.served == 16)
 
 
 @app.command()
@@ -49,7 +52,7 @@ def soak(photos: Path, requests: int = 2000) -> None:
     as_expected = all(
         400 <= status < 500 if kind == "bad" else status == 200 for kind, status in found.statuses
     )
-    _judge(as_expected, eighths[7] < 1.05 * eighths[4])
+    _exit_with_verdict(as_expected, eighths[7] < 1.05 * eighths[4])
 
 
 @app.command()
@@ -62,7 +65,9 @@ def faults(photos: Path, rounds: int = 20) -> None:
             phases = under_faults([one, other], redis, uploads, rounds)
     for phase, outcomes in phases.items():
         print(f"{phase:13}", dict(outcomes))
-    _judge(not any(outcomes["wrong"] or outcomes["lost"] for outcomes in phases.values()))
+    _exit_with_verdict(
+        not any(outcomes["wrong"] or outcomes["lost"] for outcomes in phases.values())
+    )
 
 
 def _print(found: Burst) -> None:
@@ -73,7 +78,7 @@ def _print(found: Burst) -> None:
     )
 
 
-def _judge(*targets: bool) -> None:
+def _exit_with_verdict(*targets: bool) -> None:
     print("on target" if all(targets) else "OFF TARGET")
     raise typer.Exit(not all(targets))
 

@@ -16,26 +16,30 @@ LEAST_AGREEMENT = 0.995
 
 
 class Burst(NamedTuple):
+    """The outcome of a burst: counts of responses, and the server's health during it."""
+
     served: int
     refused: int
-    """With a 503 and Retry-After."""
+    """Requests that got a 503 with Retry-After."""
     wrong: int
-    """Any other status, or not the answer that the picture gets alone."""
+    """Requests with any other status, or an answer that differs from the picture's when alone."""
     least_agreement: float
     peak_mb: float
     health_95_s: float
-    """The 95th percentile of /healthz meanwhile."""
+    """The 95th percentile of /healthz latency during the burst, in seconds."""
     seconds: float
 
 
 def burst(server: Server, uploads: Sequence[bytes], answer_format: str = "png") -> Burst:
-    together, done = threading.Barrier(len(uploads)), threading.Event()
+    """Post all uploads at once, then each served one alone, and compare the answers."""
+    barrier = threading.Barrier(len(uploads))
+    done = threading.Event()
 
     def post(upload: bytes) -> httpx2.Response:
         return server.client.post(f"/segment?format={answer_format}", files={"image": upload})
 
     def post_with_the_rest(upload: bytes) -> httpx2.Response:
-        together.wait()
+        barrier.wait()
         return post(upload)
 
     def poll_health() -> list[float]:
@@ -47,12 +51,14 @@ def burst(server: Server, uploads: Sequence[bytes], answer_format: str = "png") 
         return times
 
     with ThreadPoolExecutor(len(uploads) + 1) as pool:
-        start, health = time.perf_counter(), pool.submit(poll_health)
+        start = time.perf_counter()
+        health = pool.submit(poll_health)
         try:
             answers = list(pool.map(post_with_the_rest, uploads))
         finally:
             done.set()
-    seconds, peak_mb = time.perf_counter() - start, server.memory_mb()
+    seconds = time.perf_counter() - start
+    peak_mb = server.memory_mb()
     shares = [
         agreement(answer.content, post(upload).raise_for_status().content)
         for upload, answer in zip(uploads, answers, strict=True)

@@ -15,7 +15,8 @@ from benchmarks.redis_server import RedisServer
 from benchmarks.server import Server
 
 _CLIENTS = 4
-_ATTENTION, _FILL = "/attention?format=heatmap&id=", "/inpaint?format=png&box=16,16,32,32&id="
+_ATTENTION = "/attention?format=heatmap&id="
+_FILL = "/inpaint?format=png&box=16,16,32,32&id="
 
 
 def under_faults(
@@ -26,7 +27,8 @@ def under_faults(
     An outcome is `right`; `wrong`, which is any other picture or status; `lost`, a connection that
     broke; `expired`, a 404 for an id; or `not listening`, after which the other replica is asked.
     """
-    clients, first = [replica.client for replica in replicas], replicas[0].client
+    clients = [replica.client for replica in replicas]
+    first = replicas[0].client
     expected = []
     for upload in uploads:
         labels = first.post("/segment?format=png", content=upload).raise_for_status()
@@ -34,7 +36,9 @@ def under_faults(
         others = first.get(_ATTENTION + result_id), first.post(_FILL + result_id)
         expected.append([labels.content, *(each.raise_for_status().content for each in others)])
     outcomes: dict[str, list[str]] = {}
-    finished, stop, phase = threading.Semaphore(0), threading.Event(), "healthy"
+    finished = threading.Semaphore(0)
+    stop = threading.Event()
+    phase = "healthy"
 
     def ask(rng: random.Random, right: bytes, method: str, url: str, **options: Any) -> str | None:
         noted = outcomes.setdefault(phase, [])

@@ -13,31 +13,39 @@ from benchmarks.photos import TWELVE_MEGAPIXELS, camera_file
 from benchmarks.server import Server
 
 _KINDS = {"segment": 25, "result": 20, "attention": 25, "inpaint": 15, "bad": 10, "status": 5}
-_CLIENTS, _RECENT = 4, 20
+_CLIENTS = 4
+_RECENT = 20
 
 
 class Mixed(NamedTuple):
+    """The number of responses by (request kind, status), and the server's memory over time."""
+
     statuses: Counter[tuple[str, int]]
     resident_mb: list[float]
-    """After each request."""
+    """The server's resident size after each request."""
 
 
 def varied_uploads(photos: Sequence[Path]) -> list[bytes]:
-    """From 64 px to 12 megapixels, and from 1:4 to 4:1."""
-    rng, uploads = random.Random(0), [camera_file(photos[0], TWELVE_MEGAPIXELS)]
+    """Return encoded photos from 64 px to 12 megapixels, with aspect ratios from 1:4 to 4:1."""
+    rng = random.Random(0)
+    uploads = [camera_file(photos[0], TWELVE_MEGAPIXELS)]
     for photo in photos[1:]:
-        side, stretch = 64 * 40 ** rng.random(), 2 ** rng.triangular(-1, 1)
+        side = 64 * 40 ** rng.random()
+        stretch = 2 ** rng.triangular(-1, 1)
         size = round(side * stretch), round(side / stretch)
         uploads.append(camera_file(photo, size, rng.choice(["JPEG", "JPEG", "PNG", "WEBP"])))
     return uploads
 
 
 def mixed(server: Server, uploads: Sequence[bytes], count: int) -> Mixed:
-    client, found = server.client, Mixed(Counter(), [])
+    """Send `count` random requests of all kinds, from concurrent clients."""
+    client = server.client
+    found = Mixed(Counter(), [])
     ids = [client.post("/segment", content=uploads[-1]).json()["id"]]
 
     def send(kind: str, rng: random.Random) -> httpx2.Response:
-        upload, result_id = rng.choice(uploads), rng.choice(ids[-_RECENT:])
+        upload = rng.choice(uploads)
+        result_id = rng.choice(ids[-_RECENT:])
         chosen = rng.choice(["json", "png", "overlay", "confidence"])
         match kind:
             case "segment":

@@ -1,1 +1,1 @@
-"""camn's server against what a user would build instead."""
+"""camn's server against a baseline, the "peer": the same model in torch behind LitServe."""

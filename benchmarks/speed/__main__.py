@@ -18,8 +18,10 @@ from camn.evaluation.metrics import ConfusionMatrix, Scores
 from camn_service.http.server import exit_on_sigterm
 
 _CLIENTS = 8
-_ALONE, _LARGE_ALONE, _LARGE_TOGETHER = 10, 2, 8
-"""Photos a round."""
+_ALONE = 10
+_LARGE_ALONE = 2
+_LARGE_TOGETHER = 8
+"""Photos per round: small with one client, large with one client, large with all clients."""
 
 
 def main(
@@ -40,7 +42,7 @@ def main(
     ]
     print(f"{processor()}; device {device}")
     with contenders(device) as everyone:
-        race(everyone, spare[-2 * _CLIENTS :], _CLIENTS, 1)  # every worker's first pass
+        race(everyone, spare[-2 * _CLIENTS :], _CLIENTS, 1)  # warm up every worker
         alone = race(everyone, spare[: rounds * _ALONE], 1, rounds)
         together = race(everyone, val, _CLIENTS, rounds)
         scores = {each: _score(data, together.maps[each]) for each in everyone}
@@ -79,7 +81,8 @@ def _report_small(alone: Race, together: Race, scores: dict[Contender, Scores]) 
 def _race_large(
     own: Contender, peers: list[Contender], photos: list[bytes], rounds: int, segmenter: Segmenter
 ) -> None:
-    everyone, split = [own, *peers], rounds * _LARGE_ALONE
+    everyone = [own, *peers]
+    split = rounds * _LARGE_ALONE
     rows: list[list[object]] = [[each] for each in everyone]
     for clients, part in ((1, photos[:split]), (_CLIENTS, photos[split:])):
         result = race(everyone, part, clients, rounds)
@@ -115,7 +118,8 @@ def _plot(together: Race, scores: dict[Contender, Scores], out: Path) -> None:
         points = [(together.rate(each), scores[each].mean_iou) for each in shown]
         axes.plot(*zip(*points, strict=True), "o-", label=model)
         for number, (each, point) in enumerate(zip(shown, points, strict=True)):
-            name, shift = "peer" if each.is_peer else each.setting, (0, -14 if number % 2 else 7)
+            name = "peer" if each.is_peer else each.setting
+            shift = (0, -14 if number % 2 else 7)
             axes.annotate(name, point, shift, textcoords="offset points", ha="center")
     axes.margins(0.08, 0.2)
     axes.set_xlim(left=0)

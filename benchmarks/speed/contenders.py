@@ -1,4 +1,4 @@
-"""The servers under test. All stay up, so that they can take turns, and all but one are frozen."""
+"""The servers under test. All stay up so they can take turns, and all but one are paused."""
 
 import os
 import signal
@@ -18,11 +18,14 @@ from camn.backends.cpu.precision import Precision
 from camn.backends.devices import Device
 from camn.system.cores import usable_cores
 
-MODEL, FAST_MODEL = "siftflow", "siftflow-fast"
+MODEL = "siftflow"
+FAST_MODEL = "siftflow-fast"
 
 
 @dataclass(frozen=True, eq=False)
 class Contender:
+    """One running server, camn or the peer, with one model and setting."""
+
     model: str
     is_peer: bool
     setting: str
@@ -33,6 +36,7 @@ class Contender:
 
     @contextmanager
     def turn(self) -> Iterator[None]:
+        """Resume the server for the duration of the block, and then pause it again."""
         self.send(signal.SIGCONT)
         try:
             yield
@@ -40,7 +44,7 @@ class Contender:
             self.send(signal.SIGSTOP)
 
     def post(self, photo: bytes, answer: str = "png") -> httpx2.Response:
-        """The peer always answers with a PNG."""
+        """Post a photo to /segment with the format `answer`. The peer always returns a PNG."""
         files = {"image": ("photo.jpg", photo)}
         return self.server.client.post(f"/segment?format={answer}", files=files).raise_for_status()
 
@@ -52,18 +56,19 @@ class Contender:
             return len(photos) / (time.perf_counter() - start), maps
 
     def memory_mb(self) -> float:
-        """The largest of its processes' peaks so far. That flatters the peer, which has several."""
-        return max(map(process_memory_mb, _family(self.server.pid)))
+        """Return the largest peak RSS of any one process. This favours the multi-process peer."""
+        return max(map(process_memory_mb, _process_tree(self.server.pid)))
 
     def send(self, number: signal.Signals) -> None:
-        for pid in _family(self.server.pid):
+        """Send a signal to the server and all of its descendants."""
+        for pid in _process_tree(self.server.pid):
             with suppress(ProcessLookupError):
                 os.kill(pid, number)
 
 
 @contextmanager
 def contenders(device: Device) -> Iterator[list[Contender]]:
-    """For each model, camn with its defaults comes first."""
+    """Start and pause all the servers. For each model, camn with its defaults comes first."""
     found: list[Contender] = []
     with running_server({"CAMN_DEVICE": device}):  # a first start compiles, and peaks higher
         pass
@@ -92,15 +97,15 @@ def _precisions(model: str, device: Device) -> dict[str, Precision]:
 
 
 def _peer_settings(device: Device) -> list[tuple[int, int]]:
-    """Workers and threads that use the cores up: one worker, one thread each, and between."""
+    """Return (workers, threads) pairs that use all cores, from one worker to one thread each."""
     cores = usable_cores()
     workers = {1, 2, 4} if device == "cuda" else {1, round(cores**0.5), cores}
     return [(each, max(1, cores // each)) for each in sorted(workers)]
 
 
-def _family(pid: int) -> list[int]:
+def _process_tree(pid: int) -> list[int]:
     children: list[int] = []
     for path in Path(f"/proc/{pid}/task").glob("*/children"):
         with suppress(OSError):  # the thread has ended
             children += map(int, path.read_text().split())
-    return [pid, *(each for child in children for each in _family(child))]
+    return [pid, *(each for child in children for each in _process_tree(child))]

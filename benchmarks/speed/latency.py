@@ -43,7 +43,8 @@ def share_outside_model(camn: Contender, segmenter: Segmenter, photos: Sequence[
 
     The server counts decoding, resizing and the stored preview under `model`. They are timed here.
     """
-    features, shares = segmenter.segment(photos[0]).record.features, []
+    features = segmenter.segment(photos[0]).record.features
+    shares = []
     with camn.turn():
         for photo in photos:
             took, answer = _timed(partial(camn.post, photo, "json"))
@@ -54,8 +55,9 @@ def share_outside_model(camn: Contender, segmenter: Segmenter, photos: Sequence[
 
 
 def equal_to_full_bilinear(segmenter: Segmenter, photo: bytes, png: bytes) -> float:
-    """The share of a served map that torch's interpolation of all the scores gives too."""
-    labels, logits = pixels_of(png), torch.from_numpy(segmenter.segment(photo).logits)
+    """Return the fraction of served labels that equal the argmax of fully upsampled logits."""
+    labels = pixels_of(png)
+    logits = torch.from_numpy(segmenter.segment(photo).logits)
     full = functional.interpolate(logits[None], labels.shape, mode="bilinear")[0]
     return float((full.max(0).indices.numpy() == labels).mean())
 
@@ -67,5 +69,6 @@ def _decode(photo: bytes, segmenter: Segmenter, features: Features) -> None:
 
 
 def _timed(call: Callable[[], Answer]) -> tuple[float, Answer]:
-    start, answer = time.perf_counter(), call()
+    start = time.perf_counter()
+    answer = call()
     return 1000 * (time.perf_counter() - start), answer

@@ -52,31 +52,37 @@ def torch_network(name: str, home: Path) -> tuple[Manifest, nn.Module, Trainable
 class Api(litserve.LitAPI):  # type: ignore[misc]
     def __init__(self, model: str, threads: int) -> None:
         super().__init__(api_path="/segment")
-        self._model, self._threads = model, threads
+        self._model = model
+        self._threads = threads
 
     def setup(self, device: str) -> None:
         torch.set_num_threads(self._threads)
         self._manifest, backbone, head = torch_network(self._model, resolve_home())
-        self._device, self._backbone, self._head = device, backbone.to(device), head.to(device)
+        self._device = device
+        self._backbone = backbone.to(device)
+        self._head = head.to(device)
 
     def decode_request(self, request: Request) -> Image.Image:
         return Image.open(request["image"].file).convert("RGB")
 
     @torch.inference_mode()
     def predict(self, picture: Image.Image) -> torch.Tensor:
+        """Return (height, width) uint8 class ids."""
         pixels = torch.from_numpy(self._manifest.preprocessing(picture)).to(self._device)
         logits, _ = self._head(*self._backbone(pixels), pixels)
         full = functional.interpolate(logits, picture.size[::-1], mode="bilinear")
         return full.argmax(1)[0].byte().cpu()
 
     def encode_response(self, labels: torch.Tensor) -> Response:
-        buffer, colors = io.BytesIO(), [each.color for each in self._manifest.classes]
+        buffer = io.BytesIO()
+        colors = [each.color for each in self._manifest.classes]
         palette_image(labels.numpy(), colors).save(buffer, "PNG")
         return Response(buffer.getvalue(), media_type="image/png")
 
 
 @contextmanager
 def running_peer(model: str, device: str, workers: int, threads: int) -> Iterator[Server]:
+    """Start the peer on a free loopback port, and yield it once it is ready."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     arguments = map(str, (model, device, workers, threads, port))

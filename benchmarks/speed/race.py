@@ -1,4 +1,4 @@
-"""Photos a second. The contenders take turns, so that a slow minute costs all of them alike."""
+"""Throughput, in photos a second. Contenders take turns, so machine noise hits all alike."""
 
 import statistics
 from collections import defaultdict
@@ -12,11 +12,12 @@ from camn_service.cli.console import ConsoleReporter
 @dataclass
 class Race:
     rates: dict[Contender, list[float]] = field(default_factory=lambda: defaultdict(list))
-    """For each round."""
+    """Photos a second, for each round."""
     maps: dict[Contender, list[bytes]] = field(default_factory=lambda: defaultdict(list))
-    """For each photo."""
+    """The label map as a PNG, for each photo."""
 
     def rate(self, contender: Contender) -> float:
+        """Return the median throughput over the rounds."""
         return statistics.median(self.rates[contender])
 
     def best_peer(self, model: str) -> Contender:
@@ -32,7 +33,8 @@ class Race:
 
 def race(everyone: Sequence[Contender], photos: Sequence[bytes], clients: int, rounds: int) -> Race:
     """Each round has photos of its own, and reverses the order of the one before."""
-    result, share = Race(), -(-len(photos) // rounds)
+    result = Race()
+    share = -(-len(photos) // rounds)
     starts = range(0, len(photos), share)
     for number, start in enumerate(ConsoleReporter().track(starts, f"Clients {clients}, round")):
         for contender in everyone[:: -1 if number % 2 else 1]:
