@@ -40,7 +40,14 @@ MOVED = {
     """,
     "camn_service.middleware.upload_guard": "camn_service.http.middleware.upload_guard",
     "camn_service.model_pool": "camn_service.storage.model_pool",
-    "camn_service.options": "camn_service.http.options",
+    "camn_service.options": """
+        camn_service.http.options
+        AttentionOptions=camn_service.http.options:AttentionQuery
+        InpaintOptions=camn_service.http.options:InpaintQuery
+        ModelOptions=camn_service.http.options:HuggingFaceQuery
+        ResultOptions=camn_service.http.options:ResultQuery
+        SegmentOptions=camn_service.http.options:SegmentQuery
+    """,
     "camn_service.redis_link": "camn_service.storage.redis_link",
     "camn_service.responses": "camn_service.http.responses",
     "camn_service.result_store": "camn_service.storage.result_store",

@@ -43,7 +43,11 @@ MOVED = {
     "camn.indexing": "camn.shapes.folders",
     "camn.manifest": "camn.store.manifest camn.store.backbones Graph=camn.compat.adapters:Graph",
     "camn.metrics": "camn.evaluation.metrics",
-    "camn.network.head": "camn.network.episodic_head Head=camn.network.episodic_head:TrainableHead",
+    "camn.network.head": """
+        camn.network.episodic_head
+        Features=camn.network.episodic_head:FeatureBatch
+        Head=camn.network.episodic_head:TrainableHead
+    """,
     "camn.network.scores": "camn.network.similarity",
     "camn.preprocessing": "camn.images.preprocessing",
     "camn.recipe": "camn.training.recipe Score=camn.network.choices:ScoreFunction",

@@ -35,7 +35,7 @@ class HeadShape:
         return self.classify_from == "all" and self.episodes > 0
 
 
-class Features(NamedTuple):
+class FeatureBatch(NamedTuple):
     """The projection's float32 outputs, which are the inputs of the episodes and the decoder."""
 
     patches: Tensor
@@ -69,7 +69,7 @@ class Standardise(nn.Module):
 
 
 class Projection(nn.Module):
-    """Projects a backbone's feature maps to the head's smaller `Features`."""
+    """Projects a backbone's feature maps to the head's smaller `FeatureBatch`."""
 
     def __init__(self, shape: HeadShape, dropout: float) -> None:
         super().__init__()
@@ -85,9 +85,9 @@ class Projection(nn.Module):
             else nn.Linear(shape.early_channels, 4 * SKIP_CHANNELS)
         )
 
-    def forward(self, deep: Tensor, early: Tensor, pixels: Tensor) -> Features:
+    def forward(self, deep: Tensor, early: Tensor, pixels: Tensor) -> FeatureBatch:
         """Project a backbone's outputs and input pixels, laid out as in `BackboneSpec`."""
-        return Features(self.patches(deep), *self.details(early, pixels))
+        return FeatureBatch(self.patches(deep), *self.details(early, pixels))
 
     def patches(self, deep: Tensor) -> Tensor:
         """Project (batch, channels, rows, cols) float32 features to (batch, patches, width)."""
@@ -98,7 +98,7 @@ class Projection(nn.Module):
         return patches
 
     def details(self, early: Tensor, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        """Return `Features.skip` and `Features.guide`, from inputs as in `forward`."""
+        """Return `FeatureBatch.skip` and `FeatureBatch.guide`, from inputs as in `forward`."""
         rows, cols = early.shape[2:]
         skip = self.to_skip(self.standardise_early(early)).permute(0, 3, 1, 2)
         double_size = (2 * OUTPUT_SCALE * rows, 2 * OUTPUT_SCALE * cols)
@@ -152,7 +152,7 @@ class TrainableHead(nn.Module):
     def classify(self, memory: Tensor, skip: Tensor, guide: Tensor) -> Tensor:
         """Return (batch, classes, 4 * rows, 4 * cols) float32 logits.
 
-        `memory` is (batch, rows * cols, channels). `skip` and `guide` are as in `Features`.
+        `memory` is (batch, rows * cols, channels). `skip` and `guide` are as in `FeatureBatch`.
         """
         return self.decode(self.read_out(memory), skip, guide)
 

@@ -8,7 +8,7 @@ from rich.table import Column, Table
 
 import camn
 from camn_service.cli.console import ConsoleReporter
-from camn_service.cli.options import AsJson, DatasetFolder, ModelName, with_flags
+from camn_service.cli.options import AsJson, DatasetFolder, ModelFlag, with_flags
 from camn_service.settings import start_command
 
 
@@ -18,7 +18,7 @@ def evaluate(
     split: Annotated[
         str, typer.Option(help="train, val, or another split that the data set lists.")
     ],
-    model: ModelName = None,
+    model: ModelFlag = None,
     *,
     options: camn.SegmentOptions,
     as_json: AsJson = False,

@@ -14,7 +14,7 @@ from camn import InputError, Options
 Command = Callable[..., None]
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
-ModelName = Annotated[str | None, typer.Option(help="Default: CAMN_DEFAULT_MODEL.")]
+ModelFlag = Annotated[str | None, typer.Option(help="Default: CAMN_DEFAULT_MODEL.")]
 DatasetFolder = Annotated[
     Path,
     typer.Argument(help="images/ + labels/ + classes.txt, VOC's layout, or a CVAT mask export."),

@@ -8,7 +8,7 @@ import typer
 
 import camn
 from camn_service.cli.console import ConsoleReporter
-from camn_service.cli.options import AsJson, ModelName, with_flags
+from camn_service.cli.options import AsJson, ModelFlag, with_flags
 from camn_service.settings import start_command
 
 _FORMATS = "; ".join(f"{name}: {each.description}" for name, each in camn.OUTPUT_FORMATS.items())
@@ -20,7 +20,7 @@ def segment(
         list[Path], typer.Argument(help="Pictures, or folders to search recursively.")
     ],
     out: Annotated[Path, typer.Option(help="The folder to write in.")],
-    model: ModelName = None,
+    model: ModelFlag = None,
     format: Annotated[camn.FormatName, typer.Option(metavar="NAME", help=f"{_FORMATS}.")] = "png",
     *,
     options: camn.SegmentOptions,

@@ -24,7 +24,7 @@ _FORMATS = "; ".join(f"`{name}`, {each.description}" for name, each in camn.OUTP
 _DEFAULT_FORMAT = "Default: `json`, or `png` with `Accept: image/png`."
 
 
-class ResultOptions(camn.SegmentOptions):
+class ResultQuery(camn.SegmentOptions):
     """The query parameters of GET /results/{id}."""
 
     format: ResultFormat | None = Field(
@@ -32,19 +32,19 @@ class ResultOptions(camn.SegmentOptions):
     )
 
 
-class SegmentOptions(ResultOptions):
+class SegmentQuery(ResultQuery):
     """The query parameters of POST /segment."""
 
     model: ModelName = None
 
 
-class ModelOptions(camn.SegmentOptions):
+class HuggingFaceQuery(camn.SegmentOptions):
     """The query parameters of POST /huggingface."""
 
     model: ModelName = None
 
 
-class AttentionOptions(Options):
+class AttentionQuery(Options):
     """The query parameters of GET /attention."""
 
     id: str = Field(description="A result id from /segment.", examples=[EXAMPLE_ID])
@@ -65,7 +65,7 @@ class AttentionOptions(Options):
     )
 
 
-class InpaintOptions(camn.InpaintOptions):
+class InpaintQuery(camn.InpaintOptions):
     """The query parameters of POST /inpaint."""
 
     id: str | None = Field(

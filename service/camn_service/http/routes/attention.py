@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from camn_service.http.admission import run_queued
 from camn_service.http.errors import error_responses
-from camn_service.http.options import AttentionOptions
+from camn_service.http.options import AttentionQuery
 from camn_service.http.responses import json_response, png_response
 from camn_service.http.schemas import PNG_CONTENT, AttentionBody
 from camn_service.http.state import ServiceState, State
@@ -28,14 +28,14 @@ router = APIRouter(tags=["attention"])
     },
 )
 async def attention(
-    request: Request, options: Annotated[AttentionOptions, Query()], state: State
+    request: Request, options: Annotated[AttentionQuery, Query()], state: State
 ) -> Response:
     """Show which patches the model attended to when it labelled the patch under a pixel."""
     work = partial(_respond, options, state)
     return await run_queued(request, state, work, estimates.QUICK, quick=True)
 
 
-def _respond(options: AttentionOptions, state: ServiceState) -> Response:
+def _respond(options: AttentionQuery, state: ServiceState) -> Response:
     record = state.results.get(options.id).record
     segmenter = state.models.get(record.model)
     attention_map = segmenter.attention(record, options.x, options.y, episode=options.episode)

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from camn import InputError, SegmentOptions, stop_if_cancelled
 from camn_service.http.admission import run_queued
 from camn_service.http.errors import error_responses
-from camn_service.http.options import ModelOptions, library_options
+from camn_service.http.options import HuggingFaceQuery, library_options
 from camn_service.http.responses import Stopwatch, base64_png
 from camn_service.http.schemas import HubSegment
 from camn_service.http.state import State
@@ -54,7 +54,7 @@ class _Envelope(BaseModel):
     },
 )
 async def huggingface(
-    request: Request, options: Annotated[ModelOptions, Query()], state: State
+    request: Request, options: Annotated[HuggingFaceQuery, Query()], state: State
 ) -> Response:
     """Segment a picture for `huggingface_hub.InferenceClient(URL).image_segmentation(...)`.
 

@@ -12,7 +12,7 @@ import camn
 from camn import DEFAULT_INDEX, InputError, PictureSource
 from camn_service.http.admission import run_queued
 from camn_service.http.errors import error_responses
-from camn_service.http.options import InpaintOptions, choose_format, library_options, refuse_options
+from camn_service.http.options import InpaintQuery, choose_format, library_options, refuse_options
 from camn_service.http.responses import Stopwatch, base64_png, json_response, png_response
 from camn_service.http.schemas import PNG_CONTENT, CacheUse, IndexBody, IndexesBody, InpaintBody
 from camn_service.http.state import ServiceState, State
@@ -45,7 +45,7 @@ _USAGE = (
     openapi_extra={"requestBody": INPAINT_BODY},
 )
 async def inpaint(
-    request: Request, options: Annotated[InpaintOptions, Query()], state: State
+    request: Request, options: Annotated[InpaintQuery, Query()], state: State
 ) -> Response:
     """Fill a hole in a shape, in a label map, or in a result of /segment."""
     output_format = choose_format(options.format, request)
@@ -124,7 +124,7 @@ def list_indexes(state: State) -> IndexesBody:
     )
 
 
-def _check_inputs(files: Mapping[str, BinaryIO], options: InpaintOptions) -> None:
+def _check_inputs(files: Mapping[str, BinaryIO], options: InpaintQuery) -> None:
     """Raise InputError unless there is exactly one thing to fill and one definition of the hole."""
     if "image" in files and options.id is not None:
         raise InputError(
@@ -156,7 +156,7 @@ def _check_inputs(files: Mapping[str, BinaryIO], options: InpaintOptions) -> Non
 def _read_inputs(
     files: Mapping[str, BinaryIO],
     stored: StoredResult | None,
-    options: InpaintOptions,
+    options: InpaintQuery,
     state: ServiceState,
 ) -> tuple[PictureSource, PictureSource | None]:
     """Return what to fill, and the mask unless the hole is a box."""

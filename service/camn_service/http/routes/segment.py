@@ -11,8 +11,8 @@ from camn_service.http.admission import run_queued
 from camn_service.http.errors import error_responses
 from camn_service.http.options import (
     ResultFormat,
-    ResultOptions,
-    SegmentOptions,
+    ResultQuery,
+    SegmentQuery,
     choose_format,
     library_options,
     refuse_options,
@@ -49,7 +49,7 @@ _RESULT_RESPONSES: dict[int | str, dict[str, Any]] = {
     openapi_extra={"requestBody": REQUEST_BODY},
 )
 async def segment(
-    request: Request, options: Annotated[SegmentOptions, Query()], state: State
+    request: Request, options: Annotated[SegmentQuery, Query()], state: State
 ) -> Response:
     """Label every pixel of a picture."""
     output_format = choose_format(options.format, request)
@@ -79,7 +79,7 @@ async def segment(
 
 @router.get("/results/{id}", responses=_RESULT_RESPONSES | error_responses(401, 404, 422, 503))
 async def get_result(
-    request: Request, id: ResultId, options: Annotated[ResultOptions, Query()], state: State
+    request: Request, id: ResultId, options: Annotated[ResultQuery, Query()], state: State
 ) -> Response:
     """Return a stored result, in any format and after any episode, without rerunning the backbone.
 
