@@ -77,7 +77,8 @@ class Diagnosis:
         try:
             with client_for(self._settings.redis_url) as client:
                 client.set("camn:doctor", b"", px=1000)
-                self.cache, memory = "redis", client.info("memory")
+                self.cache = "redis"
+                memory = client.info("memory")
         except redis.RedisError as error:
             if self.cache == "redis":  # managed servers may refuse INFO
                 return "ok", "redis takes writes."

@@ -36,6 +36,12 @@ def test_a_healthy_install(doctor, redis):
     assert "maxmemory" in faults["cache"]["detail"]
 
 
+def test_a_redis_that_refuses_info_is_healthy(doctor, redis):
+    redis.client.execute_command("ACL", "SETUSER", "default", "-info")
+    report, faults = doctor(CAMN_REDIS_URL=redis.url)
+    assert (report["cache"], faults) == ("redis", {})
+
+
 def test_each_fault_is_named_and_hides_no_other(doctor, home, redis):
     redis.kill()
     next(home.glob("models/plain/*/decoder.onnx")).write_bytes(b"")
