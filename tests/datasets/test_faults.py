@@ -32,6 +32,7 @@ FAULTS = {
     r"labels/1\.png is named '1'.* 0 pictures": [remove("images/1.png"), remove("splits")],
     r"1\.png has no label map": [remove("labels/1.png"), remove("splits")],
     r"'1'.* 2 pictures": [text("images/1.jpg", "")],
+    r"2 label maps: 1\.bmp, 1\.tif": [mask("L", 0, name="1.bmp"), text("labels/1.tif", "")],
     r"1\.png is 5x4.*96x64": [mask("L", 0, (5, 4))],
     r"1\.png is 64x96.*EXIF": [mask("L", 0, (64, 96))],
     r"1\.png has the id 7 at x=0": [mask("L", 7)],

@@ -149,6 +149,11 @@ class Dataset:
                 faults.append(
                     f"{pictures[0]} has no label map. Expected {layout.mask_folder / name}.png."
                 )
+            elif len(masks) > 1:
+                faults.append(
+                    f"{pictures[0]} has {len(masks)} label maps: "
+                    f"{', '.join(each.name for each in masks)}. Keep one."
+                )
             else:
                 samples.append(Sample(pictures[0], masks[0]))
         if faults:
