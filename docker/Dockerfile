@@ -27,7 +27,7 @@ RUN python3 requirements.py "${EXTRAS}" "${WITHOUT}" > requirements.txt \
 COPY README.md LICENSE ./
 COPY models models
 COPY service service
-# doctor assembles the built-in models, makes the default index, compiles the CRFs and tries each.
+# doctor fetches the backbone, makes the default index, compiles the CRFs and tries each model.
 RUN /opt/camn/bin/pip install --no-cache-dir --no-deps . \
     && CAMN_HOME=/tmp/home CAMN_BUILT_IN=/opt/camn/built-in CAMN_DEVICE=cpu \
     NUMBA_CACHE_DIR=/var/cache/camn/numba /opt/camn/bin/camn doctor \
