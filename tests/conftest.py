@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -12,10 +13,12 @@ from camn.training.export import export
 from camn.training.run import train
 from tests import tiny
 
+gc.set_threshold(100_000)  # full collections of torch's many objects slow every export
+
 
 def pytest_collection_modifyitems(items):
     """The longest files first, so that no worker is left alone with one at the end."""
-    longest = ("test_siftflow.py", "test_install.py", "test_recipe.py", "test_voc.py")
+    longest = ("test_recipe.py", "test_install.py", "test_commands.py", "test_export.py")
     items.sort(key=lambda item: item.path.name not in longest)
 
 

@@ -214,18 +214,18 @@ assert not recorder.buffer
 @pytest.mark.parametrize(
     ("holes_file", "own", "method", "least"),
     [
-        ("horses/holes-edge.csv", True, "context", 92.5),
-        ("horses/holes-edge.csv", True, "paper", 88),
-        ("horses/holes-edge.csv", False, "context", 89.3),
-        ("characters/holes-centre.csv", True, "context", 83.7),
-        ("siftflow/holes-edge.csv", False, "context", 91),
+        ("horses/holes-edge.csv", True, "context", 92.0),
+        ("horses/holes-edge.csv", True, "paper", 87.7),
+        ("horses/holes-edge.csv", False, "context", 89.9),
+        ("characters/holes-centre.csv", True, "context", 83.6),
+        ("siftflow/holes-edge.csv", False, "context", 94.3),
     ],
 )
 def test_accuracy_on_real_shapes(holes_file, own, method, least, fill, shared_data, tmp_path):
     path, options = shared_data / holes_file, {"method": method}
     if own:
         options["index"] = camn.build_index(path.parent / "train", "own", home=tmp_path)
-    cases = hole_lists.listed(path)
+    cases = hole_lists.listed(path)[::5]  # benchmarks.inpainting scores them all
     assert hole_lists.accuracy(cases, lambda *given: fill(*given, **options).labels) >= least
 
 

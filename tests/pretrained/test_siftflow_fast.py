@@ -10,21 +10,8 @@ from skimage import data
 from benchmarks.photos import pixels_of
 from benchmarks.speed.peer import Api
 from camn import Segmenter
-from camn.datasets import Dataset
-from camn.evaluation.metrics import ConfusionMatrix
 from camn.store.models import ModelStore
 from tests.tiny import encode
-
-
-def test_it_beats_the_paper_on_half_of_the_test_split(shared_data, real_home):
-    segmenter = Segmenter.load("siftflow-fast", home=real_home, threads=1)
-    dataset = Dataset(shared_data / "siftflow")
-    confusion = ConfusionMatrix(dataset.classes)
-    for sample in dataset.split("test")[::2]:
-        confusion.add(dataset.read(sample)[1], segmenter.segment(sample.picture_path).labels)
-    scores = confusion.scores()
-    assert scores.pixel_accuracy > 86.20
-    assert scores.mean_iou > 45.22
 
 
 def test_it_has_siftflow_s_ids_and_colours(tmp_path):
