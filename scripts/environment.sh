@@ -16,6 +16,8 @@ ensure_environment() {
     done
     echo "Installing camn[$extras] in $folder" >&2
     "$python" -m venv "$folder"
+    # The pip that comes with Python 3.11 takes about twice as long to install camn.
+    "$folder/bin/python" -m pip install --quiet 'pip>=26' >&2
     "$folder/bin/python" -m pip install --quiet --no-compile --editable "$root[$extras]" >&2
     echo "$wanted" > "$folder/.installed"
 }

@@ -21,9 +21,10 @@ HOLE = box((128, 128), 90, 50, 30, 24)
 def python(tmp_path_factory):
     folder = tmp_path_factory.mktemp("install")
     subprocess.run([sys.executable, "-m", "build", "--outdir", folder, ROOT], check=True)
-    subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "venv"], check=True)
     (wheel,), python = folder.glob("*.whl"), str(folder / "venv/bin/python")
-    subprocess.run([python, "-m", "pip", "install", "--no-compile", f"{wheel}[cpu]"], check=True)
+    pip = [sys.executable, "-m", "pip", "--python", python]
+    subprocess.run([*pip, "install", "--no-compile", f"{wheel}[cpu]"], check=True)
     return python
 
 

@@ -56,7 +56,9 @@ def assert_mistake(outcome, message):
     assert "Traceback" not in err
 
 
-def test_train_survives_a_kill_then_export_and_evaluate_work(run, dataset, tmp_path):
+def test_train_survives_a_kill_then_export_and_evaluate_work(
+    run, dataset, segmenter, tmp_path, monkeypatch
+):
     home = tiny.make_home(tmp_path)
     command = f"train {dataset.root} --name mine --backbone tiny --size 48 --epochs 20"
     with start(command, home, "tests.tiny") as process:
@@ -73,6 +75,11 @@ def test_train_survives_a_kill_then_export_and_evaluate_work(run, dataset, tmp_p
     assert "red <ball>" in out
     assert str(home / "reports/mine.html") in out
 
+    manifest, files, _ = ModelStore(home).read("mine")
+    assert manifest.graphs["backbone"] == segmenter.manifest.graphs["backbone"]  # traced alike
+    graphs = {name.removesuffix(".onnx"): data for name, data in files.items()}
+    monkeypatch.setattr("camn.training.export.trace_backbone", lambda *_: graphs["backbone"])
+    monkeypatch.setattr("camn.training.export.trace_head", lambda *_: graphs)  # tracing is slow
     (checkpoint,) = home.glob("checkpoints/*.pt")
     assert version in run(f"export {checkpoint} --name copy", home)[1]
     scores = json.loads(run(f"evaluate {dataset.root} --split val --model copy --json", home)[1])
