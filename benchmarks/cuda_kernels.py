@@ -36,7 +36,7 @@ onnxruntime.InferenceSession(sys.argv[1], options, ["CUDAExecutionProvider"], en
 """
 _CONTROL = """
 <ir_version: 10, opset_import: ["" : 20]>
-control (float[3, 3] x) => (float y) { [relu] z = Relu(x) [det] y = Det(z) }
+control (float[3, 3] x) => (float y) { z = Relu(x) y = Det(z) }
 """
 """A positive control: Det has no CUDA kernel, so the check must report it."""
 
@@ -82,6 +82,8 @@ def _without_kernel(name: str, graph: onnx.ModelProto, driver: Path) -> list[str
 
     Shape arithmetic does not count: the provider puts it on the CPU deliberately, and logs that.
     """
+    for number, node in enumerate(graph.graph.node):
+        node.name = f"node_{number}"  # the log identifies nodes by name, and a split graph has none
     onnx.save(graph, path := driver.with_name("graph.onnx"))
     env = os.environ | {"LD_PRELOAD": str(driver), "ORT_DISABLE_TELEMETRY": "1"}
     log = subprocess.run(
