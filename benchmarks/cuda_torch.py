@@ -7,7 +7,6 @@ import dataclasses
 import os
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -18,9 +17,10 @@ from transformers import Dinov2Config, Dinov2Model
 
 from benchmarks.photos import pixels_of
 from benchmarks.server import processor
+from benchmarks.speed.contenders import Contender
 from benchmarks.speed.peer import running_peer
 from camn import Dataset, Device, Recipe, Segmenter, train_and_install, usable_cores
-from camn.network.backbones import BACKBONES
+from camn.network.backbones import BACKBONES, DINOV2_SMALL_CONFIG
 from camn.system.files import write_atomically
 from camn.system.fingerprints import sha256_of
 
@@ -46,7 +46,7 @@ def main(dataset: Path, epochs: int = 20) -> None:
 
 def _use_random_backbone(home: Path) -> None:
     torch.manual_seed(0)
-    config = Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518)
+    config = Dinov2Config(**DINOV2_SMALL_CONFIG)
     weights = save(Dinov2Model(config).state_dict())
     name = Recipe().backbone
     file = BACKBONES[name].weights.model_copy(update={"sha256": sha256_of(weights)})
@@ -59,17 +59,10 @@ def _compare_peers(home: Path, photos: list[bytes]) -> None:
     segmenter = Segmenter.load("frozen", device="cpu")
     expected = [segmenter.segment(photo).labels for photo in photos]
     for device in _DEVICES:
-        with running_peer("frozen", device, 1, usable_cores()) as peer:
-
-            def labels(photo: bytes) -> bytes:
-                files = {"image": ("photo.jpg", photo)}
-                return peer.client.post("/segment", files=files).raise_for_status().content
-
-            labels(photos[0])  # the first pass sets the device up
-            with ThreadPoolExecutor(_CLIENTS) as pool:
-                start = time.perf_counter()
-                answers = list(pool.map(labels, photos))
-                rate = len(photos) / (time.perf_counter() - start)
+        with running_peer("frozen", device, 1, usable_cores()) as server:
+            peer = Contender("frozen", True, device, server)
+            peer.post(photos[0])  # the first pass sets the device up
+            rate, answers = peer.rate(photos, _CLIENTS)
         pairs = zip(answers, expected, strict=True)
         equal = np.mean([np.mean(pixels_of(png) == own) for png, own in pairs])
         print(f"peer on {device}: {rate:.1f} photos a second; {equal:.3%} of labels as camn's")

@@ -19,6 +19,9 @@ from camn.store.backbones import HubFile, OwnFile
 FCN_STRIDES = {"vgg16-fcn32s": 32, "vgg16-fcn16s": 16, "vgg16-fcn8s": 8}
 """The paper's networks, with their FCN strides. The user supplies the weights file."""
 
+DINOV2_SMALL_CONFIG = {"hidden_size": 384, "num_attention_heads": 6, "image_size": 518}
+"""Where DINOv2-small differs from the defaults of `transformers.Dinov2Config`."""
+
 
 @dataclass(frozen=True)
 class BackboneSpec:
@@ -57,7 +60,7 @@ class Dinov2Small(nn.Module):
 
         disable_progress_bar()
         super().__init__()
-        config = Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518)
+        config = Dinov2Config(**DINOV2_SMALL_CONFIG)
         self.model = Dinov2Model.from_pretrained(None, config=config, state_dict=load_file(weights))
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
