@@ -19,6 +19,7 @@ services:
       - "${CAMN_PUBLISH_HOST:-127.0.0.1}:${CAMN_PUBLISH_PORT:-8000}:8000"
     environment:
       CAMN_REDIS_URL: redis://redis:6379/0
+      CAMN_ADMIN_KEYS:
       CAMN_API_KEYS:
       CAMN_CPU_PRECISION:
       CAMN_DEFAULT_MODEL:
@@ -31,6 +32,7 @@ services:
       CAMN_MAX_MEGAPIXELS:
       CAMN_MAX_QUEUE:
       CAMN_MAX_UPLOAD_MB:
+      CAMN_OPEN_WRITES:
       CAMN_REQUEST_TIMEOUT_S:
       CAMN_RESULT_STORE_MB:
       CAMN_RESULT_TTL_S:

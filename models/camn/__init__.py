@@ -36,6 +36,7 @@ from camn.images.decoding.sources import MAX_MEGAPIXELS
 from camn.images.holes import MAX_HOLE_MEGAPIXELS
 from camn.images.pictures import PictureSource, read_picture
 from camn.inpainting.options import InpaintOptions, Method
+from camn.notices import Notice
 from camn.options import Options
 from camn.progress import Reporter
 from camn.segmentation.options import Refine, SegmentOptions
@@ -54,6 +55,8 @@ if TYPE_CHECKING:
     from camn.inpainting.api import Inpainting, inpaint
     from camn.shapes.folders import build_index
     from camn.shapes.store import DEFAULT_INDEX, IndexStore
+    from camn.teaching.suggestions import suggest
+    from camn.teaching.teacher import Taught, Teacher, teach
 
     # Not in __all__, so that `from camn import *` works without torch.
     from camn.training.export import export as export
@@ -63,16 +66,68 @@ if TYPE_CHECKING:
 __version__ = version("camn")
 
 __all__ = [
-    "DEFAULT_INDEX", "MAX_HOLE_MEGAPIXELS", "MAX_MEGAPIXELS", "OUTPUT_FORMATS", "OVERLAY_SIDE",
-    "PICTURE_FORMATS", "PREVIEW_SIDE", "Attention", "CamnError", "ClassInfo", "ClassShare",
-    "Dataset", "Device", "FormatName", "IndexStore", "InpaintOptions", "Inpainting", "InputError",
-    "LabellingJob", "Manifest", "MemoryCache", "Method", "ModelStore", "NotFoundError", "Options",
-    "PictureHeader", "PictureSource", "Precision", "Recipe", "Record", "Refine",
-    "Reporter", "Scores", "SegmentOptions", "Segmentation", "Segmenter", "TooLargeError",
-    "UnavailableError", "UnsupportedFormatError", "alias_modules", "build_index", "cancelled_by",
-    "check_own_name", "encode_png", "evaluate", "has_cuda_build", "inpaint",
-    "limit_decoder_threads", "only_formats", "onnxruntime_version", "parse_formats", "read_header",
-    "read_picture", "resolve_home", "stop_if_cancelled", "usable_cores", "usable_device",
+    "DEFAULT_INDEX",
+    "MAX_HOLE_MEGAPIXELS",
+    "MAX_MEGAPIXELS",
+    "OUTPUT_FORMATS",
+    "OVERLAY_SIDE",
+    "PICTURE_FORMATS",
+    "PREVIEW_SIDE",
+    "Attention",
+    "CamnError",
+    "ClassInfo",
+    "ClassShare",
+    "Dataset",
+    "Device",
+    "FormatName",
+    "IndexStore",
+    "InpaintOptions",
+    "Inpainting",
+    "InputError",
+    "LabellingJob",
+    "Manifest",
+    "MemoryCache",
+    "Method",
+    "ModelStore",
+    "NotFoundError",
+    "Notice",
+    "Options",
+    "PictureHeader",
+    "PictureSource",
+    "Precision",
+    "Recipe",
+    "Record",
+    "Refine",
+    "Reporter",
+    "Scores",
+    "SegmentOptions",
+    "Segmentation",
+    "Segmenter",
+    "Taught",
+    "Teacher",
+    "TooLargeError",
+    "UnavailableError",
+    "UnsupportedFormatError",
+    "alias_modules",
+    "build_index",
+    "cancelled_by",
+    "check_own_name",
+    "encode_png",
+    "evaluate",
+    "has_cuda_build",
+    "inpaint",
+    "limit_decoder_threads",
+    "only_formats",
+    "onnxruntime_version",
+    "parse_formats",
+    "read_header",
+    "read_picture",
+    "resolve_home",
+    "stop_if_cancelled",
+    "suggest",
+    "teach",
+    "usable_cores",
+    "usable_device",
     "warm_up",
 ]  # fmt: skip
 
@@ -80,9 +135,13 @@ _LAZY = {
     "DEFAULT_INDEX": "camn.shapes.store",
     "IndexStore": "camn.shapes.store",
     "Inpainting": "camn.inpainting.api",
+    "Taught": "camn.teaching.teacher",
+    "Teacher": "camn.teaching.teacher",
     "build_index": "camn.shapes.folders",
     "export": "camn.training.export",
     "inpaint": "camn.inpainting.api",
+    "suggest": "camn.teaching.suggestions",
+    "teach": "camn.teaching.teacher",
     "train_and_install": "camn.training.pipeline",
     "with_weights": "camn.training.pipeline",
 }

@@ -28,7 +28,7 @@ from camn import (
 
 MOST_WORKERS = 64
 
-_SECRET_FIELDS = ("api_keys", "redis_url")
+_SECRET_FIELDS = ("api_keys", "admin_keys", "redis_url")
 _WEEK_S = 7 * 24 * 3600
 
 
@@ -51,6 +51,8 @@ class Settings(BaseSettings):
     result_ttl_s: float = Field(default=3600, gt=0)
     result_store_mb: float = Field(default=128, gt=0)
     api_keys: Annotated[tuple[str, ...], NoDecode] = Field(default=(), repr=False)
+    admin_keys: Annotated[tuple[str, ...], NoDecode] = Field(default=(), repr=False)
+    open_writes: bool = False
     threads: int = Field(default_factory=usable_cores, ge=1, le=1024)
     workers: int | None = Field(default=None, ge=1, le=MOST_WORKERS)
     max_queue: int = Field(default=32, ge=0)
@@ -61,6 +63,11 @@ class Settings(BaseSettings):
     drain_s: int = Field(default=0, ge=0)
     log_format: Literal["auto", "json", "text"] = "auto"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @property
+    def all_keys(self) -> tuple[str, ...]:
+        """The keys that a request may carry. An admin key works as an ordinary key too."""
+        return self.api_keys + self.admin_keys
 
     def workers_on(self, device: Device) -> int:
         """Return the number of workers for a device: CAMN_WORKERS, or else a default.
@@ -107,7 +114,7 @@ class Settings(BaseSettings):
             raise PydanticCustomError("home", "Expected a folder, but a file is in the way")
         return home
 
-    @field_validator("api_keys", mode="before")
+    @field_validator("api_keys", "admin_keys", mode="before")
     @classmethod
     def _parse_api_keys(cls, given: object) -> object:
         """Split at commas. A value with no key in it is an error, or it would turn off auth."""

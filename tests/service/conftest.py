@@ -12,9 +12,9 @@ from tests.waiting import wait_until
 def make_client(tiny_home):
     with ExitStack() as stack:
 
-        def make(**settings):
+        def make(base_url="http://testserver", **settings):
             settings = Settings(**{"home": tiny_home, "default_model": "tiny", **settings})
-            return stack.enter_context(TestClient(create_app(settings)))
+            return stack.enter_context(TestClient(create_app(settings), base_url))
 
         yield make
 

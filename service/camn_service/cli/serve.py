@@ -43,6 +43,7 @@ def serve(
     release_free_memory()
     server = Server(app)
     with listen(host, port, settings.request_timeout_s) as listener:
+        app.state.listens_on = listener.getsockname()[0]
         address = f"[{host}]" if listener.family == socket.AF_INET6 else host
         url = f"http://{address}:{listener.getsockname()[1]}"
         _log.info("camn listens on %s (API reference: %s/docs)", url, url)

@@ -14,7 +14,7 @@ from camn_service.http.middleware.body_drain import BodyDrain
 from camn_service.http.middleware.request_log import RequestLog
 from camn_service.http.middleware.upload_guard import UploadGuard
 from camn_service.http.options import refuse_repeats
-from camn_service.http.routes import attention, huggingface, inpaint, page, segment, status
+from camn_service.http.routes import attention, huggingface, inpaint, page, segment, status, teach
 from camn_service.http.state import ServiceState
 from camn_service.settings import Settings, load_settings
 
@@ -59,12 +59,12 @@ def create_app(
         redoc_url=None,
     )
     app.state.service = state
-    for routes in (segment, attention, inpaint, huggingface, status, page):
+    for routes in (segment, attention, inpaint, teach, huggingface, status, page):
         app.include_router(routes.router)
     add_error_handlers(app)
     app.add_middleware(UploadGuard, settings=state.settings)  # the first added is the innermost
-    if state.settings.api_keys:
-        app.add_middleware(RequireKey, keys=state.settings.api_keys, open_paths=_OPEN_PATHS)
+    if state.settings.all_keys:
+        app.add_middleware(RequireKey, keys=state.settings.all_keys, open_paths=_OPEN_PATHS)
         _add_security_to_openapi(app)
     app.add_middleware(RequestLog, metrics=state.metrics)
     app.add_middleware(BodyDrain, timeout_s=state.settings.upload_timeout_s)

@@ -22,7 +22,14 @@ class UploadTimeoutError(camn.CamnError):
     code = "upload_timeout"
 
 
+class ForbiddenError(camn.CamnError):
+    """The request may not store or remove a model or an index."""
+
+    code = "forbidden"
+
+
 _STATUS: dict[type[camn.CamnError], int] = {
+    ForbiddenError: 403,
     UploadTimeoutError: 408,
     camn.TooLargeError: 413,
     camn.UnsupportedFormatError: 415,
@@ -31,7 +38,8 @@ _STATUS: dict[type[camn.CamnError], int] = {
     camn.UnavailableError: 503,
 }
 _STATUS_DESCRIPTIONS = {
-    401: "CAMN_API_KEYS is set, and the request has none of them.",
+    401: "The server has API keys, and the request has none of them.",
+    403: "A write needs a key from CAMN_ADMIN_KEYS, is turned off, or came from another site.",
     404: "No such model or index, or the result id is unknown or has expired.",
     408: "The upload stalled.",
     413: "The upload, the picture or the hole is over a limit, which the message names.",

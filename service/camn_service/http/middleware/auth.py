@@ -14,7 +14,22 @@ SECURITY_SCHEMES = {
 }
 """The OpenAPI security schemes."""
 
-_USAGE = "Send one of CAMN_API_KEYS as `Authorization: Bearer KEY` or `X-API-Key: KEY`."
+_USAGE = (
+    "Send one of CAMN_API_KEYS or CAMN_ADMIN_KEYS as `Authorization: Bearer KEY` or "
+    "`X-API-Key: KEY`."
+)
+
+
+class Keys:
+    """A set of API keys."""
+
+    def __init__(self, keys: Sequence[str]) -> None:
+        self._digests = [hashlib.sha256(key.encode()).digest() for key in keys]
+
+    def include_any(self, offered: Sequence[bytes]) -> bool:
+        """Check keys in constant time: digests are of equal length, and all are compared."""
+        digests = [hashlib.sha256(each).digest() for each in offered]
+        return sum(hmac.compare_digest(a, b) for a in digests for b in self._digests) > 0
 
 
 class RequireKey:
@@ -23,29 +38,24 @@ class RequireKey:
     def __init__(self, app: ASGIApp, keys: Sequence[str], open_paths: Container[str]) -> None:
         self._app = app
         self._open_paths = open_paths
-        self._digests = [hashlib.sha256(key.encode()).digest() for key in keys]
+        self._keys = Keys(keys)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app
         if scope["type"] == "http" and _route_path(scope) not in self._open_paths:
-            offered = _offered_keys(scope)
-            if not any(self._is_key(each) for each in offered):
+            offered = offered_keys(scope)
+            if not self._keys.include_any(offered):
                 fault = "The API key is wrong." if offered else "The request has no API key."
                 code = "invalid_api_key" if offered else "missing_api_key"
                 app = error_response(401, f"{fault} {_USAGE}", code, {"WWW-Authenticate": "Bearer"})
         await app(scope, receive, send)
-
-    def _is_key(self, offered: bytes) -> bool:
-        """Check a key in constant time: digests are of equal length, and all are compared."""
-        digest = hashlib.sha256(offered).digest()
-        return sum(hmac.compare_digest(digest, each) for each in self._digests) > 0
 
 
 def _route_path(scope: Scope) -> str:
     return str(scope["path"]).removeprefix(scope.get("root_path", ""))
 
 
-def _offered_keys(scope: Scope) -> list[bytes]:
+def offered_keys(scope: Scope) -> list[bytes]:
     """Return the keys in both headers: some clients put a token of their own in Authorization."""
     offered = []
     for name, value in scope["headers"]:

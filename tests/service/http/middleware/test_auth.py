@@ -50,7 +50,7 @@ def test_a_bad_setting_is_named_and_no_secret_is_shown(name, monkeypatch):
     monkeypatch.setenv(name, __file__ if name == "CAMN_HOME" else "two words")
     with pytest.raises(InputError, match=name) as caught:
         load_settings()
-    if name in ("CAMN_API_KEYS", "CAMN_REDIS_URL"):
+    if name in ("CAMN_API_KEYS", "CAMN_ADMIN_KEYS", "CAMN_REDIS_URL"):
         assert "words" not in str(caught.value)
 
 
