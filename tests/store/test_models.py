@@ -1,6 +1,7 @@
 import errno
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -49,16 +50,44 @@ def test_a_damaged_head_is_refused_and_the_old_model_stays(damage, home, head_of
     assert Segmenter.load("tiny", home=home).manifest.episodes == 3
 
 
-def test_a_full_disk_keeps_the_old_model(home, head_of, monkeypatch):
-    def full(*_):
-        raise OSError(errno.ENOSPC, "No space left on device")
+@pytest.mark.parametrize("name", ["tiny", "plain", "new"])
+@pytest.mark.parametrize("too_much", ["decoder", "manifest"])
+def test_a_full_disk_leaves_the_models_as_they_were(name, too_much, home, head_of, monkeypatch):
+    def write(path, data, write_bytes=Path.write_bytes):
+        if too_much in path.name:
+            write_bytes(path, data[:10])
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write_bytes(path, data)
 
-    head = head_of("plain")
-    monkeypatch.setattr(Path, "write_bytes", full)
+    def contents():
+        return {path: path.is_dir() or path.read_bytes() for path in home.glob("models/*/**/*")}
+
+    head, before = head_of("plain"), contents()
+    monkeypatch.setattr(Path, "write_bytes", write)
     with pytest.raises(UnavailableError, match="No space") as caught:
-        ModelStore(home).install(head, "tiny")
+        ModelStore(home).install(head, name)
     assert caught.value.code == "home_not_writable"
-    assert Segmenter.load("tiny", home=home).manifest.episodes == 3
+    assert contents() == before
+    assert not (home / "models/new").exists()
+
+
+def test_the_lock_is_reentrant_and_loses_no_update(home):
+    def add_an_episode(_):
+        with ModelStore(home).lock():
+            manifest, files, _ = ModelStore(home).read("plain")
+            more = manifest.model_copy(update={"episodes": manifest.episodes + 1})
+            ModelStore(home).add("plain", more, files)
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(add_an_episode, range(8)))
+    assert ModelStore(home).manifest("plain").episodes == 8
+
+
+def test_a_home_that_cannot_be_locked_is_named(tmp_path):
+    (tmp_path / "models").touch()
+    with pytest.raises(UnavailableError) as caught, ModelStore(tmp_path).lock():
+        pass
+    assert caught.value.code == "home_not_writable"
 
 
 def test_an_install_removes_the_older_version_and_what_a_kill_left(home, head_of):

@@ -9,6 +9,7 @@ to them, so that a copy of the model's folder is complete.
 
 import logging
 import shutil
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -26,6 +27,16 @@ from camn.system.home import HOME_FOLDERS, check_name, is_name, not_writable
 PRETRAINED = Path(__file__).parent.parent / "pretrained"
 
 _log = logging.getLogger(__name__)
+
+
+class _HeldLocks(threading.local):
+    """The folders that this thread has locked, through any `ModelStore`."""
+
+    def __init__(self) -> None:
+        self.folders: set[Path] = set()
+
+
+_held = _HeldLocks()
 
 
 class StoredModel(NamedTuple):
@@ -122,13 +133,12 @@ class ModelStore:
         stored yet nor on the hub.
         """
         model = self._root / check_name(name)
-        folder = model / manifest.model_version
         _check_new_files(manifest, files, f"The new model {name!r}")
         backbones = BackboneStore(self.home)
         if weights is None:
             backbones.fetch(manifest.backbone)  # before the lock, since a download takes long
         try:
-            with self._lock():
+            with self.lock(), self._new_version(model / manifest.model_version) as folder:
                 if weights is not None:
                     backbones.add(manifest.backbone, weights)
                 for filename in manifest.files:
@@ -136,7 +146,6 @@ class ModelStore:
                 if isinstance(manifest.backbone, OwnFile):
                     try_link(backbones.fetch(manifest.backbone), folder / BACKBONE_WEIGHTS)
                 write_atomically(model / MANIFEST, manifest.to_bytes())
-                self._tidy(replaced=model)
         except OSError as error:
             raise not_writable(f"the model {name!r}", self.home, error) from error
 
@@ -145,7 +154,7 @@ class ModelStore:
         if not _has_model(self._root, name):
             raise NotFoundError(f"There is no model {name!r} of your own.", "unknown_model")
         try:
-            with self._lock():
+            with self.lock():
                 (self._root / name / MANIFEST).unlink(missing_ok=True)
                 shutil.rmtree(self._root / name, ignore_errors=True)
                 self._tidy()
@@ -154,10 +163,44 @@ class ModelStore:
 
     def tidy(self) -> None:
         """Remove partial files, and duplicate or unused backbones. Skip a read-only home."""
-        with suppress(OSError), self._lock():
+        with suppress(OSError, UnavailableError), self.lock():
             for folder in HOME_FOLDERS:
                 remove_partial_files(self.home / folder, recursive=True)
             self._tidy()
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """Keep all other threads and processes from changing this home's models.
+
+        The thread that holds the lock may take it again, so it can read a model and then `add` one.
+        """
+        root = self._root.resolve()
+        with ExitStack() as stack:
+            if root not in _held.folders:
+                try:
+                    root.mkdir(parents=True, exist_ok=True)
+                    stack.enter_context(FileLock(root / ".lock"))
+                except OSError as error:
+                    raise not_writable("models", self.home, error) from error
+                _held.folders.add(root)
+                stack.callback(_held.folders.remove, root)
+            yield
+
+    @contextmanager
+    def _new_version(self, folder: Path) -> Iterator[Path]:
+        """Yield a version's folder. Afterwards remove the older version, or on failure this one."""
+        is_new = not folder.exists()
+        try:
+            yield folder
+        except Exception:
+            if is_new:
+                shutil.rmtree(folder, ignore_errors=True)
+            with suppress(OSError):
+                self._tidy()
+                folder.parent.rmdir()  # only if it is empty
+            raise
+        with suppress(OSError):  # the model is stored, so this is no failure
+            self._tidy(replaced=folder.parent)
 
     def _tidy(self, replaced: Path | None = None) -> None:
         manifests = self.manifests()
@@ -191,15 +234,9 @@ class ModelStore:
         with suppress(UnavailableError):
             return attempt()
         with ExitStack() as stack:  # an install may have replaced it: retry under the lock
-            with suppress(OSError):  # a read-only home
-                stack.enter_context(self._lock())
+            with suppress(UnavailableError):  # a read-only home
+                stack.enter_context(self.lock())
             return attempt()
-
-    @contextmanager
-    def _lock(self) -> Iterator[None]:
-        self._root.mkdir(parents=True, exist_ok=True)
-        with FileLock(self._root / ".lock"):
-            yield
 
 
 def _has_model(root: Path, name: str) -> bool:
