@@ -67,7 +67,7 @@ def test_the_gpu_file_adds_its_image_and_reservation():
         )
 
 
-@pytest.mark.parametrize("overlay", ["base", "gpu"])
+@pytest.mark.parametrize("overlay", ["base", "gpu", "shared"])
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_the_kubernetes_manifests(overlay):
     built = output("kustomize", "build", f"docker/kubernetes/{overlay}")
@@ -79,7 +79,9 @@ def test_the_kubernetes_manifests(overlay):
     pod = resources["Deployment", "camn"]["spec"]["template"]
     (container,) = pod["spec"]["containers"]
     variables = {each["name"]: each.get("value") for each in container["env"]}
-    assert variables.keys() <= SETTINGS
+    assert {"CAMN_ADMIN_KEYS"} <= variables.keys() <= SETTINGS
+    (data,) = (each for each in pod["spec"]["volumes"] if each["name"] == "data")
+    assert data.keys() == {"name", "persistentVolumeClaim" if overlay == "shared" else "emptyDir"}
     assert pod["spec"]["terminationGracePeriodSeconds"] > int(variables["CAMN_DRAIN_S"]) + LONGEST_S
     assert resources["Service", "camn"]["spec"]["selector"] == pod["metadata"]["labels"]
     assert ("nvidia.com/gpu" in container["resources"]["limits"]) == (overlay == "gpu")

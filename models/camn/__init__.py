@@ -44,6 +44,8 @@ from camn.segmentation.record import PREVIEW_SIDE, Record
 from camn.segmentation.results import OVERLAY_SIDE, Attention, ClassShare, Segmentation
 from camn.segmentation.segmenter import Segmenter
 from camn.shapes.cache import MemoryCache
+from camn.shapes.index import IndexHeader
+from camn.shapes.options import IndexOptions
 from camn.store.manifest import Manifest
 from camn.store.models import ModelStore, check_own_name
 from camn.system.cancellation import cancelled_by, stop_if_cancelled
@@ -62,6 +64,8 @@ if TYPE_CHECKING:
     from camn.training.export import export as export
     from camn.training.pipeline import train_and_install as train_and_install
     from camn.training.pipeline import with_weights as with_weights
+    from camn.transfer.index_files import add_index, save_index
+    from camn.transfer.model_files import add_model, save_model
 
 __version__ = version("camn")
 
@@ -80,6 +84,8 @@ __all__ = [
     "Dataset",
     "Device",
     "FormatName",
+    "IndexHeader",
+    "IndexOptions",
     "IndexStore",
     "InpaintOptions",
     "Inpainting",
@@ -108,6 +114,8 @@ __all__ = [
     "TooLargeError",
     "UnavailableError",
     "UnsupportedFormatError",
+    "add_index",
+    "add_model",
     "alias_modules",
     "build_index",
     "cancelled_by",
@@ -123,6 +131,8 @@ __all__ = [
     "read_header",
     "read_picture",
     "resolve_home",
+    "save_index",
+    "save_model",
     "stop_if_cancelled",
     "suggest",
     "teach",
@@ -137,15 +147,19 @@ _LAZY = {
     "Inpainting": "camn.inpainting.api",
     "Taught": "camn.teaching.teacher",
     "Teacher": "camn.teaching.teacher",
+    "add_index": "camn.transfer.index_files",
+    "add_model": "camn.transfer.model_files",
     "build_index": "camn.shapes.folders",
     "export": "camn.training.export",
     "inpaint": "camn.inpainting.api",
+    "save_index": "camn.transfer.index_files",
+    "save_model": "camn.transfer.model_files",
     "suggest": "camn.teaching.suggestions",
     "teach": "camn.teaching.teacher",
     "train_and_install": "camn.training.pipeline",
     "with_weights": "camn.training.pipeline",
 }
-"""These need numba, scipy or torch, which take seconds to import."""
+"""These need numba, onnx, scipy or torch, which take seconds to import."""
 
 alias_modules(MOVED)
 

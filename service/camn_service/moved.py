@@ -15,6 +15,8 @@ MOVED = {
     "camn_service.commands.evaluate": "camn_service.cli.evaluate",
     "camn_service.commands.inpainting": """
         camn_service.cli.inpainting
+        build=camn_service.cli.indexes:build
+        index_app=camn_service.cli.indexes:app
         Ignore=camn_service.moved:Ignore
         KindOption=camn_service.moved:KindOption
     """,
@@ -54,7 +56,10 @@ MOVED = {
     "camn_service.routes": "",
     "camn_service.routes.attention": "camn_service.http.routes.attention",
     "camn_service.routes.huggingface": "camn_service.http.routes.huggingface",
-    "camn_service.routes.inpaint": "camn_service.http.routes.inpaint",
+    "camn_service.routes.inpaint": """
+        camn_service.http.routes.inpaint
+        list_indexes=camn_service.http.routes.indexes:list_indexes
+    """,
     "camn_service.routes.page": "camn_service.http.routes.page",
     "camn_service.routes.segment": "camn_service.http.routes.segment",
     "camn_service.routes.status": "camn_service.http.routes.status",

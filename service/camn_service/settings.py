@@ -69,6 +69,11 @@ class Settings(BaseSettings):
         """The keys that a request may carry. An admin key works as an ordinary key too."""
         return self.api_keys + self.admin_keys
 
+    @property
+    def max_unpacked_mb(self) -> float:
+        """The most that an uploaded zip may unpack to."""
+        return 4 * self.max_upload_mb
+
     def workers_on(self, device: Device) -> int:
         """Return the number of workers for a device: CAMN_WORKERS, or else a default.
 

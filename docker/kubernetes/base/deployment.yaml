@@ -42,6 +42,10 @@ spec:
             - name: CAMN_API_KEYS
               valueFrom:
                 secretKeyRef: {name: camn, key: api-keys}
+            # For writes. Set it with ../shared, or each write reaches one replica only.
+            - name: CAMN_ADMIN_KEYS
+              valueFrom:
+                secretKeyRef: {name: camn, key: admin-keys, optional: true}
           resources:
             requests: {cpu: "2", memory: 1536Mi}
             limits: {cpu: "2", memory: 3Gi}
@@ -67,7 +71,7 @@ spec:
             - {name: tmp, mountPath: /tmp}
             - {name: cache, mountPath: /var/cache/camn}
       volumes:
-        # For your own models and indexes, put a claim here that every replica can read.
+        # For your own models and indexes, ../shared puts a claim here.
         - {name: data, emptyDir: {}}
         - {name: tmp, emptyDir: {sizeLimit: 2Gi}}
         - {name: cache, emptyDir: {}}

@@ -1,14 +1,14 @@
 """Make a shape index from a folder of masks or label maps."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from camn.errors import InputError
-from camn.images.decoding import MAX_MEGAPIXELS
+from camn.images.decoding import MAX_MEGAPIXELS, Encoded
 from camn.images.folders import find_pictures
 from camn.images.rasters import Raster, read_raster
 from camn.images.regions import Kind, find_regions
@@ -17,6 +17,7 @@ from camn.shapes.builder import IndexBuilder
 from camn.shapes.geometry import fill_from_nearest
 from camn.shapes.index import ShapeIndex
 from camn.shapes.store import IndexStore, check_own_name
+from camn.system.cancellation import stop_if_cancelled
 from camn.system.home import resolve_home
 
 _MAX_LABELS = 64
@@ -39,16 +40,25 @@ def build_index(
     that is neither stops the build, and an older index of that name is kept.
     """
     check_own_name(name)
+    paths = reporter.track(_pictures_in(Path(folder)), "Indexing")
+    index = index_pictures(map(Encoded.of, paths), name, kind, ignore, max_megapixels)
+    IndexStore(resolve_home(home)).install(index)
+    return index
+
+
+def index_pictures(
+    files: Iterable[Encoded], name: str, kind: Kind, ignore: int | str | None, max_megapixels: float
+) -> ShapeIndex:
+    """Return the index of these masks or label maps, without installing it."""
     builder = IndexBuilder()
-    for path in reporter.track(_pictures_in(Path(folder)), "Indexing"):
-        raster = read_raster(path, max_megapixels)  # its errors name the file
+    for file in files:
+        stop_if_cancelled()
+        raster = read_raster(file, max_megapixels)  # its errors name the file
         try:
             builder.add_image(_shapes_in(raster, kind, ignore))
         except InputError as error:
-            raise type(error)(f"{path}: {error}", error.code) from error
-    index = builder.finish(name)
-    IndexStore(resolve_home(home)).install(index)
-    return index
+            raise type(error)(f"{file.name}: {error}", error.code) from error
+    return builder.finish(name)
 
 
 def _pictures_in(folder: Path) -> list[Path]:

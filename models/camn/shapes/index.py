@@ -31,7 +31,7 @@ REACH = 40
 PATCH_BITS = 1 << np.arange(9).reshape(3, 3)
 """Each pixel's bit in a 3x3 patch's code, which is the sum over the set pixels."""
 
-_MAGIC = b"CAMNINDX"
+MAGIC = b"CAMNINDX"
 _ALIGNMENT = 64
 
 
@@ -71,6 +71,14 @@ class IndexHeader(BaseModel, frozen=True):
         """The number of training windows."""
         return math.prod(self.array_shapes.get("windows", (0,))[:1])
 
+    @property
+    def size_bytes(self) -> int:
+        """The size of the arrays, which are nearly all of the file."""
+        return sum(
+            math.prod(self.array_shapes.get(field, (0,))) * np.dtype(dtype).itemsize
+            for field, dtype in _TYPES._asdict().items()
+        )
+
     @classmethod
     def read(cls, path: Path) -> Self:
         """Read only the header of an index file. Raise UnavailableError if that fails."""
@@ -84,7 +92,7 @@ class IndexHeader(BaseModel, frozen=True):
     @classmethod
     def from_file(cls, file: BinaryIO, path: Path) -> Self:
         """Parse an open file's header, and leave the position after it. Errors name `path`."""
-        if file.read(len(_MAGIC)) != _MAGIC:
+        if file.read(len(MAGIC)) != MAGIC:
             raise _damaged(path, "it does not start as an index does")
         try:
             fields = json.loads(file.read(min(int.from_bytes(file.read(4), "little"), 2**20)))
@@ -95,7 +103,7 @@ class IndexHeader(BaseModel, frozen=True):
                     "index_too_new",
                 )
             return cls.model_validate(fields)
-        except (ValueError, KeyError, TypeError) as error:
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise _damaged(path, "its header cannot be read") from error
 
 
@@ -153,7 +161,7 @@ class ShapeIndex:
         """Write the index to `path` atomically. A process that has the old file mapped keeps it."""
         header = self.header.model_dump_json().encode()
         with atomic_path(path) as partial, partial.open("wb") as file:
-            file.write(_MAGIC + len(header).to_bytes(4, "little") + header)
+            file.write(MAGIC + len(header).to_bytes(4, "little") + header)
             for array in self.arrays:
                 file.write(bytes(-file.tell() % _ALIGNMENT))
                 file.write(array.data)

@@ -30,7 +30,9 @@ def check_own_name(name: str) -> None:
 
 
 class IndexStore:
-    """The indexes in one home folder. Thread-safe. Each stays mapped until its file is replaced."""
+    """The indexes in one home folder. Thread-safe. Each stays mapped until its file changes."""
+
+    check_own_name = staticmethod(check_own_name)
 
     def __init__(self, home: Path) -> None:
         self._root = home / "indexes"
@@ -57,6 +59,7 @@ class IndexStore:
 
     def open(self, name: str) -> ShapeIndex:
         """Return the named index, reopening it if its file has changed."""
+        self.forget_removed()
         if name == DEFAULT_INDEX:
             with self._default_lock:
                 self._default = self._default or self._open_default()
@@ -67,12 +70,7 @@ class IndexStore:
                     raise FileNotFoundError
                 state = file_state(self._path(name))
             except OSError:
-                self._opened.pop(name, None)
-                raise NotFoundError(
-                    f"There is no index {name!r}. Choose from: {', '.join(self.names())}. "
-                    "`camn index build` makes one.",
-                    "unknown_index",
-                ) from None
+                raise self._unknown(name) from None
             if name not in self._opened or self._opened[name][0] != state:
                 self._opened[name] = state, ShapeIndex.open(self._path(name))
             return self._opened[name][1]
@@ -86,6 +84,34 @@ class IndexStore:
         except OSError as error:
             raise not_writable(f"the index {index.name!r}", self._root, error) from error
         return self._path(index.name)
+
+    def remove(self, name: str) -> None:
+        """Remove a user's index. A process that is using it can finish."""
+        if name == DEFAULT_INDEX:
+            raise InputError(
+                f"The index {name!r} is built in, and stays. Name one of your own.", "reserved_name"
+            )
+        if name not in self.names():
+            raise self._unknown(name)
+        try:
+            self._path(name).unlink(missing_ok=True)
+        except OSError as error:
+            raise not_writable(f"the index {name!r}", self._root, error) from error
+        self.forget_removed()
+
+    def forget_removed(self) -> None:
+        """Unmap the indexes that any process has removed, once nothing uses them."""
+        for name in list(self._opened):
+            if not self._path(name).exists():
+                with self._lock:
+                    self._opened.pop(name, None)
+
+    def _unknown(self, name: str) -> NotFoundError:
+        return NotFoundError(
+            f"There is no index {name!r}. Choose from: {', '.join(self.names())}. "
+            "`camn index build` makes one.",
+            "unknown_index",
+        )
 
     def _path(self, name: str) -> Path:
         return self._root / f"{name}.index"

@@ -67,6 +67,10 @@ class ModelStore:
         """Return the names of the user's and the built-in models."""
         return sorted({*_names_in(PRETRAINED), *_names_in(self._root)})
 
+    def has(self, name: str) -> bool:
+        """Return whether there is a model of this name."""
+        return _has_model(self._root, name) or _has_model(PRETRAINED, name)
+
     def is_built_in(self, name: str) -> bool:
         """Return whether `name` is a built-in model that no user's model shadows."""
         return _has_model(PRETRAINED, name) and not _has_model(self._root, name)
@@ -90,6 +94,19 @@ class ModelStore:
                 _log.warning("%s", error)
         return found
 
+    def size(self, name: str, manifest: Manifest) -> int:
+        """Return the bytes of a model's files. A backbone from the hub is shared, and left out."""
+        folder = self._folder(name, manifest)
+        paths = [folder / filename for filename in manifest.files]
+        own = isinstance(manifest.backbone, OwnFile)
+        if own and (weights := BackboneStore(self.home).find(manifest.backbone)):
+            paths.append(weights)
+        total = 0
+        for path in paths:
+            with suppress(OSError):  # the model is damaged, or was replaced meanwhile
+                total += path.stat().st_size
+        return total
+
     def fingerprint(self, name: str) -> str:
         """Return a hash of the current files of a user's model, even if they are damaged."""
         hashes = {}
@@ -103,13 +120,31 @@ class ModelStore:
 
     def verify(self, name: str) -> None:
         """Raise UnavailableError if a model's files are damaged. Nothing is downloaded."""
-        self._read_files(name)
+        self.read_files(name)
 
     def read(self, name: str) -> StoredModel:
         """Read and check a model's files. A backbone from the hub is fetched on first use."""
-        manifest, files = self._read_files(name)
+        manifest, files = self.read_files(name)
         backbones = BackboneStore(self.home, self.is_built_in(name))
         return StoredModel(manifest, files, backbones.fetch(manifest.backbone))
+
+    def read_files(self, name: str) -> tuple[Manifest, dict[str, bytes]]:
+        """Return a model's manifest and its checked files. Nothing is downloaded."""
+
+        def attempt() -> tuple[Manifest, dict[str, bytes]]:
+            manifest = self.manifest(name)
+            folder = self._folder(name, manifest)
+            files = _checked_files(folder, manifest, f"The model {name!r}")
+            if isinstance(manifest.backbone, OwnFile):  # cannot be downloaded, so verify it too
+                manifest.backbone.fetch(self.home)
+            return manifest, files
+
+        with suppress(UnavailableError):
+            return attempt()
+        with ExitStack() as stack:  # an install may have replaced it: retry under the lock
+            with suppress(UnavailableError):  # a read-only home
+                stack.enter_context(self.lock())
+            return attempt()
 
     def open(self, name: str) -> tuple[Manifest, Path]:
         """Check a model as `read` does, and return its manifest and the folder of its files."""
@@ -151,8 +186,15 @@ class ModelStore:
 
     def remove(self, name: str) -> None:
         """Remove a user's model, and its `OwnFile` backbone if no other model uses it."""
-        if not _has_model(self._root, name):
-            raise NotFoundError(f"There is no model {name!r} of your own.", "unknown_model")
+        if self.is_built_in(name):
+            raise InputError(
+                f"The model {name!r} is built in, and stays. Name one of your own.", "reserved_name"
+            )
+        if name not in (own := sorted(_names_in(self._root))):
+            raise NotFoundError(
+                f"There is no model {name!r}. Your own are: {', '.join(own) or 'none'}.",
+                "unknown_model",
+            )
         try:
             with self.lock():
                 (self._root / name / MANIFEST).unlink(missing_ok=True)
@@ -221,22 +263,6 @@ class ModelStore:
         if self.is_built_in(name):
             return PRETRAINED / name
         return self._root / name / manifest.model_version
-
-    def _read_files(self, name: str) -> tuple[Manifest, dict[str, bytes]]:
-        def attempt() -> tuple[Manifest, dict[str, bytes]]:
-            manifest = self.manifest(name)
-            folder = self._folder(name, manifest)
-            files = _checked_files(folder, manifest, f"The model {name!r}")
-            if isinstance(manifest.backbone, OwnFile):  # cannot be downloaded, so verify it too
-                manifest.backbone.fetch(self.home)
-            return manifest, files
-
-        with suppress(UnavailableError):
-            return attempt()
-        with ExitStack() as stack:  # an install may have replaced it: retry under the lock
-            with suppress(UnavailableError):  # a read-only home
-                stack.enter_context(self.lock())
-            return attempt()
 
 
 def _has_model(root: Path, name: str) -> bool:

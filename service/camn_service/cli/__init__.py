@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import camn
-from camn_service.cli import doctor, evaluate, inpainting, segment, serve, training
+from camn_service.cli import doctor, evaluate, indexes, inpainting, models, segment, serve, training
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
@@ -21,7 +21,8 @@ for command in (
     doctor.doctor,
 ):
     app.command()(command)
-app.add_typer(inpainting.index_app, name="index")
+app.add_typer(models.app, name="model")
+app.add_typer(indexes.app, name="index")
 
 
 def _show_version(asked: bool) -> None:

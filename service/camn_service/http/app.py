@@ -14,11 +14,22 @@ from camn_service.http.middleware.body_drain import BodyDrain
 from camn_service.http.middleware.request_log import RequestLog
 from camn_service.http.middleware.upload_guard import UploadGuard
 from camn_service.http.options import refuse_repeats
-from camn_service.http.routes import attention, huggingface, inpaint, page, segment, status, teach
+from camn_service.http.routes import (
+    attention,
+    docs,
+    huggingface,
+    indexes,
+    inpaint,
+    models,
+    page,
+    segment,
+    status,
+    teach,
+)
 from camn_service.http.state import ServiceState
 from camn_service.settings import Settings, load_settings
 
-_OPEN_PATHS = {"/healthz", "/readyz", *page.PATHS}
+_OPEN_PATHS = {"/healthz", "/readyz", *page.PATHS, *docs.PATHS}
 
 _log = logging.getLogger(__name__)
 
@@ -56,10 +67,12 @@ def create_app(
         lifespan=lifespan,
         dependencies=[Depends(refuse_repeats)],
         generate_unique_id_function=lambda route: route.name,
+        docs_url=None,
         redoc_url=None,
     )
     app.state.service = state
-    for routes in (segment, attention, inpaint, teach, huggingface, status, page):
+    api = (segment, attention, inpaint, indexes, teach, models, huggingface, status)
+    for routes in (*api, page, docs):
         app.include_router(routes.router)
     add_error_handlers(app)
     app.add_middleware(UploadGuard, settings=state.settings)  # the first added is the innermost

@@ -1,5 +1,6 @@
 """Turn every error into a JSON response: {"error": ..., "code": ...}."""
 
+import errno
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
@@ -42,7 +43,7 @@ _STATUS_DESCRIPTIONS = {
     403: "A write needs a key from CAMN_ADMIN_KEYS, is turned off, or came from another site.",
     404: "No such model or index, or the result id is unknown or has expired.",
     408: "The upload stalled.",
-    413: "The upload, the picture or the hole is over a limit, which the message names.",
+    413: "The upload, its content or the hole is over a limit, which the message names.",
     415: "The file is not a picture in a supported format.",
     422: "An option is wrong, or a file is missing, damaged or of the wrong kind.",
     503: "The queue is full, the deadline passed, or a model, an index or Redis is not usable.",
@@ -68,6 +69,13 @@ def add_error_handlers(app: FastAPI) -> None:
             503: {"Retry-After": str(getattr(error, "retry_after_s", RETRY_AFTER_S))},
         }.get(status)
         return error_response(status, str(error), error.code, headers)
+
+    @app.exception_handler(OSError)
+    async def on_full_disk(request: Request, error: OSError) -> JSONResponse:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise error
+        message = f"Cannot write a temporary file: {error.strerror}. Make room in TMPDIR."
+        return await on_camn_error(request, camn.UnavailableError(message, "disk_full"))
 
     @app.exception_handler(RequestValidationError)
     async def on_invalid_option(request: Request, error: RequestValidationError) -> JSONResponse:

@@ -97,12 +97,17 @@ class ModelBody(BaseModel):
     """A model that the server offers."""
 
     name: str = Field(examples=["siftflow"])
+    kind: Literal["built-in", "trained", "taught"] = Field(examples=["built-in"])
     model_version: str = Field(
         description="Derived from the weights' hash.", examples=[_EXAMPLE_VERSION]
     )
     classes: list[ClassInfo]
     episodes: int = Field(examples=[3])
     backbone: str = Field(examples=["facebook/dinov2-small"])
+    size_bytes: int = Field(
+        description="Of its files. A backbone from the hub is shared, and is not counted.",
+        examples=[2788774],
+    )
     built_in: bool = Field(examples=[True])
     default: bool = Field(description="Serves requests that name no model.", examples=[True])
     provenance: dict[str, Any] = Field(
@@ -172,6 +177,7 @@ class IndexBody(BaseModel):
         examples=[999397],
     )
     content_hash: str = Field(description="SHA-256.", examples=[_EXAMPLE_VERSION * 4])
+    size_bytes: int = Field(examples=[52428800])
     built_in: bool = Field(examples=[False])
 
 

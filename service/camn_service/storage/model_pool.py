@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from camn import ModelStore, NotFoundError, Segmenter, UnavailableError
+from camn import InputError, ModelStore, NotFoundError, Segmenter, UnavailableError
 from camn_service.settings import Settings
 
 _DAMAGE_CODES = ("model_damaged", "model_too_new")
@@ -45,11 +45,9 @@ class ModelPool:
         While its files are damaged or half copied, return the version that was loaded before.
         """
         name = name or self._settings.default_model
+        self.forget_removed()
         try:
             return self._load_if_changed(name)
-        except NotFoundError:
-            self._loaded.pop(name, None)
-            raise
         except UnavailableError as error:
             if error.code in _DAMAGE_CODES:
                 self._record_fault(name, error)
@@ -60,8 +58,26 @@ class ModelPool:
     def default(self) -> Segmenter:
         """Return the default model as `get` would, but without loading a new version of it."""
         name = self._settings.default_model
-        loaded = self._loaded.get(name)
-        return loaded if loaded and name in self.store.names() else self.get(name)
+        self.forget_removed()
+        return self._loaded.get(name) or self.get(name)
+
+    def remove(self, name: str) -> None:
+        """Remove a model from the disk and from memory. The default model is refused."""
+        if name == self._settings.default_model and not self.store.is_built_in(name):
+            raise InputError(
+                f"{name!r} is the default model, without which the server cannot run. Replace it, "
+                "or set CAMN_DEFAULT_MODEL to another first.",
+                "default_model",
+            )
+        self.store.remove(name)
+        self._faults.pop(name, None)
+        self.forget_removed()
+
+    def forget_removed(self) -> None:
+        """Drop the models that any process has removed."""
+        for name in list(self._loaded):
+            if not self.store.has(name):
+                self._loaded.pop(name, None)
 
     def faults(self) -> dict[str, Fault]:
         """Check the files of the user's models, and return the fault of each damaged one."""

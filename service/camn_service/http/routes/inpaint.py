@@ -1,20 +1,20 @@
-"""POST /inpaint, and GET /indexes, which lists the shape indexes."""
+"""POST /inpaint."""
 
 from collections.abc import Mapping
 from functools import partial
 from typing import Annotated, BinaryIO
 
 from anyio import to_thread
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from PIL import Image
 
 import camn
-from camn import DEFAULT_INDEX, InputError, PictureSource
+from camn import InputError, PictureSource
 from camn_service.http.admission import run_queued
 from camn_service.http.errors import error_responses
-from camn_service.http.options import InpaintQuery, choose_format, library_options, refuse_options
+from camn_service.http.options import InpaintQuery, choose_format, library_options
 from camn_service.http.responses import Stopwatch, base64_png, json_response, png_response
-from camn_service.http.schemas import PNG_CONTENT, CacheUse, IndexBody, IndexesBody, InpaintBody
+from camn_service.http.schemas import PNG_CONTENT, CacheUse, InpaintBody
 from camn_service.http.state import ServiceState, State
 from camn_service.http.uploads import INPAINT_BODY, receive_files
 from camn_service.scheduler import estimates
@@ -104,24 +104,6 @@ async def inpaint(
         )
         memory = partial(estimates.for_inpaint, files.values(), stored, settings.max_megapixels)
         return await run_queued(request, state, work, memory)
-
-
-@router.get("/indexes", responses=error_responses(401, 422), dependencies=[Depends(refuse_options)])
-def list_indexes(state: State) -> IndexesBody:
-    """List the shape indexes."""
-    return IndexesBody(
-        indexes=[
-            IndexBody(
-                name=name,
-                images=header.images,
-                shapes=header.shapes,
-                windows=header.windows,
-                content_hash=header.content_hash,
-                built_in=name == DEFAULT_INDEX,
-            )
-            for name, header in state.indexes.headers().items()
-        ]
-    )
 
 
 def _check_inputs(files: Mapping[str, BinaryIO], options: InpaintQuery) -> None:

@@ -6,8 +6,9 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from camn import CamnError, UnavailableError
 from camn_service.http.errors import error_responses
+from camn_service.http.listings import models_body
 from camn_service.http.options import refuse_options
-from camn_service.http.schemas import DamagedModel, HealthBody, ModelBody, ModelsBody, ReadyBody
+from camn_service.http.schemas import HealthBody, ModelsBody, ReadyBody
 from camn_service.http.state import State
 
 router = APIRouter(
@@ -18,25 +19,7 @@ router = APIRouter(
 @router.get("/models", responses=error_responses(401, 503))
 def list_models(state: State) -> ModelsBody:
     """List the models, built-in ones included before their first use, and say which are damaged."""
-    return ModelsBody(
-        damaged=[
-            DamagedModel(name=name, error=fault.message, code=fault.code)
-            for name, fault in state.models.faults().items()
-        ],
-        models=[
-            ModelBody(
-                name=name,
-                model_version=manifest.model_version,
-                classes=list(manifest.classes),
-                episodes=manifest.episodes,
-                backbone=manifest.backbone.name,
-                built_in=state.models.store.is_built_in(name),
-                default=name == state.settings.default_model,
-                provenance=manifest.provenance,
-            )
-            for name, manifest in state.models.store.manifests().items()
-        ],
-    )
+    return models_body(state.models, state.settings.default_model)
 
 
 @router.get("/healthz")
@@ -61,6 +44,7 @@ async def readiness(state: State) -> ReadyBody:
         raise UnavailableError(
             f"The default model cannot be served. {error}", "not_ready"
         ) from None
+    await to_thread.run_sync(state.indexes.forget_removed)  # an idle replica frees them too
     redis_up = state.redis is not None and await to_thread.run_sync(state.redis.check)
     return ReadyBody(
         device=model.device, provider=model.provider, cache="redis" if redis_up else "memory"

@@ -3,7 +3,7 @@ import pytest
 from camn import InputError
 from camn_service.settings import Settings, load_settings, misspelt_variables
 
-PAGE = ("/", "/static/main.js")
+PAGE = ("/", "/static/main.js", "/docs", "/docs/swagger-ui.css", "/openapi.json")
 
 
 @pytest.fixture
@@ -12,9 +12,9 @@ def guarded(make_client):
 
 
 def test_every_route_but_the_open_ones_needs_a_key(guarded):
-    schema = guarded.get("/openapi.json", headers={"X-API-Key": "first"}).json()
+    schema = guarded.get("/openapi.json").json()
     routes = [(method, path) for path, each in schema["paths"].items() for method in each]
-    others = [("get", path) for path in ("/docs", "/openapi.json", "/absent", "/static/x", *PAGE)]
+    others = [("get", path) for path in ("/absent", "/static/x", "/docs/x", *PAGE)]
     refused = {
         path for method, path in routes + others if guarded.request(method, path).status_code == 401
     }

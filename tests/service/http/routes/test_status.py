@@ -43,7 +43,10 @@ def test_openapi_types_every_answer_and_gives_examples(client):
     for operation in (each for path in schema["paths"].values() for each in path.values()):
         for status, response in operation["responses"].items():
             types = response.get("content", {})
-            if status != "204" and not {"text/plain", "image/jpeg"} & types.keys():
+            if (
+                status != "204"
+                and not {"text/plain", "image/jpeg", "application/zip"} & types.keys()
+            ):
                 model = str(types["application/json"]["schema"])
                 assert "$ref" in model
                 assert ("ErrorBody" in model) == (status != "200")

@@ -1,0 +1,1 @@
+"""Models and indexes as single files, which are checked whole before they are stored."""

@@ -1,0 +1,81 @@
+"""camn model."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import camn
+from camn_service.cli.options import AsJson
+from camn_service.cli.transfers import NewName, OutFile, print_table, zip_path
+from camn_service.http.listings import model_body, models_body
+from camn_service.settings import start_command
+from camn_service.storage.model_pool import ModelPool
+
+app = typer.Typer(no_args_is_help=True, help="List, save, add and remove the models in CAMN_HOME.")
+
+Name = Annotated[str, typer.Argument(help="A name from `camn model list`.")]
+
+
+@app.command("list")
+def list_models(as_json: AsJson = False) -> None:
+    """List the models, as GET /models does."""
+    settings = start_command()
+    body = models_body(ModelPool(settings), settings.default_model)
+    if as_json:
+        typer.echo(body.model_dump_json(indent=1, ensure_ascii=True))
+        return
+    print_table(
+        ("name", "kind", "classes", "MB", "version", "backbone"),
+        [
+            (
+                each.name + " (default)" * each.default,
+                each.kind,
+                str(len(each.classes)),
+                f"{each.size_bytes / 2**20:.1f}",
+                each.model_version,
+                each.backbone,
+            )
+            for each in body.models
+        ],
+    )
+    for damaged in body.damaged:
+        typer.echo(damaged.error, err=True)
+
+
+@app.command()
+def save(name: Name, out: OutFile = None) -> None:
+    """Write a model to one file, for `camn model add` or PUT /models/NAME."""
+    path = zip_path(out, name)
+    camn.save_model(name, path, home=start_command().home)
+    typer.echo(f"Wrote {path}")
+
+
+@app.command()
+def add(
+    file: Annotated[Path, typer.Argument(help="From `camn model save` or GET /models/NAME/file.")],
+    name: NewName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check a model file, try it, and store it. A running server can use it at once."""
+    settings = start_command()
+    name = file.stem if name is None else name
+    manifest = camn.add_model(
+        file,
+        name,
+        home=settings.home,
+        max_unpacked_mb=settings.max_unpacked_mb,
+        threads=settings.threads,
+    )
+    if as_json:
+        body = model_body(camn.ModelStore(settings.home), name, manifest, settings.default_model)
+        typer.echo(body.model_dump_json(indent=1, ensure_ascii=True))
+    else:
+        typer.echo(f"Added {name}, with {len(manifest.classes)} classes. Use /segment?model={name}")
+
+
+@app.command()
+def remove(name: Name) -> None:
+    """Delete a model, unless it is built in or CAMN_DEFAULT_MODEL."""
+    ModelPool(start_command()).remove(name)
+    typer.echo(f"Removed {name}")

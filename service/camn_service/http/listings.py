@@ -1,0 +1,51 @@
+"""Describe the stored models and indexes, for the routes and for the commands' --json."""
+
+from camn import DEFAULT_INDEX, IndexHeader, IndexStore, Manifest, ModelStore
+from camn_service.http.schemas import DamagedModel, IndexBody, IndexesBody, ModelBody, ModelsBody
+from camn_service.storage.model_pool import ModelPool
+
+
+def model_body(store: ModelStore, name: str, manifest: Manifest, default: str) -> ModelBody:
+    """Describe one model. `default` is the default model's name."""
+    built_in = store.is_built_in(name)
+    return ModelBody(
+        name=name,
+        kind="built-in" if built_in else "taught" if manifest.head == "taught" else "trained",
+        model_version=manifest.model_version,
+        classes=list(manifest.classes),
+        episodes=manifest.episodes,
+        backbone=manifest.backbone.name,
+        size_bytes=store.size(name, manifest),
+        built_in=built_in,
+        default=name == default,
+        provenance=manifest.provenance,
+    )
+
+
+def models_body(pool: ModelPool, default: str) -> ModelsBody:
+    """Describe every model, and say which are damaged."""
+    return ModelsBody(
+        damaged=[
+            DamagedModel(name=name, error=fault.message, code=fault.code)
+            for name, fault in pool.faults().items()
+        ],
+        models=[model_body(pool.store, *each, default) for each in pool.store.manifests().items()],
+    )
+
+
+def index_body(name: str, header: IndexHeader) -> IndexBody:
+    """Describe one index."""
+    return IndexBody(
+        name=name,
+        images=header.images,
+        shapes=header.shapes,
+        windows=header.windows,
+        content_hash=header.content_hash,
+        size_bytes=header.size_bytes,
+        built_in=name == DEFAULT_INDEX,
+    )
+
+
+def indexes_body(store: IndexStore) -> IndexesBody:
+    """Describe every index."""
+    return IndexesBody(indexes=[index_body(*each) for each in store.headers().items()])

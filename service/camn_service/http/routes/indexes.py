@@ -1,0 +1,85 @@
+"""List, download, upload and delete shape indexes."""
+
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
+
+import camn
+from camn_service.http.admission import run_queued
+from camn_service.http.errors import error_responses
+from camn_service.http.listings import index_body, indexes_body
+from camn_service.http.options import refuse_options
+from camn_service.http.responses import json_response
+from camn_service.http.schemas import IndexBody, IndexesBody
+from camn_service.http.state import State
+from camn_service.http.transfers import ZIP_ANSWER, ZIP_BODY, receive_zip, zip_response
+from camn_service.http.writes import require_write_access
+from camn_service.scheduler.memory import release_free_memory
+
+router = APIRouter(tags=["inpainting"], responses=error_responses(401, 422))
+
+Name = Annotated[str, Path(description="The index's name.", examples=["horses"])]
+
+_SAVING_BYTES = 160 * 2**20
+_BUILDING_BYTES = 512 * 2**20
+"""A full atlas and its windows twice over, and one picture of a few megapixels."""
+
+
+@router.get("/indexes", dependencies=[Depends(refuse_options)])
+def list_indexes(state: State) -> IndexesBody:
+    """List the shape indexes."""
+    return indexes_body(state.indexes)
+
+
+@router.get(
+    "/indexes/{name}/file",
+    response_class=Response,
+    dependencies=[Depends(refuse_options)],
+    responses=ZIP_ANSWER | error_responses(404, 503),
+)
+async def download_index(request: Request, name: Name, state: State) -> Response:
+    """Return an index as one file, which PUT /indexes/{name} and `camn index add` take."""
+    save = partial(camn.save_index, name, home=state.settings.home)
+    return await run_queued(request, state, partial(zip_response, name, save), _SAVING_BYTES)
+
+
+@router.put(
+    "/indexes/{name}",
+    response_model=IndexBody,
+    dependencies=[Depends(require_write_access)],
+    responses=error_responses(403, 408, 413, 415, 503),
+    openapi_extra=ZIP_BODY,
+)
+async def upload_index(
+    request: Request, name: Name, options: Annotated[camn.IndexOptions, Query()], state: State
+) -> Response:
+    """Build an index from a zip of shapes or label maps, or store a downloaded one."""
+    settings = state.settings
+
+    def work() -> Response:
+        header = camn.add_index(
+            file,
+            name,
+            **dict(options),
+            home=settings.home,
+            max_unpacked_mb=settings.max_unpacked_mb,
+            max_megapixels=settings.max_megapixels,
+        )
+        return json_response(index_body(name, header))
+
+    state.indexes.check_own_name(name)
+    async with receive_zip(request, state) as file:
+        return await run_queued(request, state, work, _BUILDING_BYTES)
+
+
+@router.delete(
+    "/indexes/{name}",
+    status_code=204,
+    dependencies=[Depends(refuse_options), Depends(require_write_access)],
+    responses=error_responses(403, 404, 503),
+)
+def delete_index(name: Name, state: State) -> None:
+    """Delete an index, unless it is the built-in one."""
+    state.indexes.remove(name)
+    release_free_memory()

@@ -1,0 +1,86 @@
+import errno
+import gc
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
+
+import pytest
+
+from tests.tiny import encode, scene
+from tests.transfer.zips import model_file, unzipped, zipped
+
+PHOTO = encode(scene(0)[0])
+
+
+@pytest.fixture
+def client(make_client, home):
+    return make_client(home=home, open_writes=True, max_upload_mb=1)
+
+
+def outcome(answer):
+    return answer.status_code, answer.json()["code"]
+
+
+def test_a_model_is_copied_served_by_a_replica_and_deleted(client, make_client, home):
+    replica = make_client(home=home)
+    file = client.get("/models/plain/file")
+    assert file.headers["content-disposition"] == 'attachment; filename="plain.zip"'
+    added = client.put("/models/mine", content=file.content).json()
+    listed = {each["name"]: each for each in replica.get("/models").json()["models"]}
+    assert added == listed["mine"] == listed["plain"] | {"name": "mine"}
+    assert (added["kind"], listed["voc"]["kind"]) == ("trained", "built-in")
+    graphs = [data for name, data in unzipped(file.content).items() if name.endswith(".onnx")]
+    assert added["size_bytes"] == sum(map(len, graphs))
+    assert replica.post("/segment?model=mine", content=PHOTO).json()["episodes"] == 0
+
+    loaded = [weakref.ref(each.app.state.service.models.get("mine")) for each in (client, replica)]
+    assert client.delete("/models/mine").status_code == 204
+    assert loaded[0]() is None
+    replica.post("/segment", content=PHOTO).raise_for_status()
+    gc.collect()
+    assert loaded[1]() is None
+    assert outcome(replica.get("/models/mine/file")) == (404, "unknown_model")
+    assert outcome(client.delete("/models/mine")) == (404, "unknown_model")
+
+
+def test_a_refused_write_changes_nothing(client, home):
+    before, good = client.get("/models").json(), model_file("plain", home)
+    for name, body, expected in [
+        ("voc", good, (422, "reserved_name")),
+        (".hidden", good, (422, "invalid_name")),
+        ("tiny?force=1", good, (422, "invalid_option")),
+        ("tiny", b"", (422, "missing_file")),
+        ("tiny", good[:-9], (422, "invalid_archive")),
+        ("tiny", zipped({"a": ""}), (422, "invalid_model")),
+        ("tiny", bytes(2**20 + 1), (413, "upload_too_large")),
+        ("tiny", zipped({"a": bytes(2**22 + 1)}), (413, "archive_too_large")),
+    ]:
+        assert outcome(client.put(f"/models/{name}", content=body)) == expected
+    assert outcome(client.delete("/models/voc")) == (422, "reserved_name")
+    assert outcome(client.delete("/models/tiny")) == (422, "default_model")
+    assert client.get("/models").json() == before
+
+
+def test_every_write_needs_access(make_client):
+    client = make_client(api_keys="user")
+    client.headers["X-API-Key"] = "user"
+    for path in ("/models/absent", "/indexes/absent"):
+        assert (
+            outcome(client.put(path)) == outcome(client.delete(path)) == (403, "admin_key_required")
+        )
+    assert client.get("/models/plain/file").status_code == 200
+
+
+def test_writers_at_once_leave_one_whole_model(client, home):
+    files = [model_file(name, home) for name in ("tiny", "plain")] * 2
+    with ThreadPoolExecutor(4) as threads:
+        answers = list(threads.map(lambda file: client.put("/models/mine", content=file), files))
+    version = client.post("/segment?model=mine", content=PHOTO).json()["model_version"]
+    assert version in {each.json()["model_version"] for each in answers}
+    assert {each.name for each in (home / "models/mine").iterdir()} == {"manifest.json", version}
+
+
+def test_a_full_temporary_folder_is_named(client, home, monkeypatch):
+    file = model_file("plain", home)
+    monkeypatch.setattr("tempfile.mkdtemp", Mock(side_effect=OSError(errno.ENOSPC, "No space")))
+    assert outcome(client.put("/models/mine", content=file)) == (503, "disk_full")
