@@ -1,51 +1,26 @@
-// The tabs, the files that are dropped or pasted, and the lists of models and indexes.
+// Starts the page, and hands dropped and pasted files to the open view.
 
-import { apiKey, askForKey, sendForJson } from "./api.js";
-import { byId, setOptions } from "./dom.js";
-import { openGeneratedShape, openShape } from "./filling.js";
-import { labelMap, openPhoto, setModels } from "./labelling.js";
-import { run } from "./tasks.js";
+import { openShape } from "./fill/actions.js";
+import "./fill/view.js";
+import { openPhoto } from "./label/actions.js";
+import "./label/view.js";
+import "./shell/notices.js";
+import { state } from "./shell/state.js";
+import { addPictures } from "./teach/pictures.js";
+import "./teach/view.js";
 
-const tabs = [byId("label-tab"), byId("fill-tab")];
+const OPENERS = {
+  label: ([file]) => openPhoto(file),
+  fill: ([file]) => openShape(file),
+  teach: addPictures,
+};
 
-function select(chosen) {
-  for (const tab of tabs) {
-    tab.ariaSelected = String(tab === chosen);
-    tab.tabIndex = tab === chosen ? 0 : -1;
-    byId(tab.getAttribute("aria-controls")).hidden = tab !== chosen;
-  }
-  chosen.focus();
-}
-
-function open(event, [file]) {
-  if (!file) return;
+function open(event, { files }) {
+  if (!files.length) return;
   event.preventDefault();
-  if (byId("fill-panel").hidden) openPhoto(file);
-  else openShape(file);
+  OPENERS[state.page.tab]([...files]);
 }
 
-function loadLists() {
-  run("lists", "Connecting…", async (task) => {
-    setModels((await sendForJson({ path: "models" }, task)).models);
-    const { indexes } = await sendForJson({ path: "indexes" }, task);
-    setOptions(byId("index"), indexes.map((each) => each.name));
-  });
-}
-
-for (const [index, tab] of tabs.entries()) {
-  tab.addEventListener("click", () => select(tab));
-  tab.addEventListener("keydown", ({ key }) => {
-    if (key === "ArrowLeft" || key === "ArrowRight") select(tabs[1 - index]);
-  });
-}
-byId("try-shape").addEventListener("click", () => select(tabs[1]));
-byId("fill-labels").addEventListener("click", () => {
-  select(tabs[1]);
-  openShape(labelMap(), "labels");
-});
-byId("change-key").addEventListener("click", async () => {
-  if (await askForKey(false)) loadLists();
-});
 addEventListener("dragover", (event) => {
   event.preventDefault();
   document.body.classList.add("dropping");
@@ -53,11 +28,6 @@ addEventListener("dragover", (event) => {
 addEventListener("dragleave", () => document.body.classList.remove("dropping"));
 addEventListener("drop", (event) => {
   document.body.classList.remove("dropping");
-  open(event, event.dataTransfer.files);
+  open(event, event.dataTransfer);
 });
-addEventListener("paste", (event) => open(event, event.clipboardData.files));
-
-byId("change-key").hidden = !apiKey();
-byId("reference").hidden = Boolean(apiKey());
-loadLists();
-openGeneratedShape();
+addEventListener("paste", (event) => open(event, event.clipboardData));

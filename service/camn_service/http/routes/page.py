@@ -10,7 +10,11 @@ router = APIRouter(include_in_schema=False)
 _FOLDER = Path(__file__).parents[2] / "web"
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 """Listed here because `mimetypes` reads Windows's registry, which can be wrong for scripts."""
-_STATIC = {path.name: path for path in _FOLDER.iterdir() if path.suffix in _MEDIA_TYPES}
+_STATIC = {
+    path.relative_to(_FOLDER).as_posix(): path
+    for path in _FOLDER.rglob("*")
+    if path.suffix in _MEDIA_TYPES
+}
 _HEADERS = {
     "Cache-Control": "no-cache",
     "Content-Security-Policy": (
@@ -28,7 +32,7 @@ def page() -> Response:
     return Response((_FOLDER / "index.html").read_bytes(), headers=_HEADERS, media_type="text/html")
 
 
-@router.get("/static/{name}")
+@router.get("/static/{name:path}")
 def static_file(name: str) -> Response:
     """Return one of the page's scripts, style sheets or icons."""
     if name not in _STATIC:

@@ -1,30 +1,57 @@
-"""The page in a real Chromium, against a real server that wants a key."""
+"""The page in a real Chromium, against a real server that wants a key.
 
+The tests are few and long, and in one file, because each server and each page takes time to start.
+"""
+
+import itertools
 import json
-import os
-import subprocess
+import shutil
+from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 
 from benchmarks.server import running_server
-from tests.drawings import disc, png
+from tests.browsing import (
+    button,
+    colors_at,
+    download,
+    download_inputs,
+    drag,
+    give_key,
+    hand_over,
+    pick,
+    pinch,
+    pixels,
+    press,
+    run_copied_command,
+    server_away,
+    settled,
+    touch,
+)
+from tests.drawings import disc, png, regions
 from tests.tiny import decode, encode, scene
 
 PHOTO = encode(scene(0, 300, 200)[0])
 NAME = "it's; <img src=x onerror=alert(1)> $(a).png"
-HAND_OVER = """([kind, bytes]) => {
-    const data = new DataTransfer();
-    data.items.add(new File([new Uint8Array(bytes)], kind + ".png"));
-    const options = { dataTransfer: data, clipboardData: data, bubbles: true, cancelable: true };
-    document.body.dispatchEvent(new (kind === "drop" ? DragEvent : ClipboardEvent)(kind, options));
-}"""
+PHONE = {"width": 360, "height": 640}
+UPLOAD_LIMIT_MB = 1
 
 
 @pytest.fixture(scope="module")
-def server(tiny_home):
-    variables = {"CAMN_HOME": str(tiny_home), "CAMN_DEFAULT_MODEL": "tiny", "CAMN_API_KEYS": "key"}
+def server(tiny_home, real_home, tmp_path_factory):
+    home = shutil.copytree(tiny_home, tmp_path_factory.mktemp("page") / "home", symlinks=True)
+    for weights in real_home.glob("backbones/*.safetensors"):
+        (home / "backbones" / weights.name).hardlink_to(weights)
+    variables = {
+        "CAMN_HOME": str(home),
+        "CAMN_DEFAULT_MODEL": "tiny",
+        "CAMN_API_KEYS": "key",
+        "CAMN_ADMIN_KEYS": "admin",
+        "CAMN_MAX_UPLOAD_MB": str(UPLOAD_LIMIT_MB),
+    }
     with running_server(variables) as server:
         server.client.headers["X-API-Key"] = "key"
         yield server
@@ -33,8 +60,11 @@ def server(tiny_home):
 @pytest.fixture
 def locked(browser, server):
     """The page before a key is given. No script may fail, and no request may go elsewhere."""
-    faults, address = [], str(server.client.base_url)
-    with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
+    faults = []
+    address = str(server.client.base_url)
+    permissions = ["clipboard-read", "clipboard-write"]
+    with browser.new_context(permissions=permissions, has_touch=True) as context:
+        context.set_default_timeout(60_000)
         page = context.new_page()
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda line: "Content Security" in line.text and faults.append(line))
@@ -50,65 +80,73 @@ def page(locked):
     return settled(locked)
 
 
-def give_key(page, key):
-    page.get_by_role("dialog").get_by_label("API key").fill(key)
-    page.keyboard.press("Enter")
+@pytest.fixture
+def result_ids(page):
+    """The ids of the pictures that the page has posted, which grows as it posts more."""
+    ids = []
+
+    def note(request):
+        parts = urlsplit(request.url).path.split("/")
+        if parts[1] == "results" and parts[2] not in ids:
+            ids.append(parts[2])
+
+    page.on("request", note)
+    return ids
 
 
-def settled(page):
-    expect(page.locator("body")).to_have_attribute("data-tasks", "")
-    return page
+def expire(server, ids):
+    assert 204 in [server.client.delete(f"/results/{each}").status_code for each in ids]
 
 
-def pick(page, button, name, data):
-    with page.expect_file_chooser() as chooser:
-        page.get_by_role("button", name=button).press("Enter")
-    chooser.value.set_files({"name": name, "mimeType": "image/png", "buffer": data})
-    expect(page.get_by_text(name).first.or_(page.get_by_role("alert")).first).to_be_visible()
-    settled(page)
+def open_tab(page, name):
+    page.get_by_role("tab", name=name).click()
+    return settled(page)
 
 
-def download(page, title, folder=None):
-    page.get_by_role("combobox", name="What to export").select_option(title)
-    with page.expect_download() as started:
-        page.get_by_role("button", name="Download").click()
-    if folder:
-        started.value.save_as(folder / started.value.suggested_filename)
-    return started.value.path().read_bytes()
+def bounds_of_hole(page):
+    return decode(download(page, "Mask")).getbbox()
 
 
-def run_copied_command(page, folder):
-    page.get_by_role("button", name="Copy curl command").click()
-    expect(page.get_by_role("status")).to_have_text("Copied.")
-    before, command = set(folder.iterdir()), page.evaluate("navigator.clipboard.readText()")
-    env = os.environ | {"API_KEY": "key", "no_proxy": "127.0.0.1"}
-    subprocess.run(["bash", "-c", command], cwd=folder, env=env, check=True)
-    (written,) = set(folder.iterdir()) - before
-    return written.read_bytes()
+def test_keys_and_the_api_link(locked):
+    page = locked
+    alert = page.get_by_role("alert")
+    give_key(page, "wrong")
+    expect(page.get_by_text("That key was refused.")).to_be_visible()
+    page.keyboard.press("Escape")
+    expect(alert).to_contain_text("API key button")
+
+    # The key comes later, for another request. Then the photo is dropped, and shows progress.
+    hand_over(page, "paste", PHOTO)
+    give_key(page, "key")
+    expect(page.locator("#photo-name")).to_contain_text("paste.png · 300")
+    expect(page.get_by_label("Model").get_by_role("option", name="plain")).to_be_attached()
+    expect(page.get_by_label("Index")).to_have_value("default")
+    expect(alert).to_be_hidden()
+    held = []
+    page.route("**/segment?*", lambda route: held.append(route))
+    with page.expect_request("**/segment?*"):
+        hand_over(page, "drop", encode(scene(0)[0], "TIFF"))
+    expect(page.get_by_role("progressbar")).to_be_visible()
+    held[0].continue_()
+    expect(page.locator("#photo")).to_have_js_property("naturalWidth", 64)
+
+    with page.expect_popup() as opened:
+        page.get_by_role("link", name="API").click()
+    expect(opened.value.get_by_role("button", name="Authorize").first).to_be_visible()
+    opened.value.close()
+    expect(page.locator("#photo-name")).to_contain_text("drop.png · 64")
 
 
-def test_it_asks_for_the_key_until_it_is_right(locked):
-    give_key(locked, "wrong")
-    expect(locked.get_by_text("That key was refused.")).to_be_visible()
-    give_key(locked, "key")
-    expect(locked.get_by_label("Model")).to_have_value("tiny")
-    locked.reload()
-    expect(locked.get_by_label("Index")).to_have_value("default")
-
-
-def test_labels_attention_and_episodes(page, server, tmp_path):
-    pick(page, "Choose a photo", NAME, PHOTO)
+def test_labels_attention_episodes_and_removing_a_class(page, server, tmp_path):
+    pick(page, "Choose a photo", (NAME, PHOTO))
     expected = server.client.post("/segment", content=PHOTO).json()
-    rows = [f"{each['name']}{each['fraction']:.1%}" for each in expected["classes"]]
+    rows = ["{id}{name}{fraction:.1%}Remove".format(**each) for each in expected["classes"]]
     expect(page.get_by_role("listitem")).to_have_text(rows)  # one is `red <ball>`
     expect(page.locator("#photo-name")).to_contain_text(NAME)
     page.get_by_label("Opacity").fill("20")
     expect(page.locator("#labels")).to_have_css("opacity", "0.2")
 
-    stage = page.locator("#labels-stage")
-    box = stage.bounding_box()
-    stage.click(position={"x": 0.9 * box["width"], "y": 0.9 * box["height"]})
-    stage.press("Shift+ArrowUp")
+    drag(page, (0.9, 0.9)).keyboard.press("Shift+ArrowUp")
     name, _, x, y = settled(page).locator("#under-point").inner_text().replace(",", "").split()
     assert (name, int(x), int(y)) == ("grass", pytest.approx(270, abs=2), pytest.approx(146, abs=2))
 
@@ -119,85 +157,142 @@ def test_labels_attention_and_episodes(page, server, tmp_path):
     attention = server.client.get(f"/attention?id={expected['id']}&x={x}&y={y}&episode=1")
     assert download(page, "Attention") == attention.content
     page.get_by_label("Snap to edges").check()
-    labels = server.client.post("/segment?episodes=1&refine=crf&format=png", content=PHOTO).content
-    assert download(settled(page), "Label map") == labels
+    labels = server.client.post("/segment?episodes=1&refine=crf&format=png", content=PHOTO)
+    assert download(settled(page), "Label map") == labels.content
     (tmp_path / NAME).write_bytes(PHOTO)
-    assert run_copied_command(page, tmp_path) == labels
+    assert run_copied_command(page, tmp_path) == labels.content
     assert json.loads(download(page, "COCO"))["images"][0]["file_name"] == NAME
-    assert {decode(download(page, each)).size for each in ("Overlay", "Confidence")} == {(300, 200)}
+    assert decode(download(page, "Overlay")).size == (300, 200)
 
-    page.get_by_label("Model").select_option("plain")
+    press(page, "Remove red <ball>")
+    query = f"id={labels.headers['x-result-id']}&classes=2&format=png"
+    assert download(page, "Filled") == server.client.post(f"/inpaint?{query}").content
+
+    open_tab(page, "Label a photo").get_by_label("Model").select_option("plain")
     expect(page.get_by_role("group", name="Episodes")).to_be_hidden()
     expect(page.get_by_role("alert")).to_be_hidden()
 
 
-@pytest.mark.parametrize("kind", ["drop", "paste"])
-def test_a_photo_can_be_dropped_or_pasted_and_shows_progress(kind, page):
-    held = []
-    page.route("**/segment?*", lambda route: held.append(route))
-    with page.expect_request("**/segment?*"):
-        page.evaluate(HAND_OVER, [kind, list(encode(scene(0)[0], "TIFF"))])
-    expect(page.get_by_role("progressbar")).to_be_visible()
-    held[0].continue_()
-    expect(page.locator("#photo-name")).to_contain_text(f"{kind}.png · 64")
-    expect(page.locator("#photo")).to_have_js_property("naturalWidth", 64)
+def test_labelling_after_errors_and_expiry(page, server, result_ids):
+    alert = page.get_by_role("alert")
+    model = page.get_by_label("Model")
+    snap = page.get_by_label("Snap to edges")
+    pick(page, "Choose a photo", ("a.png", PHOTO))
+
+    # A file that is refused is forgotten.
+    pick(page, "Choose a photo", ("notes.jpg", b"<b>text</b>"))
+    expect(alert).to_contain_text("notes.jpg is not a picture")
+    button(page, "Dismiss").press("Enter")
+    expect(button(page, "Choose a photo")).to_be_focused()
+    model.select_option("plain")
+    assert json.loads(download(settled(page), "JSON"))["model"] == "plain"
+    model.select_option("tiny")
+
+    # Each control goes back to what is shown, and Try again asks for the change again.
+    shown = download(settled(page), "Label map")
+    point = page.locator("#under-point").inner_text()
+    with server_away(page):
+        for change in (
+            lambda: model.select_option("plain"),
+            snap.click,
+            lambda: drag(page, (0.1, 0.1)),
+            page.get_by_label("Episode 1").click,
+        ):
+            change()
+            expect(settled(page).get_by_role("alert")).to_contain_text("did not answer")
+            expect(model).to_have_value("tiny")
+            expect(snap).not_to_be_checked()
+            expect(page.get_by_label("Episode 3")).to_be_checked()
+            expect(page.locator("#under-point")).to_have_text(point)
+        assert download(page, "Label map") == shown
+    expect(press(page, "Try again").get_by_label("Episode 1")).to_be_checked()
+
+    # Whatever needs an expired result posts the photo again, and keeps the episode.
+    first = server.client.post("/segment?episodes=1&format=confidence", content=PHOTO)
+    attention = server.client.get(f"/attention?id={first.headers['x-result-id']}&episode=1")
+    for title, content in (("Confidence", first.content), ("Attention", attention.content)):
+        expire(server, result_ids)
+        assert download(page, title) == content
+    for change in (lambda: None, lambda: drag(page, (0.1, 0.1)), snap.click):
+        expire(server, result_ids)
+        change()
+        assert json.loads(download(settled(page), "JSON"))["episodes"] == 1
+        expect(page.get_by_label("Episode 1")).to_be_checked()
+        expect(alert).to_be_hidden()
+    expect(snap).to_be_checked()
 
 
-def test_the_server_s_errors_show_and_an_expired_result_is_made_again(page, server):
-    pick(page, "Choose a photo", "notes.png", b"<b>text</b>")
-    expect(page.get_by_role("alert")).to_contain_text("is not a picture")
-    page.get_by_role("button", name="Dismiss").click()
-    with page.expect_response("**/segment?*") as answer:
-        pick(page, "Choose a photo", "a.png", PHOTO)
-    server.client.delete(f"/results/{answer.value.headers['x-result-id']}")
-    page.locator("#labels-stage").press("ArrowLeft")
-    expect(page.get_by_role("alert")).to_contain_text("has expired")
-    page.get_by_role("button", name="Try again").click()
-    assert decode(download(settled(page), "Attention")).size == (300, 200)
-
-
-def test_the_generated_shape_by_keyboard(page, tmp_path):
+def test_filling_by_keyboard_and_after_errors(page, tmp_path):
+    alert = page.get_by_role("alert")
     page.get_by_role("tab", name="Label a photo").press("ArrowRight")
-    page.get_by_role("button", name="Clear").press("Enter")
-    expect(page.get_by_role("button", name="Fill", exact=True)).to_be_disabled()
+    button(page, "Clear").press("Enter")
+    expect(button(page, "Fill")).to_be_disabled()
+    expect(button(page, "Clear")).to_be_focused()
+    page.get_by_role("application").focus()
     for key in ("Space", *["Shift+ArrowRight"] * 5, "Space", "ArrowDown", "Enter"):
-        page.locator("#brush-stage").press(key)
-    expect(page.locator("#fill-facts")).to_contain_text("pixels in")
-    original, mask = (
-        decode(download(page, each, tmp_path)).convert("L") for each in ("Original", "Mask")
-    )
-    assert mask.getbbox() == pytest.approx((144, 144, 304, 176), abs=1)
+        page.keyboard.press(key)
+    assert bounds_of_hole(settled(page)) == (144, 144, 304, 176)
+    original = pixels(download(page, "Original"))
     filled = download(page, "Filled")
+    assert (pixels(filled) == original).mean() > 0.98
+
+    # The page offers all that the command needs, and an error is not saved as the picture.
+    expect(page.get_by_text("export API_KEY=").filter(visible=True)).to_be_visible()
+    download_inputs(page, tmp_path)
+    assert run_copied_command(page, tmp_path, key="wrong") is None
     assert run_copied_command(page, tmp_path) == filled
-    assert (np.asarray(decode(filled).convert("L")) == original).mean() > 0.98
+
+    with server_away(page):
+        page.get_by_label("Method").select_option("paper")
+        expect(alert).to_contain_text("did not answer")
+        expect(page.get_by_label("Method")).to_have_value("context")
+        assert download(page, "Filled") == filled
+        pick(page, "Choose a shape", ("disc.png", png(disc())))
+        expect(alert).to_be_hidden()
+        press(drag(page, (0.15, 0.5)), "Fill")
+        expect(alert).to_be_visible()
+    assert (pixels(download(press(page, "Try again"), "Filled")) == disc()).mean() > 0.99
+
+    noise = np.random.default_rng(0).integers(0, 255, (32, 32, 3), np.uint8)
+    press(drag(pick(page, "Choose a shape", ("noise.png", png(noise))), (0.5, 0.5)), "Fill")
+    expect(alert).to_contain_text("noise.png looks like a photograph. Open it under Label a photo")
+    page.get_by_label("Read as").select_option("shape")
+    expect(page.locator("#fill-facts")).to_contain_text("pixels in")
+    expect(alert).to_be_hidden()
+
+    # Whatever their depth or ground, the labels can be told apart.
+    def on_clear(level):
+        return png(np.dstack([np.full((128, 128), level), disc() * 255]).astype(np.uint8))
+
+    deep = regions().astype(np.uint16)
+    points = [(0.5, 0.05), (0.5, 0.6), (0.2, 0.8)]
+    for data, labels in (
+        (png(deep), 3),
+        (png(deep * 5), 3),
+        (encode(Image.fromarray(deep), "TIFF"), 3),
+        (png(regions()), 3),
+        (png(disc().astype(np.uint16)), 2),
+        (on_clear(0), 2),
+        (on_clear(255), 2),
+    ):
+        pick(page, "Choose a shape", ("map.png", data))
+        colors = np.array(colors_at(page, "#before", *points[:labels]))
+        assert (colors[:, 3] == 255).all()
+        assert min(abs(a - b).max() for a, b in itertools.combinations(colors, 2)) > 60
 
 
-def test_brushing_a_file_and_a_result_on_a_phone(page):
-    page.set_viewport_size({"width": 360, "height": 720})
-    pick(page, "Choose a photo", "long" * 40 + ".png", PHOTO)
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
-    page.get_by_role("button", name="Fill a hole in these labels").click()
-    expect(page.locator("#shape-name")).to_contain_text("labels.png · 300")
-
-    def brush_and_fill():
-        page.locator("#brush-stage").scroll_into_view_if_needed()
-        box = page.locator("#brush-stage").bounding_box()
-        page.mouse.move(box["x"] + 0.2 * box["width"], box["y"] + box["height"] / 2)
-        page.mouse.down()
-        page.mouse.move(box["x"] + 0.4 * box["width"], box["y"] + box["height"] / 2, steps=4)
-        page.mouse.up()
-        page.get_by_role("button", name="Fill", exact=True).click()
-        expect(page.locator("#fill-facts")).to_contain_text("pixels in")
-
-    brush_and_fill()
-    assert decode(download(page, "Mask")).convert("L").getbbox() == pytest.approx(
-        (45, 85, 135, 115), abs=2
-    )
+def test_filling_on_a_phone(page):
+    page.set_viewport_size(PHONE)
+    pick(page, "Choose a photo", ("long" * 40 + ".png", PHOTO))
+    assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+    press(page, "Fill a hole in these labels")
+    pinch(page)
+    expect(button(page, "Undo")).to_be_disabled()
+    press(touch(page, [(0.1, 0.5)], [(0.5, 0.5)]), "Fill")
+    expect(page.locator("#after-stage")).to_be_in_viewport(ratio=0.99)
+    assert bounds_of_hole(page) == pytest.approx((82, 92, 158, 108), abs=2)  # at twice the size
     assert decode(download(page, "Filled")).mode == "P"
     filled = page.locator("#after-stage").screenshot()
     page.get_by_label("From the original").fill("0")
     assert page.locator("#after-stage").screenshot() != filled
-    pick(page, "Choose a shape", "disc.tif", encode(decode(png(disc())), "TIFF"))
-    brush_and_fill()
-    assert (np.asarray(decode(download(page, "Filled")), bool) == disc()).mean() > 0.99
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]

@@ -1,0 +1,74 @@
+// A stroke is {points, size, ink}. `size` is its width, as a share of the picture's longer side, and `ink` says what
+// it marks: null erases. In place of `points` it may have `area`, a grid that is 1 where it marks.
+
+import { CLEAR, drawGrid, resampled, rgbOf, shownSize } from "./grids.js";
+
+const MIN_RADIUS = 0.71; // wherever a dot lies, it covers a pixel's centre
+const areaImages = new WeakMap();
+
+/** Draw strokes for the eye, antialiased. `colorOf(ink)` is `#rrggbb`. */
+export function drawStrokes(canvas, strokes, colorOf) {
+  const { width, height } = canvas;
+  const context = Object.assign(canvas.getContext("2d"), { lineCap: "round", lineJoin: "round" });
+  context.clearRect(0, 0, width, height);
+  for (const { points, area, size, ink } of strokes) {
+    const color = ink === null ? "#000000" : colorOf(ink);
+    context.globalCompositeOperation = ink === null ? "destination-out" : "source-over";
+    if (area) {
+      context.drawImage(imageOf(area, rgbOf(color)), 0, 0, width, height);
+      continue;
+    }
+    context.strokeStyle = color;
+    context.lineWidth = size * Math.max(width, height);
+    context.beginPath();
+    context.moveTo(points[0].x * width + 0.01, points[0].y * height); // a line of no length would not be drawn
+    for (const { x, y } of points) context.lineTo(x * width, y * height);
+    context.stroke();
+  }
+}
+
+function imageOf(area, color) {
+  if (!areaImages.has(area)) {
+    const shown = resampled(area, shownSize(area));
+    areaImages.set(area, drawGrid(document.createElement("canvas"), shown, (marked) => (marked ? color : CLEAR)));
+  }
+  return areaImages.get(area);
+}
+
+/** Return strokes as an 8-bit grid, with no antialiasing: each pixel is `blank` or exactly some `valueOf(ink)`. */
+export function rasterise(strokes, { width, height }, valueOf, blank) {
+  const grid = { width, height, values: new Uint8Array(width * height).fill(blank) };
+  for (const { points, area, size, ink } of strokes) {
+    const value = ink === null ? blank : valueOf(ink);
+    if (area) {
+      area.values.forEach((marked, at) => marked && (grid.values[at] = value));
+      continue;
+    }
+    const radius = Math.max(MIN_RADIUS, (size * Math.max(width, height)) / 2);
+    const path = points.map(({ x, y }) => ({ x: x * width - 0.5, y: y * height - 0.5 }));
+    path.forEach((end, at) => fillSegment(grid, path[at - 1] ?? end, end, radius, value));
+  }
+  return grid;
+}
+
+/** Fill the pixels within `radius` of a segment. Each row's span ends on one of two circles or two straight sides. */
+function fillSegment({ width, height, values }, start, end, radius, value) {
+  const [dx, dy] = [end.x - start.x, end.y - start.y];
+  const reach = radius / Math.hypot(dx, dy);
+  const top = Math.max(0, Math.ceil(Math.min(start.y, end.y) - radius));
+  const bottom = Math.min(height - 1, Math.floor(Math.max(start.y, end.y) + radius));
+  for (let y = top; y <= bottom; y++) {
+    const crossings = [];
+    for (const centre of [start, end]) {
+      const half = Math.sqrt(radius ** 2 - (y - centre.y) ** 2);
+      if (half >= 0) crossings.push(centre.x - half, centre.x + half);
+    }
+    for (const side of [-reach, reach]) {
+      const along = (y - start.y - side * dx) / dy;
+      if (along >= 0 && along <= 1) crossings.push(start.x - side * dy + along * dx);
+    }
+    const left = Math.max(0, Math.ceil(Math.min(...crossings)));
+    const right = Math.min(width - 1, Math.floor(Math.max(...crossings)));
+    if (left <= right) values.fill(value, y * width + left, y * width + right + 1);
+  }
+}

@@ -1,0 +1,96 @@
+// The "Fill a hole" view.
+
+import { Brush } from "../drawing/brush.js";
+import { drawGrid } from "../drawing/grids.js";
+import { send } from "../shell/api.js";
+import { byId, enable, on, onFilesPicked, setOptions } from "../shell/dom.js";
+import { downloadPanel, named } from "../shell/downloads.js";
+import { namesIn } from "../shell/lists.js";
+import { state, update, watch } from "../shell/state.js";
+import { chosenOptions, fill, fillCall, HOLE, openGeneratedShape, openShape, setStrokes } from "./actions.js";
+
+const HOLE_COLOR = "#ff3d81";
+
+const brush = new Brush(byId("brush-stage"), (stroke) => setStrokes([...state.fill.strokes, stroke]));
+
+function renderOptions(indexes, { index, method, kind }) {
+  setOptions(byId("index"), namesIn(indexes, index), index);
+  byId("method").value = method;
+  byId("kind").value = kind;
+}
+
+function renderSource(source) {
+  if (!source) return;
+  byId("shape-name").textContent = `${source.file.name} · ${source.width}×${source.height}`;
+  byId("fill-panel").style.setProperty("--aspect", source.width / source.height);
+  drawGrid(byId("before"), source.picture, source.colorOf);
+  drawGrid(byId("original"), source.picture, source.colorOf);
+}
+
+function renderHole(source, strokes) {
+  brush.show(source, strokes, () => HOLE_COLOR);
+  for (const id of ["undo", "clear", "fill"]) enable(byId(id), strokes.length);
+}
+
+function renderResult(result) {
+  const pixels = result?.answer.hole_pixels.toLocaleString("en");
+  byId("after-empty").hidden = Boolean(result);
+  byId("wipe").disabled = !result;
+  byId("fill-facts").textContent = result ? `${pixels} pixels in ${Math.round(result.answer.timings_ms.total)} ms` : "";
+  drawGrid(byId("after"), result?.picture, state.fill.source?.colorOf);
+  if (result) byId("after-stage").scrollIntoView({ block: "nearest" }); // on a phone it lies below the screen
+}
+
+function downloads() {
+  const { source, result } = state.fill;
+  if (!source) return {};
+  const Original = { name: source.file.name, make: () => source.file };
+  if (!result) return { Original };
+  const filled = fillCall(state.fill, result.mask, "png");
+  const confidence = fillCall(state.fill, result.mask, "confidence");
+  return {
+    Filled: { name: named(source.file.name, "filled.png"), call: filled, make: () => result.blob },
+    Confidence: {
+      name: named(source.file.name, "fill-confidence.png"),
+      call: confidence,
+      make: (task) => send(confidence, task),
+    },
+    Mask: { name: result.mask.name, make: () => result.mask },
+    Original,
+  };
+}
+
+function undo() {
+  setStrokes(state.fill.strokes.slice(0, -1));
+}
+
+watch(({ page }) => [page.indexes, chosenOptions()], renderOptions);
+watch(({ fill }) => [fill.source], renderSource);
+watch(({ fill }) => [fill.source, fill.strokes], renderHole);
+watch(({ fill }) => [fill.result], renderResult);
+watch(({ fill }) => [fill.size], (size) => {
+  byId("brush-size").value = size;
+  brush.setTool(size / 100, HOLE);
+});
+watch(({ fill }) => [fill.wipe], (wipe) => {
+  byId("wipe").value = wipe;
+  byId("original").style.clipPath = `inset(0 0 0 ${wipe}%)`;
+});
+downloadPanel(byId("fill-exports"), "fill", downloads);
+
+onFilesPicked("pick-shape", "shape-file", ([file]) => openShape(file));
+on("new-shape", "click", openGeneratedShape);
+for (const option of ["index", "method", "kind"]) on(option, "change", ({ target }) => fill({ [option]: target.value }));
+on("brush-size", "input", ({ target }) => update("fill", { size: target.valueAsNumber }));
+on("wipe", "input", ({ target }) => update("fill", { wipe: target.valueAsNumber }));
+on("undo", "click", undo);
+on("clear", "click", () => setStrokes([]));
+on("fill", "click", () => fill());
+on("brush-stage", "keydown", (event) => {
+  const undoes = (event.ctrlKey || event.metaKey) && event.key === "z";
+  if (!undoes && event.key !== "Enter") return;
+  brush.lift();
+  if (undoes) undo();
+  else fill();
+});
+openGeneratedShape();

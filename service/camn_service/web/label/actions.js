@@ -1,0 +1,115 @@
+// What the Label view asks of the server. A result changes the state whole, or not at all.
+
+import { shareOf } from "../drawing/grids.js";
+import { pixelOf } from "../drawing/points.js";
+import { readPng } from "../files/png.js";
+import { pngOf, send, sendForJson } from "../shell/api.js";
+import { named } from "../shell/downloads.js";
+import { isExpired } from "../shell/errors.js";
+import { state, update, watch } from "../shell/state.js";
+import { askedIn, cancel, dismiss, run } from "../shell/tasks.js";
+
+const CENTRE = { x: 0.5, y: 0.5 };
+
+/** Return the {file, model, refine, episode} for the controls: those on their way, or else those on the screen. */
+export const chosen = () => askedIn("label") ?? state.label.result ?? state.label;
+
+export const chosenPoint = () => askedIn("label-attention") ?? state.label.point;
+
+export const openPhoto = (file) => choose({ file, episode: undefined });
+
+export function choose(changes) {
+  const { file, model, refine, episode } = { ...chosen(), ...changes };
+  dismiss("label");
+  if (!state.label.result) update("label", { model, refine });
+  if (!file) return;
+  const asked = { file, model, refine, episode };
+  run("label", { message: "Labelling…", asked }, async (task) => {
+    const shown = state.label.result;
+    const reusable = shown?.file === file && shown.model === model && isCurrent(shown);
+    const again = (error) => (isExpired(error) ? post(asked, task) : Promise.reject(error));
+    const result = await (reusable ? relabel(shown, asked, task).catch(again) : post(asked, task));
+    task.check();
+    show({ ...result, changed: reusable ? changeSince(shown, result) : null });
+  });
+}
+
+async function post(asked, task) {
+  const { file, model, refine } = asked;
+  const answer = await sendForJson({ path: "segment", query: { model, refine }, files: [["image", file]] }, task);
+  const preview = await send({ path: `results/${answer.id}/preview` }, task);
+  const posted = { file, model: answer.model, refine, episodes: answer.episodes, preview, answer };
+  return asked.episode < answer.episodes ? relabel(posted, asked, task) : withLabels(posted);
+}
+
+async function relabel(result, { refine, episode }, task) {
+  const query = { episodes: episode || result.episodes || undefined, refine };
+  return withLabels({ ...result, refine, answer: await sendForJson({ path: `results/${result.answer.id}`, query }, task) });
+}
+
+async function withLabels(result) {
+  const labels = new File([pngOf(result.answer.label_map)], named(result.file.name, "labels.png"));
+  return { ...result, episode: result.answer.episodes, labels, ids: await readPng(labels) };
+}
+
+function changeSince(before, { episode, ids }) {
+  if (episode === before.episode) return null;
+  return { episode: before.episode, share: shareOf(ids, (id, at) => id !== before.ids.values[at]) };
+}
+
+function show(result) {
+  const before = state.label.result;
+  const samePhoto = result.file === before?.file;
+  const sameModel = result.model === before?.model && result.answer.model_version === before.answer.model_version;
+  if (samePhoto && sameModel) {
+    update("label", { result });
+  } else {
+    cancel("label-attention");
+    update("label", { result, heatmaps: [], point: samePhoto ? state.label.point : CENTRE });
+  }
+  const complete = state.label.heatmaps.filter(Boolean).length === result.episodes;
+  if (!complete && !askedIn("label-attention")) pointAt(state.label.point);
+}
+
+/** Send `callFor(result)`. If the server has forgotten the result, post the photo again with the same options. */
+export async function sendAbout(result, callFor, task) {
+  try {
+    return await send(callFor(result), task);
+  } catch (error) {
+    if (!isExpired(error)) throw error;
+  }
+  const renewed = await post(result, task);
+  task.check();
+  if (state.label.result === result) show(renewed);
+  return send(callFor(renewed), task);
+}
+
+export function attentionCall({ answer }, point, episode) {
+  return { path: "attention", query: { id: answer.id, ...pixelOf(point, answer), episode } };
+}
+
+export function pointAt(point) {
+  const { episode, episodes } = state.label.result;
+  if (!episodes) return update("label", { point });
+  run("label-attention", { message: "Finding the attention…", asked: point }, async (task) => {
+    const all = Array.from({ length: episodes }, (_, at) => at + 1);
+    const heatmaps = [];
+    for (const each of new Set([episode, ...all])) {
+      heatmaps[each - 1] = await sendAbout(state.label.result, (result) => attentionCall(result, point, each), task);
+      task.check();
+      update("label", { point, heatmaps: [...heatmaps] });
+    }
+  });
+}
+
+function isCurrent({ model, answer }) {
+  const listed = state.page.models?.find((each) => each.name === model);
+  return !listed || listed.model_version === answer.model_version;
+}
+
+// A new list may lack the chosen model, or have a newer version of the one on the screen.
+watch(({ page }) => [page.models], (models) => {
+  const { model, result } = state.label;
+  if (result && !isCurrent(result)) choose({});
+  if (models?.every((each) => each.name !== model)) update("label", { model: models.find((each) => each.default)?.name });
+});

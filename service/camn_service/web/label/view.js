@@ -1,0 +1,133 @@
+// The "Label a photo" view.
+
+import { drawGrid, resampled, rgbOf, scaledTo } from "../drawing/grids.js";
+import { inside, movedBy, pixelOf, place, pointOf } from "../drawing/points.js";
+import { openLabels } from "../fill/actions.js";
+import { send } from "../shell/api.js";
+import { byId, element, fromTemplate, on, onFilesPicked, perCent, setOptions, showBlob } from "../shell/dom.js";
+import { downloadPanel, named } from "../shell/downloads.js";
+import { namesIn } from "../shell/lists.js";
+import { state, update, watch } from "../shell/state.js";
+import { openTab } from "../shell/tabs.js";
+import { attentionCall, choose, chosen, chosenPoint, openPhoto, pointAt, sendAbout } from "./actions.js";
+
+function renderModels(models, name) {
+  const classes = models?.find((each) => each.name === name)?.classes.map((each) => each.name);
+  setOptions(byId("model"), namesIn(models, name), name);
+  byId("known-classes").textContent = classes ? `${name} knows ${classes.length} classes: ${classes.join(", ")}.` : "";
+}
+
+function renderResult(result) {
+  byId("label-empty").hidden = Boolean(result);
+  byId("label-result").hidden = !result;
+  if (!result) return;
+  const { file, answer, ids, changed } = result;
+  const colors = new Map(answer.classes.map(({ id, color }) => [id, rgbOf(color)]));
+  byId("photo-name").textContent = `${file.name} · ${answer.width}×${answer.height}`;
+  byId("label-panel").style.setProperty("--aspect", answer.width / answer.height);
+  drawGrid(byId("labels"), resampled(ids, scaledTo(ids, 1024)), (id) => colors.get(id));
+  byId("legend").replaceChildren(...answer.classes.map(legendRow));
+  byId("changed").textContent = changed ? `${perCent(changed.share)} of the labels differ from episode ${changed.episode}` : "";
+}
+
+function legendRow({ id, name, color, fraction }) {
+  const row = fromTemplate("legend-row");
+  const remove = row.querySelector("button");
+  row.querySelector(".id").textContent = id;
+  row.querySelector(".name").textContent = name;
+  row.querySelector("data").textContent = perCent(fraction);
+  row.style.setProperty("--color", color);
+  row.style.setProperty("--share", `${100 * fraction}%`);
+  remove.hidden = fraction === 1;
+  remove.title = "Fill in what lies behind it";
+  remove.setAttribute("aria-label", `Remove ${name}`);
+  remove.addEventListener("click", () => fillLabels(id));
+  return row;
+}
+
+function fillLabels(removed) {
+  openTab("fill");
+  openLabels(state.label.result, removed);
+}
+
+function renderEpisodes(count, episode) {
+  const list = byId("episode-list");
+  byId("episodes").hidden = byId("attention-pane").hidden = !count;
+  while (list.children.length < count) list.append(episodeChoice(list.children.length + 1));
+  for (const [at, choice] of [...list.children].entries()) {
+    choice.hidden = at >= count;
+    choice.control.checked = at + 1 === episode;
+  }
+}
+
+function episodeChoice(episode) {
+  const radio = element("input", { type: "radio", name: "episode", onchange: () => choose({ episode }) });
+  const image = element("img", { alt: "" });
+  watch(({ label }) => [label.heatmaps[episode - 1]], (heatmap) => showBlob(image, heatmap));
+  return element("label", {}, radio, `Episode ${episode}`, image);
+}
+
+function renderPoint(result, point) {
+  if (!result) return;
+  const { x, y } = pixelOf(point, result.ids);
+  const { name } = result.answer.classes.find(({ id }) => id === result.ids.values[y * result.ids.width + x]);
+  place(byId("marker"), point);
+  byId("under-point").textContent = `${name} at ${x}, ${y}`;
+}
+
+function downloads() {
+  const { result, point } = state.label;
+  if (!result) return {};
+  const { file, model, episode, refine, labels } = result;
+  const options = { episodes: episode || undefined, refine };
+  const posted = (format, ending) => {
+    const call = { path: "segment", query: { model, ...options, format }, files: [["image", file]] };
+    return { name: named(file.name, ending), call, make: (task) => send(call, task) };
+  };
+  const stored = (format, ending) => {
+    const callFor = ({ answer }) => ({ path: `results/${answer.id}`, query: { ...options, format } });
+    return { ...posted(format, ending), make: (task) => sendAbout(result, callFor, task) };
+  };
+  const attention = {
+    name: named(file.name, "attention.png"),
+    call: attentionCall(result, point, episode),
+    make: (task) => sendAbout(result, (each) => attentionCall(each, point, episode), task),
+  };
+  return {
+    "Label map": { ...posted("png", "labels.png"), make: () => labels },
+    Overlay: posted("overlay", "overlay.png"), // a stored result has only a reduced picture
+    Confidence: stored("confidence", "confidence.png"),
+    COCO: posted("coco", "coco.json"), // a stored result lacks the file's name
+    JSON: stored("json", "result.json"),
+    ...(episode ? { Attention: attention } : {}),
+  };
+}
+
+watch(({ page }) => [page.models, chosen().model], renderModels);
+watch(() => [chosen().refine], (refine) => (byId("refine").checked = refine === "crf"));
+watch(({ label }) => [label.result], renderResult);
+watch(({ label }) => [label.result?.preview], (preview) => showBlob(byId("photo"), preview));
+watch(({ label }) => [label.result?.episodes ?? 0, chosen().episode ?? label.result?.episode], renderEpisodes);
+watch(({ label }) => [label.heatmaps[label.result?.episode - 1]], (heatmap) => showBlob(byId("attention"), heatmap));
+watch(({ label }) => [label.result, chosenPoint()], renderPoint);
+watch(({ label }) => [label.opacity], (opacity) => {
+  byId("opacity").value = opacity;
+  byId("labels").style.opacity = opacity / 100;
+});
+downloadPanel(byId("label-exports"), "label", downloads);
+
+onFilesPicked("pick-photo", "photo-file", ([file]) => openPhoto(file));
+on("label-empty", "click", ({ target }) => target.closest("button") ?? byId("photo-file").click());
+on("try-shape", "click", () => openTab("fill"));
+on("try-teaching", "click", () => openTab("teach"));
+on("fill-labels", "click", () => fillLabels());
+on("model", "change", ({ target }) => choose({ model: target.value, episode: undefined }));
+on("refine", "change", ({ target }) => choose({ refine: target.checked ? "crf" : "none" }));
+on("opacity", "input", ({ target }) => update("label", { opacity: target.valueAsNumber }));
+for (const stage of ["labels-stage", "attention-stage"]) {
+  on(stage, "click", (event) => pointAt(inside(pointOf(event, byId(stage)))));
+}
+on("labels-stage", "keydown", (event) => {
+  const point = movedBy(event, chosenPoint(), 1 / 24);
+  if (point) pointAt(point);
+});

@@ -1,0 +1,40 @@
+// The progress bar, the status line and the error banner.
+
+import { byId, element, on } from "./dom.js";
+import { needsKey } from "./errors.js";
+import { state, watch } from "./state.js";
+import { dismiss, errorsOf } from "./tasks.js";
+
+const shownErrors = () => errorsOf("page", state.page.tab);
+
+function retry(errors) {
+  for (const error of errors) error.retry?.();
+}
+
+watch(({ page }) => [page.tasks, page.notice], (tasks, notice) => {
+  const running = Object.values(tasks);
+  const task = running.find((each) => each.message);
+  const bar = byId("working").firstElementChild;
+  document.body.dataset.tasks = Object.keys(tasks).join(" ");
+  byId("working").hidden = !running.length;
+  const text = notice || (task?.message ?? "");
+  if (byId("status").textContent !== text) byId("status").textContent = text;
+  if (task?.uploaded < 1) bar.value = task.uploaded;
+  else bar.removeAttribute("value");
+});
+
+watch(shownErrors, (...errors) => {
+  const messages = new Set(errors.map((error) => error.message));
+  byId("error").hidden = !errors.length;
+  byId("error-text").replaceChildren(...[...messages].map((message) => element("p", {}, message)));
+  byId("retry").hidden = !errors.some((error) => error.retry);
+});
+
+watch(({ page }) => [page.keys.read], () => retry(Object.values(state.page.errors).filter(needsKey)));
+
+on("dismiss", "click", () => dismiss("page", state.page.tab));
+on("retry", "click", () => {
+  const errors = shownErrors();
+  dismiss("page", state.page.tab);
+  retry(errors);
+});

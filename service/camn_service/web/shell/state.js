@@ -1,0 +1,75 @@
+// The page's one state. Actions change it with `update`, and views draw it with `watch`.
+
+import { keepingFocus } from "./dom.js";
+
+export const state = {
+  page: {
+    tab: "label",
+    keys: {}, // {read, write}: the API key, and the admin key if saving needed another
+    keyNeeded: false,
+    models: null,
+    indexes: null,
+    tasks: {}, // by slot: {message, asked, uploaded, controller}
+    errors: {}, // by slot: {message, code, retry}
+    notice: "",
+  },
+  label: {
+    model: "", // `model` and `refine` count until there is a result, which has its own
+    refine: "none",
+    result: null, // {file, model, refine, episode, episodes, answer, preview, labels, ids, changed}
+    point: { x: 0.5, y: 0.5 },
+    heatmaps: [], // the attention of `point`, by episode
+    opacity: 55,
+    download: "",
+  },
+  fill: {
+    source: null, // {file, width, height, picture, colorOf}
+    strokes: [],
+    options: { index: "", method: "context", kind: "auto" },
+    result: null, // {answer, mask, blob, picture}, always of the three above
+    size: 10,
+    wipe: 100,
+    download: "",
+  },
+  teach: {
+    restored: false,
+    classes: [], // {key, name, color}; a class's position is its id
+    pictures: [], // {key, source: {file, width, height, preview, previewSize}, id, strokes, undone}
+    waiting: [], // Files that are still to be posted
+    suggested: null, // picture keys, in an order that the list has yet to take
+    listInUse: false,
+    current: null, // a picture's key
+    active: null, // a class's key
+    labels: null, // {picture, lesson, classes, ids, confidence}: what they were made from, and two grids
+    tool: "paint",
+    size: 3,
+    tint: 45,
+    unsure: true,
+    name: "",
+    saved: null, // {name, pictures, notices, lesson, classes}
+    download: "",
+  },
+};
+
+const watchers = [];
+
+export const sameValues = (one, other) => one.length === other.length && one.every((value, at) => value === other[at]);
+
+/** Replace some fields of one part of the state. Values are replaced, never changed in place. */
+export function update(part, changes) {
+  state[part] = { ...state[part], ...changes };
+  keepingFocus(() => watchers.forEach((check) => check()));
+}
+
+/** Call `react` with the list that `select` returns: now, and whenever one of its values changes. */
+export function watch(select, react) {
+  let last;
+  const check = () => {
+    const values = select(state);
+    if (last && sameValues(last, values)) return;
+    last = values;
+    react(...values);
+  };
+  watchers.push(check);
+  check();
+}

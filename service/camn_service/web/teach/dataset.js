@@ -1,0 +1,54 @@
+// The pictures and their labels as a zip that `camn train` reads.
+
+import { rgbOf } from "../drawing/grids.js";
+import { readPng, writePng } from "../files/png.js";
+import { writeZip } from "../files/zip.js";
+import { pngOf } from "../shell/api.js";
+import { paintedPictures, strokeMap, UNMARKED } from "./lesson.js";
+import { predict } from "./preview.js";
+
+const PICTURE_SUFFIX = /\.(jpe?g|png|webp|avif|hei[cf]|tiff?|bmp|gif)$/i;
+const WINDOWS_DEVICE = /^(con|prn|aux|nul|com\d|lpt\d)$/i;
+
+/** The painted pictures, with their strokes as labels. */
+export const strokesZip = (teach) => zipOf(teach.classes, paintedPictures(teach), (picture) => strokeMap(picture, teach.classes));
+
+/** Every picture, with its predicted labels and its strokes on top. */
+export function predictionsZip(teach, task) {
+  return zipOf(teach.classes, teach.pictures, async (picture, at) => {
+    task.report({ message: `Labelling picture ${at + 1} of ${teach.pictures.length}…` });
+    const labels = await readPng(pngOf((await predict(teach, picture, task, true)).label_map));
+    const strokes = strokeMap(picture, teach.classes).values;
+    for (let pixel = 0; pixel < strokes.length; pixel++) {
+      if (strokes[pixel] !== UNMARKED) labels.values[pixel] = strokes[pixel];
+    }
+    return labels;
+  });
+}
+
+async function zipOf(classes, pictures, labelsOf) {
+  const palette = Array.from({ length: 256 }, (_, id) => rgbOf(classes[id]?.color ?? "#000000"));
+  const stems = uniqueStems(pictures.map((each) => each.source.file.name));
+  const lines = (words) => new Blob(words.map((word) => `${word}\n`));
+  const entries = [["classes.txt", lines(classes.map((each) => each.name))], ["splits/train.txt", lines(stems)]];
+  for (const [at, picture] of pictures.entries()) {
+    const { file } = picture.source;
+    const suffix = file.name.match(PICTURE_SUFFIX)?.[0] ?? ".jpg"; // camn needs a picture's suffix, but goes by the bytes
+    entries.push([`images/${stems[at]}${suffix.toLowerCase()}`, file]);
+    entries.push([`labels/${stems[at]}.png`, await writePng(await labelsOf(picture, at), "labels.png", palette)]);
+  }
+  return writeZip(entries);
+}
+
+/** Return file names without their suffixes, made safe on every file system, and distinct even where case is ignored. */
+function uniqueStems(names) {
+  const taken = new Set();
+  return names.map((name) => {
+    const safe = name.replace(/\.[^.]*$/, "").normalize("NFC").replace(/[^\p{L}\p{M}\p{N}_-]+/gu, "_");
+    const base = [...safe].slice(0, 60).join("").replace(WINDOWS_DEVICE, "$&_") || "picture";
+    let stem = base;
+    for (let copy = 2; taken.has(stem.toUpperCase()); copy++) stem = `${base}-${copy}`;
+    taken.add(stem.toUpperCase());
+    return stem;
+  });
+}
