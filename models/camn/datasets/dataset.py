@@ -37,15 +37,21 @@ class Sample:
 
 
 class Dataset:
-    """A data set in a folder or a zip. With no `train` list, that split is made automatically."""
+    """A data set in a folder or a zip. With no `train` list, that split is made automatically.
 
-    def __init__(self, root: Path, max_megapixels: float = MAX_MEGAPIXELS) -> None:
+    With no `val` list either, some pictures are held out for that, unless `hold_out` is false.
+    """
+
+    def __init__(
+        self, root: Path, max_megapixels: float = MAX_MEGAPIXELS, *, hold_out: bool = True
+    ) -> None:
         if root.is_file():
             cleanup = ExitStack()
             weakref.finalize(self, cleanup.close)
             root = unpack(root, cleanup.enter_context(scratch_folder()))
         self.max_megapixels = max_megapixels
         self.root = root
+        self._hold_out = hold_out
         self._layout = Layout.find(root)
         self._legend = read_legend(root, self._layout.is_voc)
         self.classes = self._legend.names
@@ -61,7 +67,7 @@ class Dataset:
     @property
     def holds_out(self) -> bool:
         """Whether camn holds out `val` itself, because neither `train` nor `val` is listed."""
-        return self._listings.keys().isdisjoint({"train", "val"})
+        return self._hold_out and self._listings.keys().isdisjoint({"train", "val"})
 
     @cached_property
     def black_and_white(self) -> bool:

@@ -22,6 +22,8 @@ class Survey:
     """Each class's `#rrggbb`: the data set's own, where it has one."""
     notes: list[str]
     """Warnings about things that the user may not have intended."""
+    codes: tuple[str, ...] = ()
+    """Each note's code, for programs."""
 
 
 def survey(dataset: Dataset, reporter: Reporter = SILENT) -> Survey:
@@ -55,25 +57,35 @@ def survey(dataset: Dataset, reporter: Reporter = SILENT) -> Survey:
             "Expected class ids: the line numbers of classes.txt, from 0."
         )
     total = np.sum([counts[each] for each in training], axis=0)
-    notes = _notes(dataset, total.tolist(), blank)
+    doubts = _doubts(dataset, total.tolist(), blank)
     if both := set(training) & set(validation):
-        notes.append(f"{len(both)} pictures are in both train and val, so the scores are too high.")
+        doubts["splits_overlap"] = (
+            f"{len(both)} pictures are in both train and val, so the scores are too high."
+        )
     defaults = class_colors(dataset.classes)
-    return Survey(training, validation, [colors.get(*pair) for pair in enumerate(defaults)], notes)
+    chosen = [colors.get(*pair) for pair in enumerate(defaults)]
+    return Survey(training, validation, chosen, list(doubts.values()), tuple(doubts))
 
 
-def _notes(dataset: Dataset, pixels: list[int], blank: list[Sample]) -> list[str]:
-    notes = []
+def _doubts(dataset: Dataset, pixels: list[int], blank: list[Sample]) -> dict[str, str]:
+    """Return each doubt's message by its code."""
+    doubts = {}
     if dataset.black_and_white:
         first, second = dataset.classes
-        notes.append(f"The masks hold 0 and 255: 0 is {first!r}, and 255 is {second!r}, id 1.")
+        doubts["black_and_white"] = (
+            f"The masks hold 0 and 255: 0 is {first!r}, and 255 is {second!r}, id 1."
+        )
     elif pixels[UNLABELLED] > 0.1 * sum(pixels):
         share = pixels[UNLABELLED] / sum(pixels)
-        notes.append(f"{share:.0%} of the pixels are {UNLABELLED}, which means unlabelled.")
+        doubts["partly_unlabelled"] = (
+            f"{share:.0%} of the pixels are {UNLABELLED}, which means unlabelled."
+        )
     if blank:
-        notes.append(f"Left out as wholly unlabelled: {len(blank)}, first {blank[0].labels_path}.")
+        doubts["picture_unmarked"] = (
+            f"Left out as wholly unlabelled: {len(blank)}, first {blank[0].labels_path}."
+        )
     if absent := [name for name, count in zip(dataset.classes, pixels, strict=False) if not count]:
-        notes.append(
+        doubts["class_absent"] = (
             f"No training picture has these classes, so they are not learnt: {', '.join(absent)}."
         )
-    return notes
+    return doubts

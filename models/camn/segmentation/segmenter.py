@@ -6,9 +6,11 @@ from typing import Self
 
 from camn.backends.cpu.precision import Precision, resolve_precision, wants_int8
 from camn.backends.devices import Device, resolve_device, usable_device
+from camn.backends.protocol import FeatureMaps
 from camn.errors import CamnError, InputError, NotFoundError, UnavailableError, raise_if_exhausted
 from camn.images.decoding import MAX_MEGAPIXELS
 from camn.images.pictures import Picture, PictureSource, read_input
+from camn.segmentation.heads.taught import KIND
 from camn.segmentation.model import LoadedModel, load_model
 from camn.segmentation.options import Refine, SegmentOptions
 from camn.segmentation.record import Record
@@ -52,10 +54,11 @@ class Segmenter:
         """
         store = ModelStore(resolve_home(home))
         device = resolve_device(device)
-        int8 = wants_int8(resolve_precision(cpu_precision), store.is_built_in(name))
+        precision = resolve_precision(cpu_precision)
         usable_device(device)  # refuse an unusable GPU before any download
         while True:
             stored = store.read(name)
+            int8 = wants_int8(precision, store.is_built_in(name) or stored.manifest.head == KIND)
             try:
                 model = load_model(stored, device, threads or usable_cores(), int8)
                 break
@@ -91,13 +94,16 @@ class Segmenter:
         """
         self.episodes_to_run(episodes)  # refuse bad options before the costly part
         SegmentOptions.checked(refine=refine)
-        model = self._model
         picture = read_input(picture, max_megapixels)
-        stop_if_cancelled()
-        maps = model.backbone.run(self.manifest.preprocessing(picture.image), model.on_batch)
-        features = model.head.project(maps)
+        features = self._model.head.project(self.feature_maps(picture))
         record = Record.of(picture, features, self.name, self.manifest.model_version)
         return self.relabel(record, episodes=episodes, refine=refine)
+
+    def feature_maps(self, picture: Picture) -> FeatureMaps:
+        """Run the backbone alone."""
+        stop_if_cancelled()
+        pixels = self.manifest.preprocessing(picture.image)
+        return self._model.backbone.run(pixels, self._model.on_batch)
 
     def relabel(
         self, record: Record, *, episodes: int | None = None, refine: Refine = "none"
@@ -163,6 +169,11 @@ class Segmenter:
         return number
 
     def _check_version(self, record: Record) -> None:
+        if not record.model:
+            raise InputError(
+                "The picture was posted for teaching, so it has no labels. Post it to /segment.",
+                "not_a_result",
+            )
         if record.model_version != self.manifest.model_version:
             raise NotFoundError(
                 f"The result was made by version {record.model_version} of {record.model!r}, not "

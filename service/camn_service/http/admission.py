@@ -21,14 +21,16 @@ async def run_queued(
     memory: int | Callable[[], int],
     *,
     quick: bool = False,
+    timeouts: float = 1,
 ) -> Response:
     """Queue `work` and return its response. Call this only once the body has been read.
 
-    `memory` is the estimated peak in bytes, or a function that returns it and may block. Raise
-    BusyError on a full queue or at the deadline, and ClientDisconnect if the client disconnects.
+    `memory` is the estimated peak in bytes, or a function that returns it and may block. The
+    deadline is `timeouts` times CAMN_REQUEST_TIMEOUT_S. Raise BusyError on a full queue or at the
+    deadline, and ClientDisconnect if the client disconnects.
     """
     arrived = time.monotonic()
-    timeout_s = state.settings.request_timeout_s
+    timeout_s = timeouts * state.settings.request_timeout_s
 
     def timed() -> Response:
         record_stage("queue", time.monotonic() - arrived)

@@ -19,6 +19,7 @@ ModelName = Annotated[
     str | None,
     Field(description="A name from /models. Default: CAMN_DEFAULT_MODEL.", examples=["siftflow"]),
 ]
+PictureIds = Annotated[str, Field(min_length=1, examples=[EXAMPLE_ID])]
 
 _FORMATS = "; ".join(f"`{name}`, {each.description}" for name, each in camn.OUTPUT_FORMATS.items())
 _DEFAULT_FORMAT = "Default: `json`, or `png` with `Accept: image/png`."
@@ -79,6 +80,39 @@ class InpaintQuery(camn.InpaintOptions):
         description="`json`; `png`, in the input's own values; `confidence`, a grey PNG. "
         + _DEFAULT_FORMAT,
     )
+
+
+class _ClassesQuery(Options):
+    classes: str = Field(
+        description="The classes' names, in the order of their values.", examples=["soil,crop"]
+    )
+    colors: str | None = Field(
+        default=None, description="A colour for each class, such as `8c6a4f,3ccf91`."
+    )
+
+
+class TeachQuery(_ClassesQuery):
+    """The query parameters of POST /teach."""
+
+    name: str = Field(description="It replaces a model of this name.", examples=["field"])
+    append: bool = Field(
+        default=False, description="Add to what `name` was taught. Classes are matched by name."
+    )
+
+
+class PreviewQuery(_ClassesQuery):
+    """The query parameters of POST /teach/preview."""
+
+    pictures: PictureIds = Field(description="The ids of the pictures that have strokes.")
+    show: str = Field(description="The id of the picture to label.", examples=[EXAMPLE_ID])
+    full_size: bool = Field(default=False, description="Default: the size of its preview.")
+
+
+class SuggestQuery(Options):
+    """The query parameters of GET /teach/suggest."""
+
+    pictures: PictureIds = Field(description="Ids from /teach/pictures, separated by commas.")
+    taught: str | None = Field(default=None, description="The ids of pictures with strokes.")
 
 
 def library_options(options: Options, kind: type[Options]) -> dict[str, Any]:

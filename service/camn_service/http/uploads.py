@@ -1,7 +1,7 @@
 """Receive files, as multipart fields or as the raw body, within the upload limit."""
 
 import re
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
 from tempfile import SpooledTemporaryFile
 from typing import BinaryIO, cast
@@ -12,6 +12,8 @@ from starlette.datastructures import FormData, Headers, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
 from camn import InputError, TooLargeError
+
+MAX_FILES = 2000
 
 _PICTURE_FIELDS = ("image", "file")
 _USAGE = "Send one picture as the multipart file `image` (curl -F image=@photo.jpg) or as the body."
@@ -57,9 +59,8 @@ class _StrictMultiPartParser(MultiPartParser):
 
     def __init__(self, boundary: bytes, chunks: AsyncIterator[bytes]) -> None:
         content_type = b'multipart/form-data; boundary="%b"' % boundary
-        super().__init__(
-            Headers(raw=[(b"content-type", content_type)]), self._require_closing_boundary(chunks)
-        )
+        headers = Headers(raw=[(b"content-type", content_type)])
+        super().__init__(headers, self._require_closing_boundary(chunks), max_files=MAX_FILES)
         self._ended = False
 
     def on_headers_finished(self) -> None:
@@ -95,9 +96,30 @@ async def receive_files(
 ) -> AsyncIterator[dict[str, BinaryIO]]:
     """Yield the uploaded files by field name: `image` and any of `others`. A raw body is `image`.
 
-    A file over 256 KiB is spooled to disk, and deleted when the block ends. `how` is a usage hint
-    that ends the message of each error about the form.
+    `how` is a usage hint that ends the message of each error about the form.
     """
+    async with receive_parts(request, max_mb, how, ["image", *others]) as parts:
+        files = {}
+        for field, uploads in parts.items():
+            if len(uploads) > 1:
+                raise InputError(
+                    f"The form has {len(uploads)} files as `{field}`. {how}", "unexpected_field"
+                )
+            if uploads:
+                files[field] = uploads[0].file
+        request.state.file_name = parts["image"][0].filename if "image" in files else None
+        yield files
+
+
+@asynccontextmanager
+async def receive_parts(
+    request: Request, max_mb: float, how: str, fields: Sequence[str]
+) -> AsyncIterator[dict[str, list[UploadFile]]]:
+    """Yield the files of each of `fields`, in the order sent. A raw body is the first field's.
+
+    A file over 256 KiB is spooled to disk, and deleted when the block ends.
+    """
+    parts: dict[str, list[UploadFile]] = {field: [] for field in fields}
     start, chunks = await _peek(_limited_stream(request, max_mb))
     if boundary := _FIRST_BOUNDARY.match(start):
         try:
@@ -107,9 +129,9 @@ async def receive_files(
                 f"The multipart body cannot be read: {error.message} {how}", "invalid_multipart"
             ) from error
         try:
-            files = _files_by_field(form, others, how)
-            request.state.file_name = files["image"].filename if "image" in files else None
-            yield {field: upload.file for field, upload in files.items()}
+            for field, upload in _files_in(form, fields, how):
+                parts[field].append(upload)
+            yield parts
         finally:
             await form.close()
     else:
@@ -118,7 +140,9 @@ async def receive_files(
             async for chunk in chunks:
                 await upload.write(chunk)
             await upload.seek(0)
-            yield {"image": upload.file} if upload.size else {}
+            if upload.size:
+                parts[fields[0]].append(upload)
+            yield parts
 
 
 def file_name(request: Request) -> str:
@@ -160,22 +184,19 @@ async def _limited_stream(request: Request, max_mb: float) -> AsyncGenerator[byt
         yield chunk
 
 
-def _files_by_field(form: FormData, others: Sequence[str], how: str) -> dict[str, UploadFile]:
-    files: dict[str, UploadFile] = {}
+def _files_in(form: FormData, fields: Sequence[str], how: str) -> Iterator[tuple[str, UploadFile]]:
     for name, part in form.multi_items():
         field = "image" if name in _PICTURE_FIELDS else name
-        if field != "image" and field not in others:
+        if field not in fields:
             raise InputError(
                 f"Unexpected form field {name!r}. Options go in the query string. {how}",
                 "unexpected_field",
             )
-        value = cast(UploadFile, part)  # the parser makes every part a file
-        if _is_text(value):
+        upload = cast(UploadFile, part)  # the parser makes every part a file
+        if _is_text(upload):
             raise InputError(f"The field {name!r} is text, not a file. {how}", "missing_picture")
-        if field in files:
-            raise InputError(f"The form has 2 files as `{field}`. {how}", "unexpected_field")
-        files[field] = value
-    return files
+        if upload.filename or upload.size:  # a form also sends its file inputs that were left empty
+            yield field, upload
 
 
 def _is_text(part: UploadFile) -> bool:

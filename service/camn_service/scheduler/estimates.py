@@ -15,6 +15,8 @@ QUICK = 32 * 2**20
 
 _FORWARD_PASS = 64 * 2**20
 """Bytes for the network's activations and the resized input picture."""
+_FITTING = 64 * 2**20
+"""Bytes to fit a taught head to a full memory."""
 
 # Bytes per pixel to decode each kind of file.
 _JPEG = 2
@@ -67,6 +69,13 @@ def for_inpaint(
         pixels = result.record.pixels
         peaks += [_INPAINT * pixels, (result.refine != "none") * _crf_bytes(pixels)]
     return _FORWARD_PASS + sum(each.file_bytes for each in costs) + max(peaks, default=0)
+
+
+def for_teaching(files: Iterable[BinaryIO], max_megapixels: float) -> int:
+    """Return the peak bytes needed to teach from pictures and strokes, one pair at a time."""
+    costs = [_file_cost(file, max_megapixels) for file in files]
+    largest = max(each.file_bytes + each.decoding * each.pixels for each in costs)
+    return _FORWARD_PASS + _FITTING + largest
 
 
 def _crf_bytes(pixels: int) -> int:

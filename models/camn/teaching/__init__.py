@@ -1,0 +1,1 @@
+"""Make a model from brush strokes or whole masks, with no torch."""

@@ -1,0 +1,70 @@
+"""Read strokes: label maps in which 255 is unmarked."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from camn.errors import InputError
+from camn.images.label_maps import UNLABELLED, ids_of
+from camn.images.pictures import PictureSource
+from camn.images.rasters import read_raster
+
+
+def read_strokes(
+    source: PictureSource, sizes: Collection[tuple[int, int]], what: str, max_megapixels: float
+) -> NDArray[np.uint8]:
+    """Return (height, width) uint8 class ids, with 255 where unmarked or transparent.
+
+    The file must have one of the (width, height) `sizes`. `what` names it in errors.
+    """
+    raster = read_raster(source, max_megapixels, what)
+    if raster.size not in sizes:
+        expected = " or ".join(f"{width}x{height}" for width, height in dict.fromkeys(sizes))
+        turned = ", as displayed: the EXIF orientation counts" * (raster.size[::-1] in sizes)
+        raise InputError(
+            f"{what} is {raster.size[0]}x{raster.size[1]}. Expected its picture's size, "
+            f"{expected}{turned}.",
+            "size_mismatch",
+        )
+    if raster.palette is not None and raster.palette[:UNLABELLED, 3].min() == 255:
+        return ids_of(raster, what)
+    _, alpha = raster.channels()
+    if alpha is None:
+        return ids_of(raster, what)
+    clear = alpha < 128
+    if raster.palette is not None and (clear & (raster.pixels != UNLABELLED)).any():
+        raise InputError(
+            f"{what} has the transparent palette entry {raster.pixels[clear].min()}, which may be "
+            f"a class or unmarked. Make it opaque, or give those pixels the value {UNLABELLED}.",
+            "invalid_label_map",
+        )
+    pixels = raster.pixels.copy()
+    pixels[clear] = UNLABELLED
+    return ids_of(raster.with_pixels(pixels), what)
+
+
+def count_by_patch(
+    strokes: NDArray[np.uint8], grid: tuple[int, int], classes: Sequence[str], what: str
+) -> NDArray[np.int64]:
+    """Return (rows, cols, classes) counts of marked pixels, for a grid that spans the strokes."""
+    rows, cols = grid
+    height, width = strokes.shape
+    first_bin = 256 * ((2 * np.arange(width) + 1) * cols // (2 * width))
+    bands = np.split(strokes, np.round(np.arange(1, rows) * height / rows).astype(int))
+    counts = np.array(
+        [
+            np.bincount((first_bin + band)[band != UNLABELLED], minlength=256 * cols)
+            for band in bands
+        ]
+    ).reshape(rows, cols, 256)
+    if counts[..., len(classes) :].any():
+        value = len(classes) + counts[..., len(classes) :].any((0, 1)).argmax()
+        y, x = divmod(int((strokes == value).argmax()), width)
+        raise InputError(
+            f"{what} has the value {value} at x={x}, y={y}, but there are {len(classes)} classes. "
+            f"Expected 0 to {len(classes) - 1}, or {UNLABELLED} for unmarked. If it was resized or "
+            "drawn with a soft brush, make it again with hard edges.",
+            "unknown_class",
+        )
+    return counts[..., : len(classes)]

@@ -1,0 +1,75 @@
+"""Choose the pictures that are best labelled next."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from camn.errors import InputError
+from camn.images.decoding import MAX_MEGAPIXELS
+from camn.images.folders import find_pictures
+from camn.notices import Notice
+from camn.progress import SILENT, Reporter
+from camn.segmentation.segmenter import Segmenter
+from camn.teaching.coverage import choose, summary
+from camn.teaching.teacher import Teacher
+
+
+class Suggestions(NamedTuple):
+    """The pictures to label next, best first."""
+
+    paths: list[Path]
+    notices: list[Notice]
+
+
+def suggest(
+    paths: Iterable[str | os.PathLike[str]] | str | os.PathLike[str],
+    count: int = 10,
+    *,
+    model: str | None = None,
+    home: str | os.PathLike[str] | None = None,
+    base: Segmenter | None = None,
+    max_megapixels: float = MAX_MEGAPIXELS,
+    reporter: Reporter = SILENT,
+) -> Suggestions:
+    """Pick pictures, from files or folders, that are unlike each other and those `model` was taught.
+
+    A file that cannot be read is left out, with a notice.
+    """
+    if count < 1:
+        raise InputError(f"The count is {count}. Expected 1 or more.", "invalid_option")
+    files = _pictures_in([paths] if isinstance(paths, str | os.PathLike) else paths)
+    teacher = Teacher(base, home, max_megapixels)
+    notices = []
+    taught: list[NDArray[np.float16]] = []
+    try:
+        taught += list(teacher.recall(model)[1].summaries) if model else []
+    except InputError as error:
+        message = f"{model!r} keeps no record of its pictures, so any picture may be suggested."
+        notices.append(Notice(code=error.code, message=message))
+    summaries = {}
+    for path in reporter.track(files, "Comparing"):
+        try:
+            summaries[path] = summary(teacher.features(path).patches)
+        except InputError as error:
+            notices.append(Notice(code="picture_skipped", message=f"Skipped {path}: {error}"))
+    if not summaries:
+        raise InputError(f"No picture could be read. {notices[-1].message}", "unreadable_file")
+    readable = list(summaries)
+    chosen = choose(list(summaries.values()), taught, count)
+    return Suggestions([readable[each] for each in chosen], notices)
+
+
+def _pictures_in(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
+    found: dict[Path, Path] = {}
+    for path in map(Path, paths):
+        if not path.exists():
+            raise InputError(f"{path} does not exist.", "unreadable_file")
+        for file in find_pictures(path) if path.is_dir() else [path]:
+            found.setdefault(file.resolve(), file)
+    if not found:
+        raise InputError("There are no pictures. Name files, or folders of them.", "no_pictures")
+    return list(found.values())

@@ -1,0 +1,86 @@
+"""camn teach and camn suggest."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import camn
+from camn_service.cli.console import ConsoleReporter
+from camn_service.cli.options import AsJson, DatasetFolder
+from camn_service.cli.training import Name
+from camn_service.settings import start_command
+
+
+def teach(
+    dataset: DatasetFolder,
+    name: Name,
+    append: Annotated[
+        bool, typer.Option("--append", help="Add to what the model was taught before.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Make a model from brush strokes or whole masks, in seconds and without torch.
+
+    Every picture is used, unless the data set lists it under val or test.
+    """
+    settings = start_command()
+    data = camn.Dataset(dataset, settings.max_megapixels, hold_out=False)
+    camn.check_own_name(name, settings.home)
+    taught = camn.teach(
+        data,
+        name,
+        append=append,
+        home=settings.home,
+        base=settings.load_model(camn.Teacher.BASE_MODEL),
+        max_megapixels=settings.max_megapixels,
+        reporter=ConsoleReporter(),
+    )
+    manifest = taught.manifest
+    notices = _show(taught.notices)
+    if as_json:
+        model = {"name": name, "model_version": manifest.model_version, "pictures": taught.pictures}
+        classes = [each.model_dump() for each in manifest.classes]
+        typer.echo(json.dumps(model | {"classes": classes, "notices": notices}))
+    else:
+        typer.echo(
+            f"Taught {name} from {taught.pictures:,} pictures. It keeps the features of "
+            f"{manifest.provenance['patches']:,} marked patches, and no pixels or file names.\n"
+            f"Use /segment?model={name}"
+        )
+
+
+def suggest(
+    paths: Annotated[
+        list[Path], typer.Argument(help="Pictures, or folders to search recursively.")
+    ],
+    model: Annotated[
+        str | None, typer.Option(help="A taught model: avoid pictures like those it has seen.")
+    ] = None,
+    count: Annotated[int, typer.Option("--count", "-n", min=1, help="How many to list.")] = 10,
+    as_json: AsJson = False,
+) -> None:
+    """List the pictures that are best labelled next, one a line."""
+    settings = start_command()
+    found = camn.suggest(
+        paths,
+        count,
+        model=model,
+        home=settings.home,
+        base=settings.load_model(camn.Teacher.BASE_MODEL),
+        max_megapixels=settings.max_megapixels,
+        reporter=ConsoleReporter(),
+    )
+    pictures = list(map(str, found.paths))
+    notices = _show(found.notices)
+    document = json.dumps({"pictures": pictures, "notices": notices})
+    typer.echo(document if as_json else "\n".join(pictures))
+
+
+def _show(notices: Sequence[camn.Notice]) -> list[dict[str, str]]:
+    """Print the notices on stderr, and return them as JSON values."""
+    for each in notices:
+        typer.echo(f"note: {each.message}", err=True)
+    return [each.model_dump() for each in notices]

@@ -1,0 +1,205 @@
+"""POST /teach, and the routes with which an editor shows labels while its user paints."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import Annotated, Any
+
+from anyio import to_thread
+from fastapi import APIRouter, Depends, Query, Request, Response
+from PIL import Image
+from starlette.datastructures import UploadFile
+
+import camn
+from camn import InputError, Record
+from camn_service.http.admission import run_queued
+from camn_service.http.errors import error_responses
+from camn_service.http.options import PreviewQuery, SuggestQuery, TeachQuery, refuse_options
+from camn_service.http.responses import Stopwatch, base64_png, json_response
+from camn_service.http.state import ServiceState, State
+from camn_service.http.teach_schemas import PictureBody, PreviewBody, SuggestBody, TeachBody
+from camn_service.http.uploads import REQUEST_BODY, receive_parts, receive_picture
+from camn_service.http.writes import require_write_access
+from camn_service.scheduler import estimates
+
+router = APIRouter(prefix="/teach", tags=["teaching"], responses=error_responses(401, 422, 503))
+
+_PICTURES_A_TIMEOUT = 50
+_USAGE = (
+    "Send each picture as the multipart file `image`, and its label map as the file `strokes` "
+    "(curl -F image=@a.jpg -F strokes=@a.png -F image=@b.jpg -F strokes=@b.png)."
+)
+_PREVIEW_USAGE = "Send one multipart file `strokes` for each id in `pictures`, in the same order."
+
+
+def _form(usage: str, *fields: str) -> dict[str, Any]:
+    files = {"type": "array", "items": {"type": "string", "format": "binary"}}
+    schema = {"type": "object", "properties": dict.fromkeys(fields, files), "required": [*fields]}
+    content = {"multipart/form-data": {"schema": schema}}
+    return {"requestBody": {"required": True, "description": usage, "content": content}}
+
+
+@router.post(
+    "",
+    response_model=TeachBody,
+    dependencies=[Depends(require_write_access)],
+    responses=error_responses(403, 404, 408, 413, 415),
+    openapi_extra=_form(_USAGE, "image", "strokes"),
+)
+async def teach(
+    request: Request, options: Annotated[TeachQuery, Query()], state: State
+) -> Response:
+    """Make a model from pictures and their strokes or whole masks.
+
+    Strokes are a label map of the picture's size: a value is a position in `classes`, and 255 is
+    unmarked.
+    """
+    settings = state.settings
+
+    def work() -> Response:
+        teacher = _teacher(state)
+        stopwatch = Stopwatch()
+        taught = teacher.teach(
+            zip(_contents(parts["image"]), _contents(parts["strokes"]), strict=True),
+            options.name,
+            _split(options.classes),
+            colors=_split(options.colors) or None,
+            append=options.append,
+        )
+        stopwatch.lap("teach")
+        body = TeachBody(
+            name=taught.name,
+            model_version=taught.manifest.model_version,
+            classes=list(taught.manifest.classes),
+            pictures=taught.pictures,
+            notices=taught.notices,
+            timings_ms=stopwatch.milliseconds(),
+        )
+        response = json_response(body)
+        if taught.notices:
+            response.headers["X-Notices"] = ",".join(each.code for each in taught.notices)
+        return response
+
+    await to_thread.run_sync(camn.check_own_name, options.name, settings.home)
+    state.queue.check_room()
+    async with receive_parts(
+        request, settings.max_upload_mb, _USAGE, ["image", "strokes"]
+    ) as parts:
+        pictures = len(parts["image"])
+        _check_pairs(pictures, len(parts["strokes"]), _USAGE)
+        files = [each.file for uploads in parts.values() for each in uploads]
+        memory = partial(estimates.for_teaching, files, settings.max_megapixels)
+        timeouts = math.ceil(pictures / _PICTURES_A_TIMEOUT)
+        return await run_queued(request, state, work, memory, timeouts=timeouts)
+
+
+@router.post(
+    "/pictures",
+    response_model=PictureBody,
+    dependencies=[Depends(refuse_options)],
+    responses=error_responses(408, 413, 415),
+    openapi_extra={"requestBody": REQUEST_BODY},
+)
+async def post_teaching_picture(request: Request, state: State) -> Response:
+    """Run the backbone on a picture, and keep its features for as long as a result's."""
+
+    def work() -> Response:
+        record = _teacher(state).embed(upload.read())
+        picture_id = state.results.add(record, None)
+        return json_response(PictureBody(id=picture_id, width=record.width, height=record.height))
+
+    state.queue.check_room()
+    async with receive_picture(request, state.settings.max_upload_mb) as upload:
+        memory = partial(estimates.for_segment, upload, state.settings.max_megapixels)
+        return await run_queued(request, state, work, memory)
+
+
+@router.post(
+    "/preview",
+    response_model=PreviewBody,
+    responses=error_responses(404, 408, 413, 415),
+    openapi_extra=_form(_PREVIEW_USAGE, "strokes"),
+)
+async def preview_teaching(
+    request: Request, options: Annotated[PreviewQuery, Query()], state: State
+) -> Response:
+    """Label a picture as a model taught from these strokes would, with no backbone pass.
+
+    Nothing is stored. Strokes have the size of their picture, or of its /results/{id}/preview.
+    """
+    settings = state.settings
+
+    def work() -> Response:
+        teacher = _teacher(state)
+        stopwatch = Stopwatch()
+        result = teacher.preview(
+            zip(_records(options.pictures, state), _contents(parts["strokes"]), strict=True),
+            shown,
+            _split(options.classes),
+            colors=_split(options.colors) or None,
+            full_size=options.full_size,
+        )
+        stopwatch.lap("model")
+        label_map = base64_png(result.label_image())
+        confidence = base64_png(Image.fromarray(result.confidence))
+        stopwatch.lap("encode")
+        body = PreviewBody(
+            width=result.record.width,
+            height=result.record.height,
+            label_map=label_map,
+            confidence=confidence,
+            timings_ms=stopwatch.milliseconds(),
+        )
+        return json_response(body)
+
+    def memory() -> int:
+        files = [each.file for each in parts["strokes"]]
+        maps = estimates.for_result(shown.pixels) if options.full_size else 0
+        return maps + estimates.for_teaching(files, settings.max_megapixels)
+
+    state.queue.check_room()
+    async with receive_parts(request, settings.max_upload_mb, _PREVIEW_USAGE, ["strokes"]) as parts:
+        _check_pairs(len(_split(options.pictures)), len(parts["strokes"]), _PREVIEW_USAGE)
+        shown = (await to_thread.run_sync(state.results.get, options.show)).record
+        return await run_queued(request, state, work, memory)
+
+
+@router.get("/suggest", response_model=SuggestBody, responses=error_responses(404))
+async def suggest_pictures(
+    request: Request, options: Annotated[SuggestQuery, Query()], state: State
+) -> Response:
+    """Order pictures so that the first are unlike those already taught, and unlike each other."""
+
+    def work() -> Response:
+        ids = _split(options.pictures)
+        records = _records(options.pictures, state)
+        order = _teacher(state).order(records, _records(options.taught, state))
+        return json_response(SuggestBody(pictures=[ids[each] for each in order]))
+
+    return await run_queued(request, state, work, estimates.QUICK, quick=True)
+
+
+def _teacher(state: ServiceState) -> "camn.Teacher":
+    base = state.models.get(camn.Teacher.BASE_MODEL)
+    return camn.Teacher(base, state.settings.home, state.settings.max_megapixels)
+
+
+def _check_pairs(pictures: int, strokes: int, usage: str) -> None:
+    if not pictures or pictures != strokes:
+        raise InputError(
+            f"The request has {pictures} pictures and {strokes} strokes files. Expected them in "
+            f"pairs. {usage}",
+            "unpaired_files",
+        )
+
+
+def _split(listed: str | None) -> list[str]:
+    return [each.strip() for each in listed.split(",")] if listed else []
+
+
+def _contents(uploads: list[UploadFile]) -> Iterator[bytes]:
+    return (each.file.read() for each in uploads)
+
+
+def _records(ids: str | None, state: ServiceState) -> Iterator[Record]:
+    return (state.results.get(each).record for each in _split(ids))
