@@ -13,10 +13,12 @@ from camn_service.http.state import ServiceState
 from camn_service.http.uploads import receive_files
 
 _USAGE = "Send the zip as the body (curl -T FILE.zip)."
-_ZIP = {"application/zip": {"schema": {"type": "string", "format": "binary"}}}
+_BINARY = {"schema": {"type": "string", "format": "binary"}}
 
-ZIP_BODY = {"requestBody": {"required": True, "content": _ZIP}}
-ZIP_ANSWER: dict[int | str, dict[str, Any]] = {200: {"description": "A zip.", "content": _ZIP}}
+ZIP_BODY = {"requestBody": {"required": True, "content": {"application/octet-stream": _BINARY}}}
+ZIP_ANSWER: dict[int | str, dict[str, Any]] = {
+    200: {"description": "A zip.", "content": {"application/zip": _BINARY}}
+}
 
 
 @asynccontextmanager

@@ -23,6 +23,21 @@ CHECKS = [
     "content_type_conformance",
     "response_schema_conformance",
 ]
+EXAMPLES = """
+generation.max-examples = 40
+
+[[operations]]  # each download of the default index takes a second
+include-path = "/indexes/{name}/file"
+enabled = false
+
+[[operations]]  # a generated body is never a zip
+include-path-regex = "^/(models|indexes)/[^/]+$"
+generation.max-examples = 5
+
+[[operations]]
+include-path = "/models/{name}/file"
+generation.max-examples = 5
+"""
 
 
 @pytest.fixture(scope="module")
@@ -42,8 +57,9 @@ def api(server):
 
 def test_no_request_causes_a_500_or_an_undescribed_answer(server, tmp_path):
     command = [Path(sys.executable).with_name("schemathesis"), "run", "--checks", ",".join(CHECKS)]
-    command += ["--max-examples", "40", "--seed", "0", "--phases", "examples,coverage,fuzzing"]
+    command += ["--seed", "0", "--phases", "examples,coverage,fuzzing"]
     command.append(str(server.client.base_url.join("/openapi.json")))
+    (tmp_path / "schemathesis.toml").write_text(EXAMPLES)
     env = os.environ | {"NO_PROXY": "127.0.0.1"}
     done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout

@@ -26,7 +26,7 @@ router = APIRouter(
 Name = Annotated[str, Path(description="The model's name.", examples=["mine"])]
 
 _SAVING_BYTES = 64 * 2**20
-_TRIAL_BYTES = 320 * 2**20
+_TRIAL_BYTES = 400 * 2**20
 """The memory to load and run DINOv2-small. A backbone in the file adds copies of its size."""
 
 

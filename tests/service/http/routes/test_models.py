@@ -6,6 +6,7 @@ from unittest.mock import Mock
 
 import pytest
 
+from camn import ModelStore
 from tests.tiny import encode, scene
 from tests.transfer.zips import model_file, unzipped, zipped
 
@@ -41,6 +42,12 @@ def test_a_model_is_copied_served_by_a_replica_and_deleted(client, make_client, 
     assert loaded[1]() is None
     assert outcome(replica.get("/models/mine/file")) == (404, "unknown_model")
     assert outcome(client.delete("/models/mine")) == (404, "unknown_model")
+
+
+def test_a_taught_head_makes_a_taught_model(client, home):
+    manifest, files = ModelStore(home).read_files("plain")
+    ModelStore(home).add("mine", manifest.model_copy(update={"head": "taught"}), files)
+    assert client.get("/models").json()["models"][0]["kind"] == "taught"
 
 
 def test_a_refused_write_changes_nothing(client, home):
