@@ -11,34 +11,9 @@ from camn.images.label_maps import UNLABELLED
 _MAX_NAME = 100
 
 
-def with_classes(
-    known: Sequence[ClassInfo], names: Sequence[str], colors: Sequence[str] | None
-) -> tuple[ClassInfo, ...]:
-    """Return the `known` classes, followed by those of `names` that are new.
-
-    `colors` has an `#rrggbb` for each name, with or without the `#`.
-    """
-    _check_names(names)
-    all_names = list(dict.fromkeys([*(each.name for each in known), *names]))
-    if len(all_names) > UNLABELLED:
-        raise _invalid(f"There are {len(all_names)} classes. Expected at most {UNLABELLED}.")
-    chosen = dict(zip(all_names, class_colors(all_names), strict=True))
-    if colors is not None:
-        if len(colors) != len(names) or not all(map(_is_color, colors)):
-            raise _invalid(
-                f"The colours are {','.join(colors)!r}. Expected {len(names)} like ff8800, one "
-                "for each class."
-            )
-        given = {name: f"#{each[-6:].lower()}" for name, each in zip(names, colors, strict=True)}
-        if not {each.color for each in known} & set(given.values()):
-            chosen |= given
-    added = (ClassInfo(id=n, name=name, color=chosen[name]) for n, name in enumerate(all_names))
-    return (*known, *list(added)[len(known) :])
-
-
-def _check_names(names: Sequence[str]) -> None:
-    if not names:
-        raise _invalid("No class is named. Name one for each value in the strokes: soil,crop.")
+def name_classes(names: Sequence[str], colors: Sequence[str] | None) -> tuple[ClassInfo, ...]:
+    """Return a class for each name. `colors` has an `rrggbb` for each, with or without a `#`."""
+    _check_count(len(names))
     for name, count in Counter(names).items():
         if not 0 < len(name) <= _MAX_NAME or re.search(r"[\x00-\x1f\ud800-\udfff]", name):
             raise _invalid(
@@ -47,10 +22,34 @@ def _check_names(names: Sequence[str]) -> None:
             )
         if count > 1:
             raise _invalid(f"{count} classes are named {name!r}. Give each its own name.")
+    colors = class_colors(names) if colors is None else colors
+    if len(colors) != len(names) or not all(re.fullmatch("(?i)#?[0-9a-f]{6}", c) for c in colors):
+        raise _invalid(
+            f"The colours are {','.join(colors)!r}. Expected {len(names)} like ff8800, one for "
+            "each class."
+        )
+    return tuple(
+        ClassInfo(id=number, name=name, color=f"#{colors[number][-6:].lower()}")
+        for number, name in enumerate(names)
+    )
 
 
-def _is_color(text: str) -> bool:
-    return re.fullmatch("#?[0-9a-fA-F]{6}", text) is not None
+def with_classes(known: Sequence[ClassInfo], added: Sequence[ClassInfo]) -> tuple[ClassInfo, ...]:
+    """Return `known`, then the classes of `added` with new names. A colour in use is replaced."""
+    classes = {each.name: each for each in known}
+    _check_count(len(classes.keys() | {each.name for each in added}))
+    for each in added:
+        if each.name not in classes:
+            used = {other.color for other in classes.values()}
+            choices = [each.color, *class_colors([""] * 2 * UNLABELLED)]
+            color = next(choice for choice in choices if choice not in used)
+            classes[each.name] = ClassInfo(id=len(classes), name=each.name, color=color)
+    return tuple(classes.values())
+
+
+def _check_count(count: int) -> None:
+    if not 0 < count <= UNLABELLED:
+        raise _invalid(f"There are {count} classes. Expected 2 to {UNLABELLED}, such as soil,crop.")
 
 
 def _invalid(message: str) -> InputError:

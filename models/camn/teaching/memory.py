@@ -2,7 +2,7 @@
 
 import io
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,24 +13,28 @@ from camn.segmentation.heads.taught import MEMORY_VERSION, kernel, read_memory_f
 from camn.teaching.coverage import summary
 
 MAX_PATCHES = 2048
+_MAX_SUMMARIES = 2048
 
-_RIDGE = 0.7
+_RIDGE = 1.2
 _CLASS_BALANCE = 0.6
-"""A class's weight in the fit is proportional to frequency ** -_CLASS_BALANCE."""
+"""A patch's weight in the fit is proportional to its class's frequency ** -_CLASS_BALANCE."""
+_MIN_RESPONSE = 0.02
 
 
 @dataclass(frozen=True)
 class Memory:
-    """Marked patches, with one row each in the first three arrays."""
+    """Marked patches. The first three arrays have a row for each."""
 
     features: NDArray[np.float16]
     """(patches, width) unit vectors."""
     shares: NDArray[np.float16]
     """(patches, classes): each class's share of the patch's marked pixels."""
     priorities: NDArray[np.float32]
-    """(patches,): a class keeps the patches with the lowest."""
+    """(patches,): a class that has too many patches keeps those with the lowest."""
+    areas: NDArray[np.float32]
+    """(classes,): the sums of `shares` over all patches ever marked, kept or not."""
     summaries: NDArray[np.float16]
-    """(pictures, width): the mean of each picture's features, for `suggest`."""
+    """(pictures, width): each picture's mean features, for suggestions."""
 
     @classmethod
     def of(cls, patches: NDArray[np.float16], pixels: NDArray[np.int64]) -> Self:
@@ -41,68 +45,71 @@ class Memory:
         marked = pixels.any(2)
         features = patches[marked]
         shares = (pixels[marked] / pixels[marked].sum(1, keepdims=True)).astype(np.float16)
-        # Each picture gives its first patch of a class before any gives its second.
-        chance = _hashes(features) / 2**32
-        priorities = _ranks_within(_main_classes(shares), chance) + chance
-        return cls(features, shares, priorities.astype(np.float32), summary(patches)[None])
+        areas = shares.sum(0, np.float32)
+        # Every picture gives one patch of a class before any picture gives a second.
+        chance = np.array([zlib.crc32(each.tobytes()) / 2**32 for each in features], np.float32)
+        priorities = chance + _ranks_within(_favour_rare(shares, areas).argmax(1), chance)
+        return cls(features, shares, priorities.astype(np.float32), areas, summary(patches)[None])
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> Self:
+    def from_bytes(cls, data: bytes, classes: int) -> Self:
         """Read the output of `to_bytes`."""
-        arrays = read_memory_file(data)
-        return cls(*(arrays[name] for name in cls.__dataclass_fields__))
+        arrays = read_memory_file(data, classes)
+        return cls(*(arrays[each.name] for each in fields(cls)))
 
     def to_bytes(self) -> bytes:
-        """Fit the coefficients, and return the memory file: an .npz with no pickles."""
+        """Return the memory file, with fitted coefficients: an .npz with no pickles."""
         file = io.BytesIO()
         np.savez(file, version=MEMORY_VERSION, coefficients=self.fit(), **vars(self))
         return file.getvalue()
 
-    @property
-    def marked_classes(self) -> NDArray[np.bool_]:
-        """(classes,): whether any patch has the class."""
-        return np.asarray(self.shares.any(0))
-
     def renumbered(self, ids: list[int], classes: int) -> Self:
         """Return a copy with `classes` classes, in which class `n` has become `ids[n]`."""
-        shares = np.zeros((len(self.shares), classes), np.float16)
-        shares[:, ids] = self.shares
-        return type(self)(self.features, shares, self.priorities, self.summaries)
+        moves = np.eye(classes, dtype=np.float32)[ids]
+        shares = (self.shares @ moves).astype(np.float16)
+        return replace(self, shares=shares, areas=self.areas @ moves)
 
-    @classmethod
-    def joined(cls, memories: list[Self]) -> Self:
-        """Join memories of the same classes, oldest first, and keep at most `MAX_PATCHES` patches.
+    def plus(self, newer: Self) -> Self:
+        """Add a memory of the same classes, and keep at most `MAX_PATCHES` patches.
 
         The classes share the room equally, and one that needs less leaves it to the others. A
-        patch that was marked twice keeps its newer marks.
+        patch that is in both keeps its newer marks.
         """
-        features, shares, priorities, summaries = (
-            np.concatenate(arrays)
-            for arrays in zip(*(vars(each).values() for each in memories), strict=True)
-        )
+        features = np.concatenate([self.features, newer.features])
+        shares = np.concatenate([self.shares, newer.shares])
+        priorities = np.concatenate([self.priorities, newer.priorities])
+        summaries = np.concatenate([self.summaries, newer.summaries])
+        areas = self.areas + newer.areas
         rows = _last_of_each(features)
-        ranks = _ranks_within(_main_classes(shares[rows]), priorities[rows])
+        ranks = _ranks_within(_favour_rare(shares[rows], areas).argmax(1), priorities[rows])
         rows = rows[np.lexsort((priorities[rows], ranks))[:MAX_PATCHES]]
-        summaries = summaries[_last_of_each(summaries)[-MAX_PATCHES:]]
-        return cls(features[rows], shares[rows], priorities[rows], summaries)
+        summaries = summaries[_last_of_each(summaries)[-_MAX_SUMMARIES:]]
+        return type(self)(features[rows], shares[rows], priorities[rows], areas, summaries)
 
     def fit(self) -> NDArray[np.float32]:
-        """Return the (patches, classes) coefficients of a class-weighted kernel ridge regression."""
+        """Return the (patches, classes) coefficients of a kernel ridge regression on the classes.
+
+        Each class's are scaled so that its own pixels score 1 on average. Without that, a thin
+        class, which never fills a patch, would never win.
+        """
         features = self.features.astype(np.float32)
         shares = self.shares.astype(np.float32)
-        weights = shares @ np.maximum(shares.sum(0), 1) ** -_CLASS_BALANCE
+        targets = _favour_rare(self.shares, self.areas)
+        weights = targets @ (targets.sum(0) + 1e-3) ** -_CLASS_BALANCE
+        ridge = _RIDGE * weights.mean() / weights
         gram = kernel(features, features)
-        gram[np.diag_indices_from(gram)] += _RIDGE * weights.mean() / weights
+        gram[np.diag_indices_from(gram)] += ridge
         factor = scipy.linalg.cho_factor(gram.T, overwrite_a=True, check_finite=False)
-        return np.asarray(scipy.linalg.cho_solve(factor, shares), np.float32)
+        coefficients = scipy.linalg.cho_solve(factor, targets, check_finite=False)
+        fitted = targets - ridge[:, None] * coefficients
+        responses = (fitted * shares).sum(0) / (shares.sum(0) + 1e-9)
+        return np.asarray(coefficients / np.maximum(responses, _MIN_RESPONSE), np.float32)
 
 
-def _main_classes(shares: NDArray[np.float16]) -> NDArray[np.intp]:
-    return np.asarray(shares.argmax(1))
-
-
-def _hashes(rows: NDArray[np.float16]) -> NDArray[np.int64]:
-    return np.array([zlib.crc32(row.tobytes()) for row in rows], np.int64)
+def _favour_rare(shares: NDArray[np.float16], areas: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Return (patches, classes) shares in which a rare class counts for more of a mixed patch."""
+    weighted = shares / np.sqrt(areas + 1e-9)
+    return np.asarray(weighted / weighted.sum(1, keepdims=True), np.float32)
 
 
 def _last_of_each(rows: NDArray[np.float16]) -> NDArray[np.intp]:

@@ -1,6 +1,6 @@
 """Read strokes: label maps in which 255 is unmarked."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,26 +45,24 @@ def read_strokes(
 
 
 def count_by_patch(
-    strokes: NDArray[np.uint8], grid: tuple[int, int], classes: Sequence[str], what: str
+    strokes: NDArray[np.uint8], rows: int, cols: int, classes: int, what: str
 ) -> NDArray[np.int64]:
-    """Return (rows, cols, classes) counts of marked pixels, for a grid that spans the strokes."""
-    rows, cols = grid
+    """Return (rows, cols, classes) counts of marked pixels, on a grid that spans the strokes."""
     height, width = strokes.shape
-    first_bin = 256 * ((2 * np.arange(width) + 1) * cols // (2 * width))
-    bands = np.split(strokes, np.round(np.arange(1, rows) * height / rows).astype(int))
-    counts = np.array(
-        [
-            np.bincount((first_bin + band)[band != UNLABELLED], minlength=256 * cols)
-            for band in bands
-        ]
-    ).reshape(rows, cols, 256)
-    if counts[..., len(classes) :].any():
-        value = len(classes) + counts[..., len(classes) :].any((0, 1)).argmax()
+    first_bins = 256 * ((2 * np.arange(width) + 1) * cols // (2 * width))
+    counts = np.zeros((rows, cols, 256), np.int64)
+    edges = np.round(np.arange(1, rows) * height / rows).astype(int)
+    for row, band in enumerate(np.split(strokes, edges)):
+        marked = band != UNLABELLED
+        bins = np.broadcast_to(first_bins, band.shape)[marked] + band[marked]
+        counts[row] = np.bincount(bins, minlength=256 * cols).reshape(cols, 256)
+    if counts[..., classes:].any():
+        value = classes + counts[..., classes:].any((0, 1)).argmax()
         y, x = divmod(int((strokes == value).argmax()), width)
         raise InputError(
-            f"{what} has the value {value} at x={x}, y={y}, but there are {len(classes)} classes. "
-            f"Expected 0 to {len(classes) - 1}, or {UNLABELLED} for unmarked. If it was resized or "
+            f"{what} has the value {value} at x={x}, y={y}, but there are {classes} classes. "
+            f"Expected 0 to {classes - 1}, or {UNLABELLED} for unmarked. If it was resized or "
             "drawn with a soft brush, make it again with hard edges.",
             "unknown_class",
         )
-    return counts[..., : len(classes)]
+    return counts[..., :classes]

@@ -35,9 +35,9 @@ def suggest(
     max_megapixels: float = MAX_MEGAPIXELS,
     reporter: Reporter = SILENT,
 ) -> Suggestions:
-    """Pick pictures, from files or folders, that are unlike each other and those `model` was taught.
+    """Pick pictures that are unlike each other, and unlike those that `model` was taught from.
 
-    A file that cannot be read is left out, with a notice.
+    `paths` are files or folders. A file that cannot be read is left out, with a notice.
     """
     if count < 1:
         raise InputError(f"The count is {count}. Expected 1 or more.", "invalid_option")
@@ -46,7 +46,7 @@ def suggest(
     notices = []
     taught: list[NDArray[np.float16]] = []
     try:
-        taught += list(teacher.recall(model)[1].summaries) if model else []
+        taught += list(teacher.recall(model).memory.summaries) if model else []
     except InputError as error:
         message = f"{model!r} keeps no record of its pictures, so any picture may be suggested."
         notices.append(Notice(code=error.code, message=message))

@@ -8,13 +8,25 @@ from typing import Annotated
 import typer
 
 import camn
-from camn_service.cli import doctor, evaluate, indexes, inpainting, models, segment, serve, training
+from camn_service.cli import (
+    doctor,
+    evaluate,
+    indexes,
+    inpainting,
+    models,
+    segment,
+    serve,
+    teaching,
+    training,
+)
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
     serve.serve,
     segment.segment,
     inpainting.inpaint,
+    teaching.teach,
+    teaching.suggest,
     training.train,
     training.export,
     evaluate.evaluate,

@@ -12,9 +12,7 @@ class TeachBody(BaseModel):
     name: str = Field(description="For /segment?model=NAME.", examples=["field"])
     model_version: str = Field(examples=["9c1d5e7a20b34f68"])
     classes: list[ClassInfo] = Field(description="All of the model's classes.")
-    pictures: int = Field(
-        description="All that it was taught from, earlier ones too.", examples=[5]
-    )
+    pictures: int = Field(description="Those of earlier requests count too.", examples=[5])
     notices: list[Notice]
     timings_ms: dict[str, float] = Field(examples=[{"teach": 1510.2, "total": 1510.2}])
 

@@ -1,0 +1,1 @@
+"""Teaching from a few labels: accuracy beside other methods, suggestions and speed."""

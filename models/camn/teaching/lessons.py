@@ -1,0 +1,94 @@
+"""What a model is taught, and its place in the model store."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import NamedTuple
+
+from camn.errors import InputError, UnavailableError
+from camn.images.classes import ClassInfo
+from camn.segmentation.heads.taught import EPISODES, KIND, MEMORY_FILE
+from camn.store.manifest import FORMAT_VERSION, Manifest
+from camn.store.models import ModelStore
+from camn.system.cancellation import stop_if_cancelled
+from camn.system.fingerprints import sha256_of
+from camn.teaching.classes import with_classes
+from camn.teaching.memory import Memory
+
+
+class Lesson(NamedTuple):
+    """All that a model is taught: its classes, its memory and the number of its pictures."""
+
+    classes: tuple[ClassInfo, ...]
+    memory: Memory
+    pictures: int
+
+    def plus(self, newer: "Lesson") -> "Lesson":
+        """Add a lesson. Classes are matched by name, and those of this one keep their ids."""
+        classes = with_classes(self.classes, newer.classes)
+        ids = {each.name: each.id for each in classes}
+        old, new = (
+            lesson.memory.renumbered([ids[each.name] for each in lesson.classes], len(classes))
+            for lesson in (self, newer)
+        )
+        return Lesson(classes, old.plus(new), self.pictures + newer.pictures)
+
+    def require_strokes(self, required: Sequence[ClassInfo] = ()) -> None:
+        """Raise InputError unless two classes have strokes, and so do all the `required` ones."""
+        marked = [each.name for each in self.classes if self.memory.shares[:, each.id].any()]
+        if len(marked) < 2:
+            raise InputError(
+                f"Only the class {marked[0]!r} has strokes. Mark at least two classes, with the "
+                "background among them. The value 255 is unmarked, not a class.",
+                "too_few_classes",
+            )
+        for each in required:
+            if each.name not in marked:
+                raise InputError(
+                    f"The class {each.name!r} has no strokes. Mark it with the value {each.id} in "
+                    "some picture, or leave it out.",
+                    "class_without_strokes",
+                )
+
+
+def read_lesson(store: ModelStore, name: str, base: Manifest) -> Lesson:
+    """Return what a model was taught. Its features must compare with those of `base`."""
+    manifest, files = store.read_files(name)
+    same_input = manifest.preprocessing == base.preprocessing
+    if manifest.head != KIND or manifest.backbone != base.backbone or not same_input:
+        raise InputError(
+            f"The model {name!r} was not taught from strokes on {base.backbone.name}, so it has no "
+            "memory to add to. Name a taught model, or teach a new one.",
+            "not_taught",
+        )
+    memory = Memory.from_bytes(files[MEMORY_FILE], len(manifest.classes))
+    pictures = manifest.provenance.get("pictures")
+    return Lesson(manifest.classes, memory, pictures if isinstance(pictures, int) else 0)
+
+
+def store_lesson(store: ModelStore, name: str, lesson: Lesson, base_name: str) -> Manifest:
+    """Fit a head to the lesson, and store it as `name` on the backbone of the model `base_name`."""
+    base, base_files = store.read_files(base_name)
+    if "backbone" not in base.graphs:
+        raise UnavailableError(
+            f"The model {base_name!r} has format {base.format_version}, so it cannot lend its "
+            "backbone. Export it again."
+        )
+    files = {"backbone.onnx": base_files["backbone.onnx"], MEMORY_FILE: lesson.memory.to_bytes()}
+    manifest = Manifest(
+        format_version=FORMAT_VERSION,
+        classes=lesson.classes,
+        episodes=EPISODES,
+        preprocessing=base.preprocessing,
+        backbone=base.backbone,
+        head=KIND,
+        graphs={"backbone": base.graphs["backbone"]},
+        data={MEMORY_FILE: sha256_of(files[MEMORY_FILE])},
+        provenance={
+            "pictures": lesson.pictures,
+            "patches": len(lesson.memory.features),
+            "camn": version("camn"),
+        },
+    )
+    stop_if_cancelled()
+    store.add(name, manifest, files)
+    return manifest
