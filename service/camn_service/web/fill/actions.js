@@ -69,7 +69,7 @@ export function fill(changes = {}) {
     const blob = pngOf(answer.image);
     const { picture } = await decode(blob);
     task.check();
-    update("fill", { options, result: { answer, mask, blob, picture }, wipe: 100 });
+    update("fill", { options, result: { answer, mask, blob, picture }, wipe: 100, download: "Filled" });
   });
 }
 

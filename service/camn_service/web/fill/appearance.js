@@ -74,8 +74,9 @@ function holdsIds(picture, tones) {
 function idColoring(tones) {
   const colors = new Map([0, 255, 65535].map((id) => [id, ownColor(id)]));
   const colorOf = (id) => {
-    const hue = 2.4 * colors.size;
-    if (!colors.has(id)) colors.set(id, [0, 2.1, 4.2].map((phase) => Math.round(150 + 100 * Math.cos(hue + phase))));
+    const hue = 2.4 * colors.size + 1.4;
+    const level = [110, 185, 145][colors.size % 3];
+    if (!colors.has(id)) colors.set(id, [0, 2.1, 4.2].map((phase) => Math.round(level + 65 * Math.cos(hue + phase))));
     return colors.get(id);
   };
   tones.forEach(colorOf);

@@ -1,6 +1,6 @@
 // The list of classes in the Teach view.
 
-import { byId, fromTemplate, on, setRows } from "../shell/dom.js";
+import { byId, fromTemplate, on, setOptions, setRows } from "../shell/dom.js";
 import { state, watch } from "../shell/state.js";
 import { addClass, changeClass, chooseClass, removeClass, renameClass } from "./classes.js";
 import { markedIds } from "./lesson.js";
@@ -21,6 +21,7 @@ function createRow({ key }) {
 
 function render(classes, active) {
   const marked = markedIds(state.teach);
+  setOptions(byId("class-choice"), classes.map((each) => each.name), classes.find((each) => each.key === active)?.name);
   setRows(byId("class-list"), classes, createRow, (row, each, id) => {
     const [radio, color, name, remove] = row.querySelectorAll("input, button");
     row.querySelector(".id").textContent = id;
@@ -37,6 +38,7 @@ function render(classes, active) {
 
 watch(({ teach }) => [teach.classes, teach.active, teach.pictures], render);
 
+on("class-choice", "change", ({ target }) => chooseClass(state.teach.classes[target.selectedIndex].key));
 on("class-form", "submit", (event) => {
   event.preventDefault();
   if (addClass(byId("new-class").value)) byId("new-class").value = "";

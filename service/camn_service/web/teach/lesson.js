@@ -15,7 +15,8 @@ const keysOf = (classes) => classes.map((each) => each.key).join();
 
 /** Return values that change when, and only when, the labels would. */
 export function lessonOf({ classes, pictures }) {
-  return [keysOf(classes), ...pictures.map((each) => each.strokes).filter((strokes) => strokes.length)];
+  const painted = pictures.filter((each) => each.strokes.length).sort((one, other) => (one.key < other.key ? -1 : 1));
+  return [keysOf(classes), ...painted.map((each) => each.strokes)];
 }
 
 /** Return a picture's strokes as a grid of class ids: at its full size, or at another. */

@@ -1,34 +1,44 @@
-// Orders the pictures as the server suggests. Painted ones keep their places, and nothing moves while the list is in use.
+// Orders the pictures: painted ones first, then as the server suggests. Nothing moves while the list is in use.
 
 import { sendForJson } from "../shell/api.js";
+import { isExpired } from "../shell/errors.js";
 import { state, update, watch } from "../shell/state.js";
 import { cancel, run } from "../shell/tasks.js";
 import { paintedPictures } from "./lesson.js";
 import { withIds } from "./pictures.js";
 
-const MAX_PICTURES = 48; // all must be in the server's store at once, which holds about 60
+let capacity = 48; // how many pictures the server is taken to hold at once
 
 function suggest() {
   const taught = paintedPictures(state.teach);
   const others = state.teach.pictures.filter((each) => !taught.includes(each));
-  const candidates = others.slice(0, Math.max(0, MAX_PICTURES - taught.length));
-  update("teach", { suggested: null });
+  const candidates = others.slice(0, Math.max(0, capacity - taught.length));
+  update("teach", { suggested: candidates.length < 2 ? [] : null });
   if (candidates.length < 2) return cancel("teach-order");
   run("teach-order", { retry: suggest }, async (task) => {
-    const suggested = await withIds([...taught, ...candidates], task, async (idOf) => {
-      const keys = new Map(candidates.map((each) => [idOf(each), each.key]));
-      const query = { pictures: [...keys.keys()].join(), taught: taught.map(idOf).join() };
-      return (await sendForJson({ path: "teach/suggest", query }, task)).pictures.map((id) => keys.get(id));
-    });
-    task.check();
-    update("teach", { suggested });
+    try {
+      const suggested = await orderOf(candidates, taught, task);
+      task.check();
+      update("teach", { suggested });
+    } catch (error) {
+      if (!isExpired(error)) throw error;
+      capacity = Math.floor((taught.length + candidates.length) / 2);
+      suggest();
+    }
+  });
+}
+
+function orderOf(candidates, taught, task) {
+  return withIds([...taught, ...candidates], task, async (idOf) => {
+    const keys = new Map(candidates.map((each) => [idOf(each), each.key]));
+    const query = { pictures: [...keys.keys()].join(), taught: taught.map(idOf).join() };
+    return (await sendForJson({ path: "teach/suggest", query }, task)).pictures.map((id) => keys.get(id));
   });
 }
 
 function reorder(suggested) {
-  const byKey = new Map(state.teach.pictures.map((each) => [each.key, each]));
-  const queue = suggested.filter((key) => byKey.has(key));
-  const pictures = state.teach.pictures.map((each) => (suggested.includes(each.key) ? byKey.get(queue.shift()) : each));
+  const listed = suggested.map((key) => state.teach.pictures.find((each) => each.key === key)).filter(Boolean);
+  const pictures = [...new Set([...paintedPictures(state.teach), ...listed, ...state.teach.pictures])];
   update("teach", { pictures, suggested: null });
 }
 

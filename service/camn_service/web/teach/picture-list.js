@@ -1,9 +1,10 @@
-// The strip of pictures in the Teach view.
+// The list of pictures in the Teach view.
 
 import { scaledTo } from "../drawing/grids.js";
+import { clamp } from "../drawing/points.js";
 import { byId, element, fromTemplate, on, setRows } from "../shell/dom.js";
 import { state, update, watch } from "../shell/state.js";
-import { marksOf } from "./lesson.js";
+import { currentPicture, marksOf } from "./lesson.js";
 import "./order.js";
 
 const list = byId("picture-list");
@@ -36,9 +37,12 @@ function render(pictures, classes, current) {
   });
 }
 
+/** Scroll the list, but not the page, to the shown picture. */
 function reveal() {
   const row = list.querySelector("[aria-current=true]");
-  if (row) list.scrollLeft = Math.min(Math.max(list.scrollLeft, row.offsetLeft + row.offsetWidth - list.clientWidth), row.offsetLeft);
+  if (!row || pointerInside) return;
+  list.scrollLeft = clamp(list.scrollLeft, row.offsetLeft + row.offsetWidth - list.clientWidth, row.offsetLeft);
+  list.scrollTop = clamp(list.scrollTop, row.offsetTop + row.offsetHeight - list.clientHeight, row.offsetTop);
 }
 
 function noteUse(focused) {
@@ -46,7 +50,7 @@ function noteUse(focused) {
 }
 
 watch(({ teach }) => [teach.pictures, teach.classes, teach.current], render);
-watch(({ page, teach }) => [teach.current, page.tab], reveal);
+watch(({ page, teach }) => [teach.current, teach.pictures.indexOf(currentPicture(teach)), page.tab], reveal);
 
 // A finger that has lifted may be about to tap, so only a press elsewhere ends its use of the list.
 on("picture-list", "pointerenter", () => {

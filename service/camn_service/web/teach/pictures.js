@@ -7,7 +7,7 @@ import { state, update, watch } from "../shell/state.js";
 import { cancel, run } from "../shell/tasks.js";
 import { currentPicture, newKey } from "./lesson.js";
 
-const MAX_RENEWALS = 3; // posting one picture again may evict another
+const MAX_RENEWALS = 2; // posting one picture again may evict another
 const renewals = new Map();
 
 const latest = (picture) => state.teach.pictures.find((each) => each.key === picture.key) ?? picture;

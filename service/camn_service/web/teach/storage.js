@@ -6,9 +6,12 @@ import { firstClasses } from "./classes.js";
 
 const NAME = `camn-teach ${new URL(".", document.baseURI).pathname}`; // servers may share an origin, behind a proxy
 const STORE = "records";
+const UNWRITTEN = Symbol("a record whose write failed");
 const channel = new BroadcastChannel(NAME);
 let database = null;
 let stored = new Map();
+
+const isComplete = () => database && ![...stored.values()].includes(UNWRITTEN);
 
 function recordsOf({ classes, pictures, current, name }) {
   const outline = { pictures: pictures.map(({ key, id }) => ({ key, id })), classes, name };
@@ -24,7 +27,7 @@ function workOf(records) {
   if (!records.has("outline")) return firstClasses();
   const { classes, name, ...outline } = JSON.parse(records.get("outline"));
   const pictures = outline.pictures.filter(({ key }) => records.has(`source ${key}`)).map(({ key, id }) => {
-    const source = stored.get(`source ${key}`) ?? records.get(`source ${key}`);
+    const source = state.teach.pictures.find((each) => each.key === key)?.source ?? records.get(`source ${key}`);
     return { key, id, source, strokes: records.get(`strokes ${key}`), undone: [] };
   });
   const keep = (list, key) => (list.find((each) => each.key === key) ?? list[0])?.key ?? null;
@@ -49,8 +52,11 @@ async function read() {
 }
 
 async function restore() {
-  const work = workOf(await read().catch(() => new Map()));
-  if (work.pictures) stored = recordsOf({ ...state.teach, ...work });
+  const before = stored;
+  const records = await read();
+  if (stored !== before) return restore(); // this tab wrote meanwhile
+  const work = workOf(records);
+  if (work.pictures) stored = recordsOf(work);
   update("teach", { ...work, restored: true });
 }
 
@@ -71,7 +77,7 @@ async function write() {
     transaction.commit();
     await outcome(transaction);
     if (changed.some((key) => key !== "current")) channel.postMessage(null);
-    if (state.page.errors["teach-storage"] && [...stored.values()].every((each) => each !== UNWRITTEN)) cancel("teach-storage");
+    if (state.page.errors["teach-storage"] && isComplete()) cancel("teach-storage");
   } catch (error) {
     for (const key of changed) stored.set(key, UNWRITTEN);
     const cause = error?.name === "QuotaExceededError" ? "it has no room" : error?.message;
@@ -80,8 +86,9 @@ async function write() {
   }
 }
 
-const UNWRITTEN = Symbol("a record whose write failed");
-
-channel.onmessage = restore;
+channel.onmessage = () => isComplete() && restore();
 watch(({ teach }) => [teach.restored, teach.classes, teach.pictures, teach.current, teach.name], (restored) => restored && write());
-restore();
+restore().catch(() => {
+  database = null;
+  update("teach", { ...firstClasses(), restored: true });
+});

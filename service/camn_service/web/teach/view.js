@@ -47,7 +47,7 @@ function downloads() {
   if (!canLabel(teach)) return {};
   return {
     Strokes: { name: "camn-strokes.zip", make: () => strokesZip(teach) },
-    "Labels and strokes": { name: "camn-labels.zip", make: (task) => predictionsZip(teach, task) },
+    "Full labels": { name: "camn-labels.zip", make: (task) => predictionsZip(teach, task) },
   };
 }
 

@@ -3,9 +3,11 @@
 The tests are few and long, and in one file, because each server and each page takes time to start.
 """
 
+import io
 import itertools
 import json
 import shutil
+import zipfile
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -14,6 +16,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from benchmarks.server import running_server
+from camn import Dataset
 from tests.browsing import (
     button,
     colors_at,
@@ -296,3 +299,178 @@ def test_filling_on_a_phone(page):
     page.get_by_label("From the original").fill("0")
     assert page.locator("#after-stage").screenshot() != filled
     assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+
+
+SKY, GRASS, BALL = ((0.6, 0.1), (0.9, 0.1)), ((0.6, 0.9), (0.9, 0.9)), ((0.3, 0.45), (0.35, 0.45))
+"""Strokes that fit `scene(0)`."""
+
+
+def rename(page, old, new):
+    page.get_by_label(f"Rename {old}").fill(new)
+    page.keyboard.press("Enter")
+
+
+def add_class(page, name):
+    page.get_by_label("New class").fill(name)
+    page.keyboard.press("Enter")
+
+
+def paint(page, name, stroke):
+    page.get_by_role("radio", name=f"Paint {name}").check()
+    return drag(page, *stroke)
+
+
+def labels_at(page, *points):
+    """The class ids that the Teach view shows at some points, by their colours."""
+    fields = page.get_by_label("Colour of").all()
+    colors = [[*bytes.fromhex(each.input_value()[1:]), 255] for each in fields]
+    shown = colors_at(settled(page), "#teach-labels", *points)
+    return [colors.index(each) if each[3] else None for each in shown]
+
+
+def data_set(page, title):
+    archive = zipfile.ZipFile(io.BytesIO(download(page, title)))
+    return {name: archive.read(name) for name in archive.namelist()}
+
+
+def test_teaching_saving_and_the_data_set(page, server, result_ids, tmp_path):
+    alert = page.get_by_role("alert")
+    picture, truth = scene(0, 1200, 800)
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    photo = encode(picture.rotate(90, expand=True), "JPEG", exif=turned, quality=50)
+    padded = photo.ljust(UPLOAD_LIMIT_MB * 600_000, b"\0")  # two do not fit in one request
+    files = [("é 草.jpg", padded), ("notes.jpg", b"text"), ("É 草.jfif", padded), (NAME, PHOTO)]
+    pick(open_tab(page, "Teach"), "Add pictures", *files)
+    expect(alert).to_contain_text("notes.jpg is not a picture")
+    expect(page.locator("#teach-facts")).to_have_text("3 pictures · 0 painted")
+
+    rename(page, "background", "sky")
+    rename(page, "object", "sky")
+    expect(alert).to_contain_text("There is a class “sky” already")
+    rename(page, "object", "spare")
+    add_class(page, "a,b")
+    expect(alert).to_contain_text("cannot hold a comma")
+    add_class(page, "grass")
+    add_class(page, "red <ball>")
+    press(page, "Dismiss")
+
+    # The labels follow each stroke, with no second backbone pass.
+    points = (0.1, 0.1), (0.1, 0.9), (0.3, 0.5)
+    assert labels_at(paint(page, "sky", SKY), *points) == [None] * 3
+    assert labels_at(paint(page, "grass", GRASS), *points[:2]) == [0, 2]
+    assert labels_at(paint(page, "red <ball>", BALL), *points) == [0, 2, 3]
+    assert labels_at(press(page, "Undo"), points[2]) != [3]
+    assert labels_at(press(page, "Redo"), *points) == [0, 2, 3]
+    assert len(result_ids) == 3
+    striped = page.locator("#teach-stage").screenshot()
+    page.get_by_label("Stripe where unsure").uncheck()
+    assert page.locator("#teach-stage").screenshot() != striped
+
+    # Ctrl and the wheel zoom, and Move pans without painting.
+    sheet = page.locator("#teach-stage .sheet")
+    fitted = sheet.bounding_box()
+    page.get_by_role("application").hover()
+    page.keyboard.down("Control")
+    page.mouse.wheel(0, -100)
+    page.keyboard.up("Control")
+    expect(sheet).not_to_have_css("left", "0px")
+    page.get_by_role("radio", name="Move").check()
+    drag(page, (0.2, 0.2), (0.8, 0.8))
+    expect(sheet).to_have_css("left", "0px")
+    assert sheet.bounding_box()["width"] > 1.3 * fitted["width"]
+    press(page, "Fit")
+
+    page.get_by_label("Save as").fill("mine")
+    press(paint(page, "spare", [(0.05, 0.05)]), "Undo")
+    expect(press(page, "Save").get_by_role("alert")).to_contain_text("“spare” has no strokes")
+    press(page, "Redo")
+    button(page, "Remove spare").click()
+    page.get_by_role("dialog").get_by_role("button", name="Remove").click()
+    expect(page.get_by_label("Rename spare")).to_be_hidden()
+    assert labels_at(page, *points) == [0, 1, 2]
+
+    # A stroke outlives a failed request, a reload, and the server's memory of the pictures.
+    press(page, "É 草.jfif")
+    with server_away(page):
+        paint(page, "sky", SKY)
+        expect(page.locator("#teach-advice")).to_contain_text("from before your last change")
+        page.get_by_role("radio", name="Erase").check()
+        drag(page, (0.75, 0.0), (0.75, 0.2))
+    expire(server, result_ids)
+    page.reload()
+    expect(page.locator("#teach-name")).to_have_text("É 草.jfif")
+    assert labels_at(page, *points) == [0, 1, 2]
+
+    strokes = data_set(page, "Strokes")
+    assert strokes["classes.txt"] == b"sky\ngrass\nred <ball>\n"
+    assert strokes["splits/train.txt"].decode().split() == ["é_草", "É_草-2"]
+    assert strokes["images/É_草-2.jpg"] == padded
+    marked = pixels(strokes["labels/é_草.png"])
+    assert set(np.unique(marked)) == {0, 1, 2, 255}
+    y, x = np.indices(truth.shape) + 0.5
+    distance = np.hypot(x - np.clip(x, 720, 1080), y - 80)  # from SKY, whose radius is 18 px
+    assert (marked[distance < 16] == 0).all()
+    assert (marked[distance > 20] != 0).all()
+    assert pixels(strokes["labels/É_草-2.png"])[80, [800, 900, 1000]].tolist() == [0, 255, 0]
+
+    (tmp_path / "all.zip").write_bytes(download(page, "Full labels"))
+    shutil.unpack_archive(tmp_path / "all.zip", tmp_path / "all")
+    predicted = pixels((tmp_path / "all/labels/é_草.png").read_bytes())
+    assert (predicted == truth).mean() > 0.9
+    assert (predicted == marked)[marked != 255].all()
+    dataset = Dataset(tmp_path / "all.zip")
+    read = [dataset.read(sample)[1] for sample in dataset.split("train")]
+    assert sorted(each.shape for each in read) == [(200, 300), (800, 1200), (800, 1200)]
+
+    # Saving asks for an admin key, and takes two requests.
+    button(page, "Save").click()
+    expect(page.get_by_role("dialog")).to_contain_text("needs an admin key")
+    give_key(page, "admin")
+    expect(page.locator("#saved-facts")).to_have_text("Saved as mine, from 2 pictures.")
+    download_inputs(settled(page), tmp_path)
+    assert (pixels(run_copied_command(page, tmp_path)) == predicted).mean() > 0.98
+    rename(page, "sky", "air")
+    expect(page.locator("#saved-facts")).to_contain_text("lacks your changes")
+    for answer, name in (("Cancel", "sky"), ("Replace", "air")):
+        button(page, "Save").click()
+        press(page, answer)
+        models = server.client.get("/models").json()["models"]
+        assert [each["classes"][0]["name"] for each in models if each["name"] == "mine"] == [name]
+    press(page, "Try it on a photo")
+    expect(page.get_by_role("combobox", name="Model")).to_have_value("mine")
+    expect(page.get_by_role("listitem").filter(has_text="0air")).to_be_visible()
+
+
+def test_teaching_by_touch_and_keyboard_on_a_phone(page):
+    names = "#picture-list .name"
+    page.set_viewport_size(PHONE)
+    pick(open_tab(page, "Teach"), "Add pictures", ("a.png", PHOTO))
+    pinch(page)
+    expect(button(page, "Undo")).to_be_disabled()
+    touch(page, [(0.1, 0.5)], [(0.2, 0.5)])
+    page.get_by_role("application").focus()
+    for key in ("f", "0", *["Shift+ArrowUp"] * 5, "Space", "Shift+ArrowRight", "Space"):
+        page.keyboard.press(key)
+    assert labels_at(page, (0.32, 0.5), (0.4, 0.1)) == [1, 0]
+    marked = pixels(data_set(page, "Strokes")["labels/a.png"])
+    bounds = [Image.fromarray(marked == each).getbbox() for each in (1, 0)]
+    assert bounds[0] == pytest.approx((88, 98, 107, 102), abs=1)  # at twice the size
+    assert bounds[1] == pytest.approx((100, 15, 134, 25), abs=1)
+    assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+
+    # A picture unlike the painted one goes before its copy, but not while the list is in use.
+    button(page, "a.png").hover()
+    hand_over(page, "paste", PHOTO)
+    hand_over(page, "drop", png(regions()))
+    expect(settled(page).locator(names)).to_have_text(["a.png", "paste.png", "drop.png"])
+    page.mouse.move(0, 0)
+    expect(page.locator(names)).to_have_text(["a.png", "drop.png", "paste.png"])
+    press(press(page, "drop.png"), "Remove picture")
+    expect(page.locator(names)).to_have_text(["a.png", "paste.png"])
+    expect(page.locator("#teach-name")).to_have_text("paste.png")
+
+    press(page, "Start again")
+    press(page, "Delete them")
+    page.reload()
+    expect(page.get_by_text("Drop, paste or pick a few pictures")).to_be_visible()
