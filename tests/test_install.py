@@ -8,8 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from benchmarks.server import running_server
+from benchmarks.teaching.strokes import draw_strokes
 from tests.drawings import box, disc, png
 from tests.tiny import decode, scene
 
@@ -30,7 +32,15 @@ def python(tmp_path_factory):
 
 @pytest.fixture
 def folder(tmp_path):
-    scene(0, 400, 300)[0].save(tmp_path / "photo.jpg")
+    photo, labels = scene(0, 400, 300)
+    strokes = Image.fromarray(draw_strokes(np.minimum(labels, 1)))
+    for part in ("images", "labels"):
+        (tmp_path / "field" / part).mkdir(parents=True)
+    (tmp_path / "field/classes.txt").write_text("soil\ncrop\n")
+    for name in ("photo.jpg", "other.jpg", "field/images/a.jpg"):
+        photo.save(tmp_path / name)
+    for name in ("strokes.png", "other.png", "field/labels/a.png"):
+        strokes.save(tmp_path / name)
     (tmp_path / "masks").mkdir()
     (tmp_path / "photos").mkdir()
     scene(1)[0].save(tmp_path / "photos/a.jpg")
@@ -41,7 +51,7 @@ def folder(tmp_path):
 
 
 def examples(language):
-    pages = ("README", "docs/api", "docs/inpainting", "docs/batch", "docs/library")
+    pages = ("README", "docs/api", "docs/inpainting", "docs/batch", "docs/library", "docs/teaching")
     text = "".join((ROOT / f"{page}.md").read_text() for page in pages)
     return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 

@@ -58,7 +58,8 @@ def test_a_built_in_models_file_needs_no_backbone(tmp_path):
 
 
 def test_the_known_backbones_are_those_that_training_offers():
-    assert {each.weights for each in BACKBONES.values()} - {tiny.SPEC.weights} == KNOWN_BACKBONES
+    offered = {each.weights for each in BACKBONES.values()} - {tiny.SPEC.weights}
+    assert offered == set(KNOWN_BACKBONES.values())
 
 
 def test_a_file_that_was_zipped_again_or_a_zipped_folder_works(members, home, tmp_path):

@@ -15,6 +15,7 @@ from camn.network import vgg
 from camn.network.fcn import Fcn
 from camn.network.resnet import ResNet
 from camn.store.backbones import HubFile, OwnFile
+from camn.store.known_backbones import KNOWN_BACKBONES
 
 FCN_STRIDES = {"vgg16-fcn32s": 32, "vgg16-fcn16s": 16, "vgg16-fcn8s": 8}
 """The paper's networks, with their FCN strides. The user supplies the weights file."""
@@ -74,13 +75,11 @@ class Dinov2Small(nn.Module):
         return torch.cat(deep, 1), early
 
 
-def _resnet(repository: str, depth: int, sha256: str) -> BackboneSpec:
+def _resnet(repository: str, depth: int) -> BackboneSpec:
     channels = 512 if depth == 18 else 2048
     return BackboneSpec(
         build=partial(ResNet, depth=depth),
-        weights=HubFile(
-            repository=repository, filename="model.safetensors", sha256=sha256, license="Apache-2.0"
-        ),
+        weights=KNOWN_BACKBONES[repository],
         patch_size=32,
         deep_channels=channels,
         early_channels=2 * channels,
@@ -88,38 +87,19 @@ def _resnet(repository: str, depth: int, sha256: str) -> BackboneSpec:
 
 
 BACKBONES: dict[str, BackboneSpec] = {
-    "facebook/dinov2-small": BackboneSpec(
-        build=Dinov2Small,
-        weights=HubFile(
-            repository="facebook/dinov2-small",
-            filename="model.safetensors",
-            sha256="ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
-            license="Apache-2.0",
+    spec.weights.name: spec
+    for spec in (
+        BackboneSpec(
+            build=Dinov2Small,
+            weights=KNOWN_BACKBONES["facebook/dinov2-small"],
+            patch_size=14,
+            deep_channels=3 * 384,
+            early_channels=384,
         ),
-        patch_size=14,
-        deep_channels=3 * 384,
-        early_channels=384,
-    ),
-    **{
-        spec.weights.name: spec
-        for spec in (
-            _resnet(
-                "microsoft/resnet-50",
-                50,
-                "9c6061af1f450bb0847e529fd742aa5066017be379c71bbf5546b198e5b13a1e",
-            ),
-            _resnet(
-                "timm/resnet50.a1_in1k",
-                50,
-                "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
-            ),
-            _resnet(
-                "timm/resnet18.a1_in1k",
-                18,
-                "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
-            ),
-        )
-    },
+        _resnet("microsoft/resnet-50", 50),
+        _resnet("timm/resnet50.a1_in1k", 50),
+        _resnet("timm/resnet18.a1_in1k", 18),
+    )
 }
 
 

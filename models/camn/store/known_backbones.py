@@ -9,7 +9,9 @@ _HASHES = {
     "timm/resnet18.a1_in1k": "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
 }
 
-KNOWN_BACKBONES = frozenset(
-    HubFile(repository=name, filename="model.safetensors", sha256=sha256, license="Apache-2.0")
+KNOWN_BACKBONES = {
+    name: HubFile(
+        repository=name, filename="model.safetensors", sha256=sha256, license="Apache-2.0"
+    )
     for name, sha256 in _HASHES.items()
-)
+}

@@ -19,6 +19,7 @@ _RIDGE = 1.2
 _CLASS_BALANCE = 0.6
 """A patch's weight in the fit is proportional to its class's frequency ** -_CLASS_BALANCE."""
 _MIN_RESPONSE = 0.02
+_MIN_COVERAGE = 0.5
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Memory:
 
         `patches` is (rows, cols, width), and `pixels` (rows, cols, classes) counts marked pixels.
         """
-        marked = pixels.any(2)
+        marked = _well_marked(pixels)
         features = patches[marked]
         shares = (pixels[marked] / pixels[marked].sum(1, keepdims=True)).astype(np.float16)
         areas = shares.sum(0, np.float32)
@@ -104,6 +105,19 @@ class Memory:
         fitted = targets - ridge[:, None] * coefficients
         responses = (fitted * shares).sum(0) / (shares.sum(0) + 1e-9)
         return np.asarray(coefficients / np.maximum(responses, _MIN_RESPONSE), np.float32)
+
+
+def _well_marked(pixels: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """Return which of the (rows, cols) patches are marked about as fully as is usual for a class.
+
+    A patch that the marks only graze, as at the rim of an unlabelled object, shows something else.
+    """
+    coverage = pixels.sum(2)
+    kept = np.zeros(coverage.shape, bool)
+    for label in np.flatnonzero(pixels.any((0, 1))):
+        present = pixels[..., label] > 0
+        kept |= present & (coverage >= _MIN_COVERAGE * np.median(coverage[present]))
+    return kept
 
 
 def _favour_rare(shares: NDArray[np.float16], areas: NDArray[np.float32]) -> NDArray[np.float32]:

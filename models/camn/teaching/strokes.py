@@ -27,16 +27,14 @@ def read_strokes(
             f"{expected}{turned}.",
             "size_mismatch",
         )
-    if raster.palette is not None and raster.palette[:UNLABELLED, 3].min() == 255:
-        return ids_of(raster, what)
     _, alpha = raster.channels()
     if alpha is None:
         return ids_of(raster, what)
     clear = alpha < 128
-    if raster.palette is not None and (clear & (raster.pixels != UNLABELLED)).any():
+    if raster.pixels.ndim == 2 and (raster.pixels[clear] != UNLABELLED).any():
         raise InputError(
-            f"{what} has the transparent palette entry {raster.pixels[clear].min()}, which may be "
-            f"a class or unmarked. Make it opaque, or give those pixels the value {UNLABELLED}.",
+            f"{what} is ambiguous: the value {raster.pixels[clear].min()} is transparent, so it "
+            f"may be a class or unmarked. Make it opaque, or give those pixels {UNLABELLED}.",
             "invalid_label_map",
         )
     pixels = raster.pixels.copy()
@@ -51,7 +49,7 @@ def count_by_patch(
     height, width = strokes.shape
     first_bins = 256 * ((2 * np.arange(width) + 1) * cols // (2 * width))
     counts = np.zeros((rows, cols, 256), np.int64)
-    edges = np.round(np.arange(1, rows) * height / rows).astype(int)
+    edges = np.searchsorted((2 * np.arange(height) + 1) * rows // (2 * height), range(1, rows))
     for row, band in enumerate(np.split(strokes, edges)):
         marked = band != UNLABELLED
         bins = np.broadcast_to(first_bins, band.shape)[marked] + band[marked]

@@ -39,7 +39,7 @@ def save_model(name: str, file: File, *, home: str | os.PathLike[str] | None = N
     while True:
         manifest, files = store.read_files(name)
         members = {MANIFEST: manifest.to_bytes(), **files}
-        if manifest.backbone in KNOWN_BACKBONES:
+        if manifest.backbone in KNOWN_BACKBONES.values():
             write_zip(file, members)
             return manifest
         stored = store.read(name)
@@ -126,7 +126,7 @@ def _extract_weights(
 def _stored_weights(manifest: Manifest, home: Path) -> Path:
     """Return the weights that a file left out. Only those of a known backbone are downloaded."""
     backbones = BackboneStore(home)
-    if manifest.backbone in KNOWN_BACKBONES:
+    if manifest.backbone in KNOWN_BACKBONES.values():
         return backbones.fetch(manifest.backbone)
     if found := backbones.find(manifest.backbone):
         return found

@@ -1,0 +1,133 @@
+import base64
+import io
+import json
+import zipfile
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import camn
+from camn.system.fingerprints import sha256_of
+from tests.teaching.test_teacher import pair
+from tests.tiny import decode, encode, scene
+from tests.waiting import wait_until
+
+PHOTO = encode(scene(9)[0])
+TEACH = "/teach?name=mine&classes=sky, grass,bälle"
+
+
+def form(*pairs):
+    return [
+        part
+        for picture, strokes in pairs
+        for part in (("image", encode(picture)), ("strokes", encode(Image.fromarray(strokes))))
+    ]
+
+
+@pytest.fixture
+def client(make_client, home, monkeypatch):
+    monkeypatch.setattr(camn.Teacher, "BASE_MODEL", "tiny")
+    client = make_client(home=home, open_writes=True)
+    wait_until(lambda: client.get("/readyz").is_success)
+    return client
+
+
+def test_a_taught_model_is_a_model_like_any_other(client, make_client, home):
+    answer = client.post(TEACH, files=form(pair(0), pair(1, keep=[]), pair(2)))
+    taught = answer.json()
+    assert [each["name"] for each in taught["classes"]] == ["sky", "grass", "bälle"]
+    assert taught["pictures"] == 2
+    assert answer.headers["X-Notices"] == taught["notices"][0]["code"] == "picture_unmarked"
+
+    replica = make_client(home=home)
+    result = replica.post("/segment?model=mine", content=PHOTO).json()
+    assert result["model_version"] == taught["model_version"]
+    assert (scene(9)[1] == decode(base64.b64decode(result["label_map"]))).mean() > 0.9
+    for name in camn.OUTPUT_FORMATS:
+        replica.get(f"/results/{result['id']}?format={name}&refine=crf").raise_for_status()
+    first, last = (
+        np.array(
+            replica.get(f"/attention?id={result['id']}&format=json&episode={n}").json()["weights"]
+        )
+        for n in (1, 3)
+    )
+    assert last.sum() == pytest.approx(1)
+    assert not np.allclose(first, last)
+
+    client.post("/teach?name=mine&classes=sun&append=true", files=form(pair(3, keep=[0])))
+    listed = {each["name"]: each for each in replica.get("/models").json()["models"]}
+    assert (listed["mine"]["kind"], len(listed["mine"]["classes"])) == ("taught", 4)
+
+
+def test_it_can_be_moved_and_then_appended_to_unless_its_memory_is_damaged(client):
+    client.post(TEACH, files=form(pair(0))).raise_for_status()
+    file = client.get("/models/mine/file").content
+    client.put("/models/moved", content=file).raise_for_status()
+    answer = client.post("/teach?name=moved&classes=sky&append=true", files=form(pair(1, [0])))
+    assert answer.json()["pictures"] == 2
+
+    with zipfile.ZipFile(io.BytesIO(file)) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    arrays = dict(np.load(io.BytesIO(members["memory.npz"])))
+    for change, cause in (
+        ({"shares": arrays["shares"][1:]}, "shares"),
+        ({"version": 2}, "Upgrade"),
+    ):
+        np.savez(memory := io.BytesIO(), **arrays | change)
+        manifest = json.loads(members["manifest.json"])
+        manifest["data"]["memory.npz"] = sha256_of(memory.getvalue())
+        forged = {"memory.npz": memory.getvalue(), "manifest.json": json.dumps(manifest)}
+        with zipfile.ZipFile(upload := io.BytesIO(), "w") as archive:
+            for name, data in (members | forged).items():
+                archive.writestr(name, data)
+        answer = client.put("/models/moved", content=upload.getvalue())
+        assert answer.status_code == 422
+        assert cause in answer.json()["error"]
+
+
+def test_bad_requests(client, make_client, home):
+    parts = form(pair(0))
+    for path, files, code in [
+        (TEACH, parts + parts[:1], "unpaired_files"),
+        (TEACH, None, "unpaired_files"),
+        (TEACH, [*parts, ("mask", PHOTO)], "unexpected_field"),
+        (TEACH + "&colors=red,green,blue", parts, "invalid_classes"),
+        (TEACH + ",moon", parts, "class_without_strokes"),
+        ("/teach?name=../up&classes=a,b,c", parts, "invalid_name"),
+        ("/teach?name=voc&classes=a,b,c", parts, "reserved_name"),
+        ("/teach?name=mine&classes=", parts, "invalid_classes"),
+    ]:
+        answer = client.post(path, files=files)
+        assert (answer.status_code, answer.json()["code"]) == (422, code), path
+    locked = make_client(home=home, api_keys=("reader",))
+    assert locked.post(TEACH, files=parts, headers={"X-API-Key": "reader"}).status_code == 403
+    assert not camn.ModelStore(home).has("mine")
+
+
+def test_a_preview_needs_no_backbone_pass_and_takes_strokes_of_the_smaller_copy(
+    client, monkeypatch
+):
+    picture, truth = scene(0, 2048, 1024)
+    large, other = (
+        client.post("/teach/pictures", content=each).json()["id"]
+        for each in (encode(picture, "JPEG"), PHOTO)
+    )
+    result = client.post("/segment", content=PHOTO).json()["id"]
+    monkeypatch.delattr(camn.Segmenter, "feature_maps")
+
+    def preview(strokes, show=large, **query):
+        query |= {"classes": "a,b,c,unmarked", "pictures": large, "show": show}
+        files = {"strokes": encode(Image.fromarray(strokes))}
+        return client.post("/teach/preview", params=query, files=files).json()
+
+    small = truth[::2, ::2]
+    assert decode(client.get(f"/results/{large}/preview").content).size == small.shape[::-1]
+    for answer, expected in [(preview(small), small), (preview(truth, full_size=True), truth)]:
+        assert (expected == decode(base64.b64decode(answer["label_map"]))).mean() > 0.9
+        assert decode(base64.b64decode(answer["confidence"])).size == expected.shape[::-1]
+    assert preview(small, show=result)["code"] == "not_for_teaching"
+    assert preview(small, show="expired")["code"] == "unknown_result"
+    assert client.get(f"/results/{large}").json()["code"] == "not_a_result"
+    order = client.get(f"/teach/suggest?pictures={large},{other}&taught={large}").json()
+    assert order == {"pictures": [other, large]}
