@@ -52,9 +52,10 @@ def suggest(data: Path, seeds: int = 5, pool: int = 100) -> None:
 def speed(data: Path, rounds: int = 5) -> None:
     """Teaching 10 pictures against labelling them, and a preview against a /segment."""
     print(processor())
+    _row("data", "labels", "teach", "preview")
     for name in ("siftflow", "voc-subset"):
         for case in CASES[-2:]:
-            _row(name, case, time_ratios(camn.Dataset(data / name), case, rounds))
+            _row(name, case, *time_ratios(camn.Dataset(data / name), case, rounds))
 
 
 def _splits(data: Path) -> Iterator[tuple[str, camn.Dataset, ScoredSplit]]:

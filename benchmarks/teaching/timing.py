@@ -16,8 +16,11 @@ from camn import Dataset, encode_png
 from camn.images.label_maps import UNLABELLED
 
 
-def time_ratios(dataset: Dataset, case: Case, rounds: int) -> dict[str, str]:
-    """Return each ratio's median and range. The requests take turns within a round."""
+def time_ratios(dataset: Dataset, case: Case, rounds: int) -> list[str]:
+    """Return the time to teach, and to preview, over that of /segment with the taught model.
+
+    Each is a median and a range. The requests take turns within a round.
+    """
     samples = random_samples(dataset, 0)
     maps = [ids for _, ids in case.labels(dataset, samples)]
     present = np.setdiff1d(np.concatenate([each.ravel() for each in maps]), [UNLABELLED])
@@ -36,19 +39,16 @@ def time_ratios(dataset: Dataset, case: Case, rounds: int) -> dict[str, str]:
             "teach": lambda: post(
                 "/teach", params={"name": "timed", "classes": classes}, files=form
             ),
-            "taught": lambda: [post("/segment?model=timed", content=each) for each in photos],
-            "siftflow": lambda: [post("/segment", content=each) for each in photos],
+            "segment": lambda: [post("/segment?model=timed", content=each) for each in photos],
             "preview": lambda: [
                 post("/teach/preview", params=query | {"show": each}, files=strokes) for each in ids
             ],
         }
         _, *timed = ({name: _seconds(job) for name, job in jobs.items()} for _ in range(rounds + 1))
         server.client.delete("/models/timed").raise_for_status()
-    return {
-        f"{job} / {model}": _spread([each[job] / each[model] for each in timed])
-        for job in ("teach", "preview")
-        for model in ("taught", "siftflow")
-    }
+    return [
+        _spread([each[job] / each["segment"] for each in timed]) for job in ("teach", "preview")
+    ]
 
 
 def _post(client: httpx2.Client, path: str, **options: Any) -> Any:

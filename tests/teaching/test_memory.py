@@ -31,7 +31,8 @@ def test_a_memory_of_version_1_gives_its_first_answers():
 
 def test_a_memory_of_version_1_can_be_added_to():
     newer = Memory.of(picture(2).patches, np.ones((4, 6, 3), np.int64))
-    both = Memory.from_bytes(Memory.from_bytes(VERSION_1, 3).plus(newer).to_bytes(), 3)
+    both = Memory.merged([Memory.from_bytes(VERSION_1, 3), newer])
+    both = Memory.from_bytes(both.to_bytes(), 3)
     assert (len(both.features), len(both.summaries)) == (48, 2)
     assert both.areas == pytest.approx([16] * 3, abs=0.01)
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from camn.crf.blas import one_blas_thread
 from camn.crf.blur import Blur
 from camn.crf.lattice import Lattice
 from camn.crf.mean_field import mean_field
+from camn.system.blas import one_blas_thread
 
 
 class DenseCrf(NamedTuple):

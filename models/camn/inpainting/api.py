@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from camn.crf.blas import one_blas_thread
 from camn.errors import InputError, TooLargeError
 from camn.formats.png import encode_png
 from camn.images.decoding import MAX_MEGAPIXELS, Encoded, stored_size
@@ -27,6 +26,7 @@ from camn.shapes.builder import IndexBuilder
 from camn.shapes.cache import Cache, Lookups, MemoryCache
 from camn.shapes.index import ShapeIndex
 from camn.shapes.store import DEFAULT_INDEX, IndexStore
+from camn.system.blas import one_blas_thread
 from camn.system.files import remove_partial_files, write_atomically
 from camn.system.home import resolve_home
 

@@ -30,7 +30,7 @@ class Lesson(NamedTuple):
             lesson.memory.renumbered([ids[each.name] for each in lesson.classes], len(classes))
             for lesson in (self, newer)
         )
-        return Lesson(classes, old.plus(new), self.pictures + newer.pictures)
+        return Lesson(classes, Memory.merged([old, new]), self.pictures + newer.pictures)
 
     def require_strokes(self, required: Sequence[ClassInfo] = ()) -> None:
         """Raise InputError unless two classes have strokes, and so do all the `required` ones."""

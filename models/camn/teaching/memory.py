@@ -2,6 +2,7 @@
 
 import io
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -10,6 +11,7 @@ import scipy.linalg
 from numpy.typing import NDArray
 
 from camn.segmentation.heads.taught import MEMORY_VERSION, kernel, read_memory_file
+from camn.system.blas import one_blas_thread
 from camn.teaching.coverage import summary
 
 MAX_PATCHES = 2048
@@ -70,23 +72,25 @@ class Memory:
         shares = (self.shares @ moves).astype(np.float16)
         return replace(self, shares=shares, areas=self.areas @ moves)
 
-    def plus(self, newer: Self) -> Self:
-        """Add a memory of the same classes, and keep at most `MAX_PATCHES` patches.
+    @classmethod
+    def merged(cls, parts: Sequence[Self]) -> Self:
+        """Join memories of the same classes, oldest first, and keep at most `MAX_PATCHES` patches.
 
         The classes share the room equally, and one that needs less leaves it to the others. A
-        patch that is in both keeps its newer marks.
+        patch that is in several keeps its newest marks.
         """
-        features = np.concatenate([self.features, newer.features])
-        shares = np.concatenate([self.shares, newer.shares])
-        priorities = np.concatenate([self.priorities, newer.priorities])
-        summaries = np.concatenate([self.summaries, newer.summaries])
-        areas = self.areas + newer.areas
+        features = np.concatenate([each.features for each in parts])
+        shares = np.concatenate([each.shares for each in parts])
+        priorities = np.concatenate([each.priorities for each in parts])
+        summaries = np.concatenate([each.summaries for each in parts])
+        areas = np.sum([each.areas for each in parts], 0)
         rows = _last_of_each(features)
         ranks = _ranks_within(_favour_rare(shares[rows], areas).argmax(1), priorities[rows])
         rows = rows[np.lexsort((priorities[rows], ranks))[:MAX_PATCHES]]
         summaries = summaries[_last_of_each(summaries)[-_MAX_SUMMARIES:]]
-        return type(self)(features[rows], shares[rows], priorities[rows], areas, summaries)
+        return cls(features[rows], shares[rows], priorities[rows], areas, summaries)
 
+    @one_blas_thread()
     def fit(self) -> NDArray[np.float32]:
         """Return the (patches, classes) coefficients of a kernel ridge regression on the classes.
 

@@ -31,6 +31,8 @@ Pair = tuple[PictureSource | Picture, PictureSource]
 _Example = tuple[Features, PictureSource, list[tuple[int, int]]]
 """A picture's features, its strokes, and the sizes that those may have."""
 
+_MAX_UNMERGED = 16
+
 
 class Taught(NamedTuple):
     """A model that has just been stored. `pictures` counts those of earlier lessons too."""
@@ -146,7 +148,7 @@ class Teacher:
         self, examples: Iterable[_Example], classes: tuple[ClassInfo, ...]
     ) -> tuple[Lesson, list[Notice]]:
         """Read one example at a time, so that any number of them fits in memory."""
-        memory = None
+        parts: list[Memory] = []
         unmarked = []
         for number, (features, source, sizes) in enumerate(examples, 1):
             stop_if_cancelled()
@@ -155,12 +157,13 @@ class Teacher:
             rows, cols, _ = features.patches.shape
             pixels = count_by_patch(strokes, rows, cols, len(classes), what)
             if pixels.any():
-                added = Memory.of(features.patches, pixels)
-                memory = memory.plus(added) if memory else added
+                parts.append(Memory.of(features.patches, pixels))
             else:
                 unmarked.append(str(number))
-        if memory is None:
+            if len(parts) == _MAX_UNMERGED:
+                parts = [Memory.merged(parts)]
+        if not parts:
             raise InputError("No picture has strokes. Mark two classes or more.", "too_few_classes")
         message = f"These pictures have no strokes, and were left out: {', '.join(unmarked)}."
         notices = [Notice(code="picture_unmarked", message=message)] if unmarked else []
-        return Lesson(classes, memory, number - len(unmarked)), notices
+        return Lesson(classes, Memory.merged(parts), number - len(unmarked)), notices

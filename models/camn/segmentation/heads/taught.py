@@ -17,6 +17,7 @@ from camn.errors import UnavailableError
 from camn.segmentation.heads.protocol import Features
 from camn.segmentation.smoothing import upsample_along_colors
 from camn.store.manifest import Manifest
+from camn.system.blas import one_blas_thread
 
 KIND = "taught"
 MEMORY_FILE = "memory.npz"
@@ -59,6 +60,7 @@ class TaughtHead:
         guide = np.array([each.resize(size, Image.Resampling.BOX) for each in planes], np.float16)
         return Features(patches.astype(np.float16), np.empty((0, 0, 0), np.float16), guide)
 
+    @one_blas_thread()
     def scores(self, features: Features, episodes: int) -> ScoreMap:
         """Score each patch against the memory, run the episodes, and upsample."""
         scores, _ = self._run(features, episodes)
@@ -68,6 +70,7 @@ class TaughtHead:
         logits[self._marked] = _LOGIT_SCALE * fine
         return HostScoreMap(logits)
 
+    @one_blas_thread()
     def attention(
         self, features: Features, row: int, col: int, episode: int
     ) -> NDArray[np.float32]:
@@ -88,10 +91,12 @@ class TaughtHead:
         first = scores = kernel(patches, self._keys) @ self._coefficients
         weights = looks = _LOOK_WEIGHT * (patches @ patches.T)
         for _ in range(episodes):
-            # Minus half the squared distance, less a term that is constant along each row.
-            agreement = scores @ scores.T - (scores**2).sum(1) / 2
-            energy = looks + _AGREEMENT_WEIGHT * agreement
-            weights = np.exp(energy - energy.max(1, keepdims=True))
+            # Agreement is minus half the squared distance, less a constant for each row.
+            energy = (_AGREEMENT_WEIGHT * scores) @ scores.T
+            energy -= _AGREEMENT_WEIGHT / 2 * (scores**2).sum(1)
+            energy += looks
+            energy -= energy.max(1, keepdims=True)
+            weights = np.exp(energy, out=energy)
             weights /= weights.sum(1, keepdims=True)
             scores = first + _CONTEXT_SHARE * (weights @ scores - first)
         return scores, weights

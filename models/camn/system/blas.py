@@ -1,17 +1,16 @@
-"""Limit BLAS to one thread during CRF inference.
+"""Limit BLAS to one thread, for the CRFs and the taught head.
 
-The matrices are small, so more threads cost more than they save, and the thread count would change
-the rounding and with it the result.
+Their matrices are small, so more threads cost more than they save, and the thread count would
+change the rounding and with it the result.
 """
 
+import functools
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-import scipy.linalg  # noqa: F401  (loads scipy's own BLAS, so that the controller finds it)
 from threadpoolctl import ThreadpoolController
 
-_controller = ThreadpoolController()
 _lock = threading.Lock()
 _limit = ExitStack()
 _users = 0
@@ -27,7 +26,7 @@ def one_blas_thread() -> Iterator[None]:
     global _users
     with _lock:
         if not _users:
-            _limit.enter_context(_controller.limit(limits=1, user_api="blas"))
+            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
         _users += 1
     try:
         yield
@@ -36,3 +35,10 @@ def one_blas_thread() -> Iterator[None]:
             _users -= 1
             if not _users:
                 _limit.close()
+
+
+@functools.cache
+def _controller() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the controller finds it)
+
+    return ThreadpoolController()
