@@ -45,8 +45,9 @@ def teach(
         classes = [each.model_dump() for each in manifest.classes]
         typer.echo(json.dumps(model | {"classes": classes, "notices": notices}))
     else:
+        pictures = f"{taught.pictures:,} picture{'s' * (taught.pictures != 1)}"
         typer.echo(
-            f"Taught {name} from {taught.pictures:,} pictures. It keeps the features of "
+            f"Taught {name} from {pictures}. It keeps the features of "
             f"{manifest.provenance['patches']:,} marked patches, and no pixels or file names.\n"
             f"Use /segment?model={name}"
         )
