@@ -1,23 +1,20 @@
 """Where the time of one client's requests goes."""
 
 import statistics
-import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import TypeVar
 
 import torch
 from torch.nn import functional
 
+from benchmarks.measures import timed
 from benchmarks.photos import pixels_of
 from benchmarks.speed.contenders import Contender
 from camn import Segmenter
 from camn.images.pictures import read_input
 from camn.segmentation.heads.protocol import Features
 from camn.segmentation.record import Record
-
-Answer = TypeVar("Answer")
 
 FORMATS = ("png", "json", "confidence", "overlay")
 
@@ -29,10 +26,10 @@ def latencies(camn: Contender, sizes: Sequence[Sequence[bytes]]) -> list[dict[st
         for photos in zip(*sizes, strict=False):
             for photo, found in zip(photos, times, strict=True):
                 for name in FORMATS:
-                    took, answer = _timed(partial(camn.post, photo, name))
+                    took, answer = timed(partial(camn.post, photo, name))
                     found[name].append(took)
                 path = f"/attention?id={answer.headers['X-Result-Id']}"
-                took, answer = _timed(partial(camn.server.client.get, path))
+                took, answer = timed(partial(camn.server.client.get, path))
                 found["attention"].append(took)
                 answer.raise_for_status()
     return [{name: statistics.median(each) for name, each in found.items()} for found in times]
@@ -47,9 +44,9 @@ def share_outside_model(camn: Contender, segmenter: Segmenter, photos: Sequence[
     shares = []
     with camn.turn():
         for photo in photos:
-            took, answer = _timed(partial(camn.post, photo, "json"))
+            took, answer = timed(partial(camn.post, photo, "json"))
             stages = answer.json()["timings_ms"]
-            decoding, _ = _timed(partial(_decode, photo, segmenter, features))
+            decoding, _ = timed(partial(_decode, photo, segmenter, features))
             shares.append(1 - (stages["model"] + stages["upsample"] - decoding) / took)
     return float(statistics.median(shares))
 
@@ -66,9 +63,3 @@ def _decode(photo: bytes, segmenter: Segmenter, features: Features) -> None:
     picture = read_input(photo)
     segmenter.manifest.preprocessing(picture.image)
     Record.of(picture, features, "", "")
-
-
-def _timed(call: Callable[[], Answer]) -> tuple[float, Answer]:
-    start = time.perf_counter()
-    answer = call()
-    return 1000 * (time.perf_counter() - start), answer

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from benchmarks.measures import median_and_range
 from benchmarks.speed.contenders import Contender
 from camn_service.cli.console import ConsoleReporter
 
@@ -27,8 +28,7 @@ class Race:
     def against(self, contender: Contender, model: str) -> str:
         """The median of the rounds' ratios to that model's best peer, and their range."""
         pairs = zip(self.rates[contender], self.rates[self.best_peer(model)], strict=True)
-        ratios = [own / other for own, other in pairs]
-        return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+        return median_and_range([own / other for own, other in pairs])
 
 
 def race(everyone: Sequence[Contender], photos: Sequence[bytes], clients: int, rounds: int) -> Race:

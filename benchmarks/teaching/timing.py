@@ -1,7 +1,5 @@
 """Teaching against labelling, through HTTP, as ratios within one run."""
 
-import statistics
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,6 +8,7 @@ import httpx2
 import numpy as np
 from PIL import Image
 
+from benchmarks.measures import median_and_range, timed
 from benchmarks.server import running_server
 from benchmarks.teaching.cases import Case, random_samples
 from camn import Dataset, encode_png
@@ -44,22 +43,13 @@ def time_ratios(dataset: Dataset, case: Case, rounds: int) -> list[str]:
                 post("/teach/preview", params=query | {"show": each}, files=strokes) for each in ids
             ],
         }
-        _, *timed = ({name: _seconds(job) for name, job in jobs.items()} for _ in range(rounds + 1))
+        _, *times = ({name: timed(job)[0] for name, job in jobs.items()} for _ in range(rounds + 1))
         server.client.delete("/models/timed").raise_for_status()
     return [
-        _spread([each[job] / each["segment"] for each in timed]) for job in ("teach", "preview")
+        median_and_range([each[job] / each["segment"] for each in times])
+        for job in ("teach", "preview")
     ]
 
 
 def _post(client: httpx2.Client, path: str, **options: Any) -> Any:
     return client.post(path, **options).raise_for_status().json()
-
-
-def _seconds(job: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    job()
-    return time.perf_counter() - start
-
-
-def _spread(ratios: list[float]) -> str:
-    return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"

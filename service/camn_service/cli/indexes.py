@@ -34,8 +34,7 @@ def build(
     header = camn.build_index(
         folder,
         name,
-        kind=options.kind,
-        ignore=options.ignore,
+        **dict(options),
         home=settings.home,
         max_megapixels=settings.max_megapixels,
         reporter=ConsoleReporter(),

@@ -203,4 +203,6 @@ class ReadyBody(BaseModel):
     cache: str = Field(description="`redis` if it answers now, else `memory`.", examples=["memory"])
 
 
-PNG_CONTENT = {"image/png": {"schema": {"type": "string", "format": "binary"}}}
+BINARY = {"type": "string", "format": "binary"}
+"""The OpenAPI schema of a file."""
+PNG_CONTENT = {"image/png": {"schema": BINARY}}

@@ -9,15 +9,16 @@ from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 
 from camn import InputError
+from camn_service.http.schemas import BINARY
 from camn_service.http.state import ServiceState
 from camn_service.http.uploads import receive_files
 
 _USAGE = "Send the zip as the body (curl -T FILE.zip)."
-_BINARY = {"schema": {"type": "string", "format": "binary"}}
+_FILE = {"schema": BINARY}
 
-ZIP_BODY = {"requestBody": {"required": True, "content": {"application/octet-stream": _BINARY}}}
+ZIP_BODY = {"requestBody": {"required": True, "content": {"application/octet-stream": _FILE}}}
 ZIP_ANSWER: dict[int | str, dict[str, Any]] = {
-    200: {"description": "A zip.", "content": {"application/zip": _BINARY}}
+    200: {"description": "A zip.", "content": {"application/zip": _FILE}}
 }
 
 

@@ -12,6 +12,7 @@ from starlette.datastructures import FormData, Headers, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
 from camn import InputError, TooLargeError
+from camn_service.http.schemas import BINARY
 
 MAX_FILES = 2000
 
@@ -21,16 +22,15 @@ _FIRST_BOUNDARY = re.compile(rb'[\r\n]{0,4}--([^\r\n"\\]{1,250}?)(--\s*$|\r\n)')
 """Matches the start of a multipart body, and of no picture. Content-Type is ignored."""
 _PEEK_BYTES = 260
 _MAX_TEXT_BYTES = 4096
-_BINARY = {"type": "string", "format": "binary"}
 
 REQUEST_BODY = {
     "required": True,
     "description": "JPEG, PNG, WebP, AVIF, HEIC, TIFF, BMP or GIF. The bytes decide the format.",
     "content": {
         "multipart/form-data": {
-            "schema": {"type": "object", "properties": {"image": _BINARY}, "required": ["image"]}
+            "schema": {"type": "object", "properties": {"image": BINARY}, "required": ["image"]}
         },
-        "application/octet-stream": {"schema": _BINARY},
+        "application/octet-stream": {"schema": BINARY},
     },
 }
 """The OpenAPI request body. Declaring a parameter would make FastAPI read a raw body as a form."""
@@ -41,9 +41,9 @@ INPAINT_BODY = {
     "the same size, and its bright or its opaque part is the hole.",
     "content": {
         "multipart/form-data": {
-            "schema": {"type": "object", "properties": {"image": _BINARY, "mask": _BINARY}}
+            "schema": {"type": "object", "properties": {"image": BINARY, "mask": BINARY}}
         },
-        "application/octet-stream": {"schema": _BINARY},
+        "application/octet-stream": {"schema": BINARY},
     },
 }
 

@@ -18,7 +18,7 @@ from camn_service.http.options import (
     refuse_options,
 )
 from camn_service.http.responses import Stopwatch, json_response, segment_body
-from camn_service.http.schemas import EXAMPLE_ID, CocoBody, SegmentBody
+from camn_service.http.schemas import BINARY, EXAMPLE_ID, CocoBody, SegmentBody
 from camn_service.http.state import State
 from camn_service.http.uploads import REQUEST_BODY, file_name, receive_picture
 from camn_service.scheduler import estimates
@@ -32,7 +32,7 @@ _RESULT_RESPONSES: dict[int | str, dict[str, Any]] = {
         "description": "As `format` chooses.",
         "model": SegmentBody | CocoBody,
         "content": {
-            each.media_type: {"schema": {"type": "string", "format": "binary"}}
+            each.media_type: {"schema": BINARY}
             for each in OUTPUT_FORMATS.values()
             if each.media_type != "application/json"
         },

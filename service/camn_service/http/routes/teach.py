@@ -16,6 +16,7 @@ from camn_service.http.admission import run_queued
 from camn_service.http.errors import error_responses
 from camn_service.http.options import PreviewQuery, SuggestQuery, TeachQuery, refuse_options
 from camn_service.http.responses import Stopwatch, base64_png, json_response
+from camn_service.http.schemas import BINARY
 from camn_service.http.state import ServiceState, State
 from camn_service.http.teach_schemas import PictureBody, PreviewBody, SuggestBody, TeachBody
 from camn_service.http.uploads import REQUEST_BODY, receive_parts, receive_picture
@@ -33,7 +34,7 @@ _PREVIEW_USAGE = "Send one multipart file `strokes` for each id in `pictures`, i
 
 
 def _form(usage: str, *fields: str) -> dict[str, Any]:
-    files = {"type": "array", "items": {"type": "string", "format": "binary"}}
+    files = {"type": "array", "items": BINARY}
     schema = {"type": "object", "properties": dict.fromkeys(fields, files), "required": [*fields]}
     content = {"multipart/form-data": {"schema": schema}}
     return {"requestBody": {"required": True, "description": usage, "content": content}}

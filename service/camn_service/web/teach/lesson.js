@@ -11,7 +11,7 @@ export const newKey = () => crypto.getRandomValues(new Uint32Array(2)).join("-")
 
 export const currentPicture = ({ pictures, current }) => pictures.find((each) => each.key === current);
 
-const keysOf = (classes) => classes.map((each) => each.key).join();
+export const keysOf = (classes) => classes.map((each) => each.key).join();
 
 /** Return values that change when, and only when, the labels would. */
 export function lessonOf({ classes, pictures }) {

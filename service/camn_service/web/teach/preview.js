@@ -4,14 +4,14 @@ import { readPng } from "../files/png.js";
 import { pngOf, sendForJson } from "../shell/api.js";
 import { sameValues, state, update, watch } from "../shell/state.js";
 import { cancel, run } from "../shell/tasks.js";
-import { canLabel, currentPicture, lessonOf, marksOf, paintedPictures } from "./lesson.js";
+import { canLabel, currentPicture, keysOf, lessonOf, marksOf, paintedPictures } from "./lesson.js";
 import { withIds } from "./pictures.js";
 
 /** Resolve to the server's answer for one picture, at the size of its preview unless `fullSize`. */
 export async function predict(teach, picture, task, fullSize) {
   const painted = paintedPictures(teach);
   const strokes = await Promise.all(painted.map((each) => marksOf(each, teach.classes).png));
-  const classes = teach.classes.map((each) => each.key).join(); // keys, so that renaming a class changes nothing
+  const classes = keysOf(teach.classes); // keys, so that renaming a class changes nothing
   return withIds([...painted, picture], task, (idOf) => {
     const query = { classes, pictures: painted.map(idOf).join(), show: idOf(picture), full_size: fullSize };
     return sendForJson({ path: "teach/preview", query, files: strokes.map((file) => ["strokes", file]) }, task);

@@ -17,7 +17,7 @@ export function save() {
   run("teach-save", { message: "Saving the model…", retry: save }, async (task) => {
     check(teach, name);
     if (!(await mayUse(name, task))) return;
-    const { notices } = await upload(teach, name, task);
+    const notices = await upload(teach, name, task);
     task.check();
     const pictures = paintedPictures(teach).length;
     update("teach", { saved: { name, pictures, notices, lesson: lessonOf(teach), classes: teach.classes } });
@@ -41,7 +41,7 @@ async function mayUse(name, task) {
   return !existing || confirmed(`Replace the model “${name}”?`, "The one on the server cannot be brought back.", "Replace");
 }
 
-/** Send the pictures in as few requests as the server's limit allows. The first must mark every class. */
+/** Send the pictures in as few requests as the server's limit allows, and resolve to the notices. The first must mark every class. */
 async function upload(teach, name, task) {
   const { classes } = teach;
   const painted = paintedPictures(teach);
@@ -71,7 +71,7 @@ async function upload(teach, name, task) {
       maxBytes = bytesOf(batch) / 2;
     }
   }
-  return { notices: [...notices.values()] };
+  return [...notices.values()];
 }
 
 const bytesOf = (pairs) => pairs.flat().reduce((sum, [, file]) => sum + file.size, 0);
