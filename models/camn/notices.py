@@ -1,6 +1,11 @@
 """Notices: doubts about an input that are not errors."""
 
-from pydantic import BaseModel, ConfigDict, Field
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+_LISTED = 10
 
 
 class Notice(BaseModel):
@@ -10,3 +15,59 @@ class Notice(BaseModel):
 
     code: str = Field(description="A stable name for the cause.", examples=["picture_unmarked"])
     message: str = Field(examples=["Picture 3 has no strokes, so it was left out."])
+
+    @field_validator("message", mode="before")
+    @classmethod
+    def _encodable(cls, message: str) -> str:
+        """Escape the bytes of a file name that is not UTF-8, which JSON cannot hold."""
+        return message.encode(errors="backslashreplace").decode()
+
+
+def about(subject: object, notices: Iterable[Notice]) -> list[Notice]:
+    """Return the notices with `subject`, such as a file's name, before each message."""
+    return [Notice(code=each.code, message=f"{subject}: {each.message}") for each in notices]
+
+
+def first_few(items: Sequence[object]) -> str:
+    """Return the first items, separated by commas, and the number of the others."""
+    more = f" and {len(items) - _LISTED:,} more" * (len(items) > _LISTED)
+    return ", ".join(map(str, items[:_LISTED])) + more
+
+
+def files_skipped(
+    files: Sequence[object], why: str = "for want of a picture's suffix"
+) -> list[Notice]:
+    """Return the notice that names these files, or none if there are none."""
+    message = f"Skipped {counted(len(files), 'file')} {why}: {first_few(files)}."
+    return [Notice(code="files_skipped", message=message)] if files else []
+
+
+def counted(count: int, noun: str) -> str:
+    """Return a number and its noun: `1 file`, `2 files`."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+class Tally:
+    """Merges the notices of many files into one for each code, in constant memory."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, Notice] = {}
+        self._counts: Counter[str] = Counter()
+
+    def add(self, subject: object, notices: Iterable[Notice]) -> None:
+        """Count one file's notices."""
+        for each in about(subject, notices):
+            self._first.setdefault(each.code, each)
+            self._counts[each.code] += 1
+
+    @property
+    def notices(self) -> list[Notice]:
+        """The first notice of each code, with the number of files like it."""
+        return [
+            Notice(
+                code=code, message=f"{first.message} Likewise for {counted(others, 'other file')}."
+            )
+            if (others := self._counts[code] - 1)
+            else first
+            for code, first in self._first.items()
+        ]

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
+from camn.notices import Notice
+
 T = TypeVar("T")
 
 
@@ -15,6 +17,24 @@ class Reporter:
 
     def say(self, message: str) -> None:
         """Report a finished stage in one line."""
+
+    def notify(self, notices: Iterable[Notice]) -> None:
+        """Report doubts about the input."""
+        for each in notices:
+            self.say(f"note: {each.message}")
+
+
+class RecordingReporter(Reporter):
+    """A reporter that keeps the notices, and reports each only once."""
+
+    def __init__(self) -> None:
+        self.notices: list[Notice] = []
+
+    def notify(self, notices: Iterable[Notice]) -> None:
+        """Keep and report the notices that are new."""
+        new = [each for each in notices if each not in self.notices]
+        self.notices += new
+        super().notify(new)
 
 
 SILENT = Reporter()

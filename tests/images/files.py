@@ -37,7 +37,7 @@ def saved(array, orientation=1, kind="PNG", palette=None, **options):
     return encode(image, kind, exif=exif, **options)
 
 
-def tiff(array, orientation=1, planar=False, **options):
+def tiff(array, orientation=1, planar=False, nodata=None, **options):
     array, buffer = np.atleast_3d(_STORED[orientation](array)), io.BytesIO()
     channels = array.shape[2]
     if channels > 1:
@@ -47,7 +47,8 @@ def tiff(array, orientation=1, planar=False, **options):
         array[..., 0] if channels == 1 else array.transpose(2, 0, 1) if planar else array,
         photometric="rgb" if channels > 2 else "minisblack",
         extrasamples=["unassalpha"] if channels in (2, 4) else None,
-        extratags=[(0x0112, "H", 1, orientation, True)],
+        extratags=[(0x0112, "H", 1, orientation, True)]
+        + [(42113, "s", 0, str(nodata), True)] * (nodata is not None),
         **options,
     )
     return buffer.getvalue()

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 
 from camn.errors import InputError, TooLargeError, UnsupportedFormatError
 from camn.images.pictures import read_picture
@@ -80,3 +80,15 @@ def test_limits_are_checked_from_the_header():
 def test_an_array_of_another_layout_is_refused(shape):
     with pytest.raises(InputError, match="height, width"):
         read_picture(np.zeros(shape, np.uint8))
+
+
+def test_a_png_may_have_megabytes_of_metadata_up_to_a_limit():
+    def with_xmp(size):
+        info = PngImagePlugin.PngInfo()
+        info.add_itxt("XML:com.adobe.xmp", " " * size, zip=True)
+        return encode(PICTURE, pnginfo=info)
+
+    for data in (with_xmp(1_200_000), encode(PICTURE, icc_profile=bytes(1_200_000))):
+        assert distance(read_picture(data).image, PICTURE) == 0
+    with pytest.raises(TooLargeError, match="32 MB of text"):
+        read_picture(with_xmp(34_000_000))

@@ -14,6 +14,7 @@ from camn.backends.devices import Device, usable_device
 from camn.backends.editor import GraphEditor
 from camn.backends.protocol import Backend, ScoreMap
 from camn.formats.registry import OUTPUT_FORMATS
+from camn.images.decoding import Deep, Encoded, decode
 from camn.segmentation.heads.protocol import Features
 from camn.segmentation.model import LoadedModel
 from camn.store.backbones import BACKBONE_WEIGHTS
@@ -104,6 +105,12 @@ def backbone_files(folder: Path, name: str) -> dict[str, bytes]:
     """Return the contents of the graph `name`'s external data files, by file name."""
     is_backbone = name in ("encoder", "backbone")
     return {BACKBONE_WEIGHTS: _weights_for(folder).read_bytes()} if is_backbone else {}
+
+
+def read_deep(file: Encoded, max_megapixels: float) -> Deep | None:
+    """Read a PNG or TIFF that Pillow would truncate to 8 bits or refuse. Otherwise return None."""
+    with decode(file, max_megapixels) as decoded:
+        return decoded.image if isinstance(decoded.image, Deep) else None
 
 
 def _weights_for(folder: Path, manifest: Manifest | None = None) -> Path:

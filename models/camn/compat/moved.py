@@ -37,7 +37,11 @@ MOVED = {
     "camn.images.coco": "camn.formats.coco",
     "camn.images.colors": "camn.images.classes",
     "camn.images.cvat": "camn.formats.cvat",
-    "camn.images.depth": "camn.images.scaling camn.images.decoding.deep",
+    "camn.images.depth": """
+        camn.images.scaling
+        camn.images.decoding.decoded
+        read_deep=camn.compat.adapters:read_deep
+    """,
     "camn.images.masks": "camn.images.holes read_mask=camn.images.holes:read_hole_mask",
     "camn.images.overlays": "camn.formats.overlays",
     "camn.images.png": "camn.formats.png",

@@ -26,7 +26,7 @@ def read_label_map(
 def ids_of(raster: Raster, path: str | os.PathLike[str]) -> NDArray[np.uint8]:
     """Return a raster's (height, width) uint8 class ids. `path` names the file in errors."""
     if raster.lossy:
-        raise _invalid_label_map(path, "is a JPEG, which blurs ids")
+        raise _invalid_label_map(path, "is a JPEG or has other lossy compression, which blurs ids")
     ids = raster.pixels
     if ids.ndim == 3:
         colors, _ = raster.channels()

@@ -2,7 +2,7 @@
 
 import io
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,20 @@ from numpy.typing import NDArray
 from PIL import Image, ImageCms
 
 from camn.errors import InputError
-from camn.images.decoding import MAX_MEGAPIXELS, Deep, FileSource, decode, upright_turn
+from camn.images.decoding import (
+    MAX_MEGAPIXELS,
+    Decoded,
+    Deep,
+    FileSource,
+    Frame,
+    decode,
+    inverted,
+    upright_turn,
+)
 from camn.images.scaling import to_8_bits
+from camn.notices import Notice
 
-PictureSource = FileSource | Image.Image | NDArray[Any]
+PictureSource = FileSource | Frame | Image.Image | NDArray[Any]
 
 WORKING_SIDE = 1024
 """On reading, a picture is downscaled to at most the area of a square with this side, in px."""
@@ -38,6 +48,8 @@ class Picture:
     image: Image.Image
     width: int
     height: int
+    notices: tuple[Notice, ...] = ()
+    """What was left out of the file, such as further frames or bands."""
 
 
 def read_picture(
@@ -55,19 +67,16 @@ def read_picture(
     if isinstance(source, np.ndarray):
         _check_array(source)
         source = _from_array(source)
-    with decode(source, max_megapixels) as image:
+    with decode(source, max_megapixels) as decoded:
+        image = decoded.image
+        stored = None
         if isinstance(image, Deep):
-            converted = _from_array(image.samples)
-            converted.info["icc_profile"] = image.icc_profile
-            return _to_picture(converted, side)
-        if image is source or image.format not in ("JPEG", "MPO"):
-            return _to_picture(image, side)
-        stored = image.size
-        min_side = round(_MIN_DRAFT_FRACTION * side) if roughly else side
-        image.draft(
-            None, _reduced_size(stored, min_side)
-        )  # decodes at 1/2, 1/4 or 1/8 where it can
-        return _to_picture(image, side, stored)
+            image = _from_deep(image, decoded)
+        elif image is not source and image.format in ("JPEG", "MPO"):
+            stored = image.size
+            min_side = round(_MIN_DRAFT_FRACTION * side) if roughly else side
+            image.draft(None, _reduced_size(stored, min_side))  # decodes at 1/2, 1/4 or 1/8
+        return replace(_to_picture(image, side, stored), notices=decoded.notices)
 
 
 def read_input(source: PictureSource | Picture, max_megapixels: float = MAX_MEGAPIXELS) -> Picture:
@@ -144,6 +153,15 @@ def _check_array(array: NDArray[Any]) -> None:
         )
 
 
-def _from_array(array: NDArray[Any]) -> Image.Image:
-    samples = to_8_bits(np.atleast_3d(array))
+def _from_deep(deep: Deep, decoded: Decoded) -> Image.Image:
+    image = _from_array(deep.samples, decoded.nodata, decoded.white_is_zero)
+    image.info["icc_profile"] = deep.icc_profile
+    return image
+
+
+def _from_array(
+    array: NDArray[Any], nodata: float | None = None, white_is_zero: bool = False
+) -> Image.Image:
+    samples = to_8_bits(np.atleast_3d(array), nodata)
+    samples = inverted(samples) if white_is_zero else samples
     return Image.fromarray(samples[..., 0] if samples.shape[2] == 1 else samples)

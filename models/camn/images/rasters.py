@@ -8,9 +8,18 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from camn.errors import InputError
-from camn.images.decoding import MAX_MEGAPIXELS, Deep, Encoded, check_size, decode, upright
+from camn.images.decoding import (
+    MAX_MEGAPIXELS,
+    Deep,
+    Encoded,
+    check_size,
+    decode,
+    inverted,
+    upright,
+)
 from camn.images.pictures import PictureSource
 from camn.images.scaling import to_8_bits
+from camn.notices import Notice
 
 _KEPT_MODES = ("1", "L", "P", "LA", "RGB", "RGBA", "I", "F")
 
@@ -24,9 +33,13 @@ class Raster:
     palette: NDArray[np.uint8] | None = None
     """(256, 4) uint8 RGBA colours, if the pixels are palette indices."""
     lossy: bool = False
-    """Whether the source was a JPEG."""
+    """Whether the source's compression may have changed its values, as a JPEG's does."""
     clear: int | tuple[int, int, int] | None = None
     """The colour key: the grey or RGB value that is transparent, in a file with no alpha."""
+    icc_profile: bytes | None = None
+    nodata: float | None = None
+    """The value that a GeoTIFF declares for pixels with no data."""
+    notices: tuple[Notice, ...] = ()
 
     @property
     def size(self) -> tuple[int, int]:
@@ -57,13 +70,16 @@ class Raster:
         if pixels.dtype not in (np.bool_, np.uint8, np.uint16):
             low, high = pixels.min(), pixels.max()
             if not (low >= 0 and high < 2**16) or (pixels % 1).any():
+                span = "with NaN among them" if np.isnan(low) else f"from {low:g} to {high:g}"
                 raise InputError(
-                    f"The values are {pixels.dtype} from {low:g} to {high:g}. A PNG holds whole "
+                    f"The values are {pixels.dtype} {span}. A PNG holds whole "
                     "numbers from 0 to 65535. Renumber the labels to fit that range.",
                     "invalid_label_map",
                 )
             pixels = pixels.astype(np.uint8 if high < 256 else np.uint16)
         image = Image.fromarray(pixels)
+        if self.icc_profile:
+            image.info["icc_profile"] = self.icc_profile
         if self.clear is not None:
             image.info["transparency"] = self.clear
         if self.palette is not None:
@@ -82,12 +98,28 @@ def read_raster(
     """
     if isinstance(source, np.ndarray):
         return Raster(_checked_array(source, max_megapixels, what))
-    with decode(source, max_megapixels, what) as image:
-        return Raster(_from_deep(image.samples)) if isinstance(image, Deep) else _from_image(image)
+    with decode(source, max_megapixels, what) as decoded:
+        image = decoded.image
+        if isinstance(image, Deep):
+            holds_ids = image.samples.dtype.kind != "f" and image.samples.max() < 256
+            invert = decoded.white_is_zero and not holds_ids
+            raster = Raster(_from_deep(inverted(image.samples) if invert else image.samples))
+            profile = image.icc_profile
+        else:
+            raster = _from_image(image)
+            profile = image.info.get("icc_profile")
+    is_grey = raster.palette is None and np.atleast_3d(raster.pixels).shape[2] < 3
+    fits = profile and profile[16:20] == (b"GRAY" if is_grey else b"RGB ")  # its colour space
+    return replace(
+        raster,
+        lossy=decoded.lossy,
+        icc_profile=profile if fits else None,
+        nodata=decoded.nodata,
+        notices=decoded.notices,
+    )
 
 
 def _from_image(image: Image.Image) -> Raster:
-    lossy = image.format in ("JPEG", "MPO")
     image = upright(image)
     if image.mode == "P":
         entries = np.reshape(image.getpalette("RGBA") or [], (-1, 4))
@@ -106,7 +138,6 @@ def _from_image(image: Image.Image) -> Raster:
         image = image.convert("RGBA" if image.has_transparency_data else "RGB")
     return Raster(
         np.asarray(image),
-        lossy=lossy,
         clear=image.info.get("transparency") if image.mode in ("L", "RGB") else None,
     )
 
@@ -115,7 +146,9 @@ def _from_deep(samples: NDArray[Any]) -> NDArray[Any]:
     """Keep opaque grey at full bit depth, as it may be ids. Reduce anything else to 8 bits."""
     has_alpha = samples.shape[2] in (2, 4)
     colors = samples[..., :-1] if has_alpha else samples
-    if not (has_alpha and np.ptp(samples[..., -1])) and (colors == colors[..., :1]).all():
+    grey = np.broadcast_to(colors[..., :1], colors.shape)
+    is_grey = colors.shape[2] == 1 or np.array_equal(colors, grey, equal_nan=True)
+    if is_grey and not (has_alpha and np.ptp(samples[..., -1])):
         return colors[..., 0]
     reduced = to_8_bits(samples)
     if samples.dtype.kind != "f" and colors.min() >= 0 and colors.max() < 256:

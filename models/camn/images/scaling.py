@@ -9,12 +9,13 @@ _MAX_VALUES = 2**20
 """About how many values are sampled for the range, and how many are converted at once."""
 
 
-def to_8_bits(samples: NDArray[Any]) -> NDArray[np.uint8]:
+def to_8_bits(samples: NDArray[Any], nodata: float | None = None) -> NDArray[np.uint8]:
     """Convert (height, width, channels) samples of any real dtype to uint8 of the same shape.
 
     Values are scaled by their nominal range (0 to 1, 255 or 65535), or contrast-stretched if they
     exceed it or span under a quarter of it. With 2 or 4 channels the last is alpha. Alpha is never
-    stretched, and fully transparent pixels do not affect the range.
+    stretched, and fully transparent pixels do not affect the range. Nor do NaN and `nodata`, which
+    become black.
     """
     if samples.dtype == np.uint8:
         return samples
@@ -33,9 +34,19 @@ def to_8_bits(samples: NDArray[Any]) -> NDArray[np.uint8]:
         subsample = colors[::stride, ::stride][result[::stride, ::stride, -1] > 0]
     else:
         subsample = colors[::stride, ::stride]
-    low, high = _display_range(subsample[np.isfinite(subsample)], _full_scales(samples))
-    _scale(colors, low, high, result[..., : colors.shape[2]])
+    valid = np.isfinite(subsample) & ~is_nodata(subsample, nodata)
+    low, high = _display_range(subsample[valid], _full_scales(samples))
+    _scale(colors, low, high, result[..., : colors.shape[2]], nodata)
     return result
+
+
+def is_nodata(values: NDArray[Any], nodata: float | None) -> NDArray[np.bool_]:
+    """Return which values equal `nodata`. A file declares it in decimal, perhaps rounded."""
+    if nodata is None:
+        return np.zeros(values.shape, bool)
+    tolerance = 1e-5 if values.dtype.kind == "f" else 0
+    with np.errstate(all="ignore"):
+        return np.isclose(values, np.float64(nodata), tolerance, 0, equal_nan=True)
 
 
 def _full_scales(samples: NDArray[Any]) -> tuple[int, ...]:
@@ -60,9 +71,16 @@ def _display_range(values: NDArray[Any], scales: tuple[int, ...]) -> tuple[float
     return (low, high) if low < high else (low - 1, low + 1)
 
 
-def _scale(values: NDArray[Any], low: float, high: float, out: NDArray[np.uint8]) -> None:
+def _scale(
+    values: NDArray[Any],
+    low: float,
+    high: float,
+    out: NDArray[np.uint8],
+    nodata: float | None = None,
+) -> None:
     rows = max(1, _MAX_VALUES // values.shape[1])
     for top in range(0, len(values), rows):
         with np.errstate(all="ignore"):
             part = (values[top : top + rows].astype(np.float64) - low) / (high - low) * 255
+        part[is_nodata(values[top : top + rows], nodata)] = 0
         out[top : top + rows] = np.rint(np.nan_to_num(part).clip(0, 255))

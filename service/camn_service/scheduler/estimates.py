@@ -98,4 +98,6 @@ def _file_cost(file: BinaryIO, max_megapixels: float) -> _FileCost:
         decoding = _PROGRESSIVE_JPEG if header.progressive else _JPEG
     else:
         decoding = _HIGH_BIT_DEPTH if header.deep else _EIGHT_BITS
+    if header.pixels:  # a TIFF may have many bands: they are held once more while being decoded
+        decoding = max(decoding, 2 * header.sample_bytes // header.pixels)
     return _FileCost(file_bytes, pixels if pixels <= limit else 0, decoding)

@@ -28,7 +28,9 @@ _SYNONYMS = {"JPG": "JPEG", "HEIC": "HEIF", "TIF": "TIFF"}
 
 PICTURE_FORMATS = tuple(_DISPLAY_NAMES)
 SUFFIXES = {
-    ".jpg", ".jpeg", ".png", ".webp", ".avif", ".heic", ".heif", ".tif", ".tiff", ".bmp", ".gif",
+    ".jpg", ".jpeg", ".jpe", ".jfif", ".jif", ".jfi", ".pjpeg", ".pjp", ".mpo", ".png", ".apng",
+    ".webp", ".avif", ".avifs", ".heic", ".heif", ".hif", ".tif", ".tiff", ".btf", ".tf8", ".gtif",
+    ".gtiff", ".geotiff", ".bmp", ".dib", ".gif",
 }  # fmt: skip
 
 _SIGNATURES = {
@@ -105,6 +107,19 @@ def format_by_signature(data: bytes) -> str | None:
         except (IndexError, struct.error):  # the file is shorter than this format's signature
             continue
     return None
+
+
+def is_lossy(pillow_format: str | None, data: bytes) -> bool:
+    """Return whether a file's compression may have changed its pixel values."""
+    if pillow_format in ("AVIF", "HEIF"):  # only RGB, with the identity matrix, can be lossless
+        return not re.search(rb"colrnclx....\0\0", data[:4096], re.DOTALL)
+    return pillow_format in ("JPEG", "MPO") or (pillow_format == "WEBP" and is_lossy_webp(data))
+
+
+def is_lossy_webp(data: bytes) -> bool:
+    """Return whether a WebP file's first bitstream chunk is the lossy kind."""
+    found = re.search(rb"VP8 .{7}\x9d\x01\x2a|VP8L.{4}\x2f", data, re.DOTALL)
+    return found is not None and found[0].startswith(b"VP8 ")
 
 
 def unsupported(subject: str, found: str | None) -> UnsupportedFormatError:

@@ -1,37 +1,61 @@
 """Read what decides a picture's decoding cost from its header alone."""
 
+import io
 from typing import BinaryIO, NamedTuple
 
 from PIL import Image
 
+from camn.errors import InputError
+from camn.images.decoding import tiff_pages
 from camn.images.decoding.codecs import accepted_formats
-from camn.images.decoding.deep import is_16_bit_png, is_tiff
+from camn.images.decoding.png import is_16_bit_png
+from camn.images.decoding.sources import Encoded, check_size
+from camn.images.decoding.tiff import is_tiff
 
 
 class PictureHeader(NamedTuple):
     """The facts about a picture file that decide how much memory it needs."""
 
     pixels: int | None
-    """Width times height. 0 if not a picture, and None for a TIFF that Pillow cannot open."""
+    """Width times height. 0 if not a picture, and None for a TIFF whose header cannot be read."""
     jpeg: bool = False
     progressive: bool = False
     deep: bool = False
     """Whether the samples may have more than 8 bits."""
+    size: tuple[int, int] = (0, 0)
+    """(width, height), before any EXIF orientation."""
+    sample_bytes: int = 0
+    """The size of a TIFF's bands, decoded."""
 
 
 def read_header(file: BinaryIO) -> PictureHeader:
     """Read an open file's header, and rewind the file. Bad input is left for decoding to report."""
     file.seek(0)
     start = file.read(25)
+    file.seek(0)
     try:
+        if is_tiff(start):
+            size, sample_bytes = tiff_pages.first_frame_size(file)
+            return PictureHeader(size[0] * size[1], deep=True, size=size, sample_bytes=sample_bytes)
         with Image.open(file, formats=accepted_formats()) as image:
             return PictureHeader(
                 image.width * image.height,
                 jpeg=image.format in ("JPEG", "MPO"),
                 progressive=bool(image.info.get("progressive")),
-                deep=is_tiff(start) or is_16_bit_png(start),
+                deep=is_16_bit_png(start),
+                size=image.size,
             )
     except Exception:  # decoders report bad data with almost every built-in type
         return PictureHeader(None, deep=True) if is_tiff(start) else PictureHeader(0)
     finally:
         file.seek(0)
+
+
+def stored_size(file: Encoded, max_megapixels: float) -> tuple[int, int] | None:
+    """Return the header's (width, height), or None if the file is unreadable or over a limit."""
+    size = read_header(io.BytesIO(file.data)).size
+    try:
+        check_size(*size, max_megapixels)
+    except InputError:
+        return None
+    return size

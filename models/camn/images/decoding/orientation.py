@@ -1,5 +1,9 @@
 """EXIF orientation."""
 
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
 _UPRIGHT = {
@@ -34,3 +38,13 @@ def upright(image: Image.Image) -> Image.Image:
     image.load()
     turn = upright_turn(image)
     return image if turn is None else image.transpose(turn)
+
+
+def turn_array(samples: NDArray[Any], turn: Image.Transpose | None) -> NDArray[Any]:
+    """Apply a Pillow transpose to an array. A 2x2 probe shows which axes it swaps and flips."""
+    if turn is None:
+        return samples
+    corners = np.asarray(Image.frombytes("L", (2, 2), bytes(range(4))).transpose(turn), int)
+    down, right = corners[1, 0] - corners[0, 0], corners[0, 1] - corners[0, 0]
+    swapped = samples.swapaxes(0, 1) if abs(down) == 1 else samples
+    return swapped[:: np.sign(down), :: np.sign(right)]

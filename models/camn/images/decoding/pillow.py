@@ -1,20 +1,28 @@
 """Open a file with Pillow: accepted formats only, a size limit, and errors that name the cause."""
 
 import io
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from PIL import Image, ImageFile, UnidentifiedImageError
+from PIL import Image, ImageFile, PngImagePlugin, UnidentifiedImageError
 
-from camn.errors import CamnError, InputError
+from camn.errors import InputError
 from camn.images.decoding import codecs
 from camn.images.decoding.sources import (
     MAX_MEGAPIXELS,
+    MAX_METADATA_MB,
     Encoded,
     FileSource,
     check_size,
     too_many_pixels,
+    too_much_metadata,
 )
+
+_MPO_ENTRIES = 0xB002
+
+# Pillow's default is 1 MB, which an editor's XMP history or a printer's ICC profile can exceed.
+PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, MAX_METADATA_MB * 2**20)
 
 
 @contextmanager
@@ -26,31 +34,33 @@ def open_image(
     if not file.data:
         raise InputError(f"{file.name} is empty. {codecs.expected_formats()}", "empty_file")
     formats = codecs.accepted_formats()
-    try:
-        with Image.open(io.BytesIO(file.data), formats=formats) as image:
-            check_size(*image.size, max_megapixels, file.name)
-            _scale_color_key(image)
-            yield image
-    except CamnError:
-        raise
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
-        raise too_many_pixels(f"{file.name} is far too large", max_megapixels) from error
-    except UnidentifiedImageError as error:
-        found = codecs.format_by_signature(file.data)
-        if found in formats:
-            raise file.damaged(f"its {found} header cannot be read") from error
-        raise codecs.unsupported(file.name, found) from error
-    except Exception as error:  # decoders report bad data with almost every built-in type
-        raise file.damaged(error) from error
+    with file.reporting_damage():
+        try:
+            with Image.open(io.BytesIO(file.data), formats=formats) as image:
+                check_size(*image.size, max_megapixels, file.name)
+                _scale_color_key(image)
+                yield image
+        except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+            raise too_many_pixels(f"{file.name} is far too large", max_megapixels) from error
+        except UnidentifiedImageError as error:
+            found = codecs.format_by_signature(file.data)
+            if found in formats:
+                raise file.damaged(f"its {found} header cannot be read") from error
+            raise codecs.unsupported(file.name, found) from error
+        except ValueError as error:
+            if "MAX_TEXT" not in str(error):
+                raise
+            raise too_much_metadata(file.name) from error
 
 
-def stored_size(file: Encoded, max_megapixels: float) -> tuple[int, int] | None:
-    """Return the header's (width, height), or None if the file is unreadable or over a limit."""
+def has_more_frames(image: ImageFile.ImageFile) -> bool:
+    """Return whether a file has a second frame. The previews in a camera's JPEG do not count."""
+    if entries := getattr(image, "mpinfo", {}).get(_MPO_ENTRIES):
+        return any("Thumbnail" not in each["Attribute"]["MPType"] for each in entries[1:])
     try:
-        with open_image(file, max_megapixels) as image:
-            return image.size
-    except InputError:
-        return None
+        return bool(getattr(image, "is_animated", False))
+    except (OSError, IndexError, struct.error):  # a GIF that is cut short in its second frame
+        return True
 
 
 def _scale_color_key(image: ImageFile.ImageFile) -> None:

@@ -1,15 +1,18 @@
 """A picture file's bytes, and the limits on its size."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from camn.errors import InputError, TooLargeError
+from camn.errors import CamnError, InputError, TooLargeError
 
 FileSource = bytes | str | os.PathLike[str]
 
 MAX_MEGAPIXELS = 128.0
 MAX_SIDE = 65535
+MAX_METADATA_MB = 32
 
 
 class Encoded(NamedTuple):
@@ -46,6 +49,16 @@ class Encoded(NamedTuple):
             "damaged_picture",
         )
 
+    @contextmanager
+    def reporting_damage(self) -> Iterator[None]:
+        """Report a decoder's failure in the block as a damaged file."""
+        try:
+            yield
+        except CamnError:
+            raise
+        except Exception as error:  # decoders report bad data with almost every built-in type
+            raise self.damaged(error) from error
+
 
 def check_size(width: int, height: int, max_megapixels: float, name: str = "The picture") -> None:
     """Raise if a picture is empty or over a size limit. `name` names it in the message."""
@@ -67,4 +80,13 @@ def too_many_pixels(what: str, limit: float) -> TooLargeError:
         f"{what}, over the limit of {limit:g} megapixels. "
         "Scale it down, or raise CAMN_MAX_MEGAPIXELS.",
         "too_many_pixels",
+    )
+
+
+def too_much_metadata(name: str) -> TooLargeError:
+    """Return the error for a file whose metadata is over the limit."""
+    return TooLargeError(
+        f"{name} has over {MAX_METADATA_MB} MB of text, ICC profile or tags, which is the limit. "
+        "Save it without its metadata.",
+        "metadata_too_large",
     )

@@ -1,0 +1,167 @@
+"""Read a TIFF's frames: choose the bands to show, and interpret their samples."""
+
+import io
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffPage
+
+from camn.images.decoding import tiff_pages
+from camn.images.decoding.codecs import accepted_formats, is_lossy_webp
+from camn.images.decoding.decoded import Decoded, Deep
+from camn.images.decoding.orientation import turn_array, turn_for
+from camn.images.decoding.sources import Encoded, check_size
+from camn.notices import Notice
+
+_SIGNATURE = re.compile(rb"(II|MM)([*+]\0|\0[*+])")
+_COLOR_MODELS = {
+    PHOTOMETRIC.SEPARATED: "CMYK",
+    PHOTOMETRIC.CIELAB: "LAB",
+    PHOTOMETRIC.YCBCR: "YCbCr",
+}
+
+
+class Frame(NamedTuple):
+    """One picture of a TIFF, not yet decoded. The frames of a file are for one thread."""
+
+    file: Encoded
+    pages: Sequence[TiffPage]
+    notices: tuple[Notice, ...] = ()
+
+
+def is_tiff(start: bytes) -> bool:
+    """Return whether a file that starts with these bytes is a TIFF, and TIFFs are accepted."""
+    return bool(_SIGNATURE.match(start)) and "TIFF" in accepted_formats()
+
+
+def tiff_frames(file: Encoded) -> list[Frame]:
+    """Return a TIFF's frames: one, or one for each slice of a stack."""
+    with file.reporting_damage():
+        frames = tiff_pages.list_frames(io.BytesIO(file.data))
+    found = sum(map(len, frames))
+    declared = re.search(r"^images=(\d{1,9})$", frames[0][0].description, re.MULTILINE)
+    if not declared or int(declared[1]) <= found:
+        return [Frame(file, pages) for pages in frames]
+    # ImageJ gives a stack of over 4 GB only its first page.
+    message = f"The file declares {declared[1]} pages, and only {found} of them can be read."
+    notice = Notice(code="frames_ignored", message=message)
+    return [Frame(file, pages, (notice,)) for pages in frames]
+
+
+def read_frame(frame: Frame, max_megapixels: float) -> Decoded:
+    """Decode a frame, upright."""
+    page = frame.pages[0]
+    with frame.file.reporting_damage():
+        samples, notices = _shown_bands(frame, max_megapixels)
+        notices += frame.notices
+        samples = turn_array(samples, turn_for(page.tags.valueof("Orientation", 1)))
+        lossy = page.compression in tiff_pages.JPEG or (
+            page.compression == COMPRESSION.WEBP
+            and is_lossy_webp(frame.file.data[page.dataoffsets[0] :])
+        )
+        profile = page.iccprofile if isinstance(page.iccprofile, bytes) else None
+        image = _as_image(samples, page)
+    if image is None:
+        white_is_zero = page.photometric == PHOTOMETRIC.MINISWHITE
+        return Decoded(Deep(samples, profile), lossy, _nodata(page), white_is_zero, notices)
+    if profile:
+        image.info["icc_profile"] = profile
+    return Decoded(image, lossy, _nodata(page), notices=notices)
+
+
+def _shown_bands(frame: Frame, max_megapixels: float) -> tuple[NDArray[Any], tuple[Notice, ...]]:
+    """Return the (height, width, channels) samples to show, and a notice if any are left out."""
+    file, pages, _ = frame
+    first = pages[0]
+    extra = first.extrasamples[:1]
+    if len(pages) > 1 and not tiff_pages.rows_as_pages(first):
+        planes = [tiff_pages.decode_page(each, file, max_megapixels) for each in pages[:3]]
+        samples = np.dstack([*planes, np.zeros_like(planes[0])][:3])  # two are red and green
+        return samples, _bands_ignored(len(pages), 3)
+    if len(pages) > 1:
+        check_size(first.imagelength, len(pages), max_megapixels, file.name)
+        size = len(pages) * tiff_pages.decoded_bytes(first)
+        tiff_pages.check_bytes(size, first.imagewidth, file.name, max_megapixels)
+        rows = [tiff_pages.decode_page(each, file, max_megapixels)[..., 0] for each in pages]
+        samples = np.stack(rows)
+    else:
+        samples = tiff_pages.decode_page(first, file, max_megapixels)
+    bands = samples.shape[2]
+    shown = 4 if first.photometric == PHOTOMETRIC.SEPARATED else 3 if bands >= 3 else 1
+    untagged_rgba = first.photometric == PHOTOMETRIC.RGB and bands == 4 and not extra
+    may_be_alpha = untagged_rgba or extra == (EXTRASAMPLE.UNASSALPHA,)
+    if shown < min(4, bands) and (
+        extra == (EXTRASAMPLE.ASSOCALPHA,) or (may_be_alpha and _is_alpha(samples[..., shown]))
+    ):
+        return samples[..., : shown + 1], _bands_ignored(bands - 1, shown)
+    return samples[..., :shown], _bands_ignored(bands, shown)
+
+
+def _is_alpha(band: NDArray[Any]) -> bool:
+    """Return whether a band that is tagged as alpha is mostly clear or at its highest value.
+
+    GDAL and tifffile tag any fourth band as alpha by default, even an infrared one.
+    """
+    stride = max(1, round((band.size / 2**18) ** 0.5))
+    values = band[::stride, ::stride]
+    highest = np.nan_to_num(values).max()
+    if highest == values.min() and highest not in (1, 255, 65535, 2**32 - 1):
+        return False  # one value, and not opaque
+    return bool(4 * np.count_nonzero(values == highest) >= np.count_nonzero(values))
+
+
+def _bands_ignored(bands: int, shown: int) -> tuple[Notice, ...]:
+    used = {1: "band 1 was used, as grey", 3: "bands 1, 2 and 3 were used, as red, green and blue"}
+    message = (
+        f"The file has {bands} bands, and only {used.get(shown, 'the first four were used')}. "
+        "To use others, save them first in the file."
+    )
+    return (Notice(code="bands_ignored", message=message),) if bands > shown else ()
+
+
+def _as_image(samples: NDArray[Any], page: TiffPage) -> Image.Image | None:
+    """Return the samples as a Pillow image, or None if that would lose their precision."""
+    height, width, channels = samples.shape
+    mode = _COLOR_MODELS.get(PHOTOMETRIC(page.photometric))
+    if mode == "YCbCr" and page.compression in tiff_pages.JPEG:
+        mode = None  # the JPEG decoder has converted it
+    if channels == 4 and not mode and page.extrasamples[:1] == (EXTRASAMPLE.ASSOCALPHA,):
+        mode = "RGBa"
+    if mode and samples.dtype == np.uint16:
+        samples = (samples >> 8).astype(np.uint8)
+    if mode and samples.dtype == np.uint8:
+        image = Image.frombytes(mode, (width, height), samples.tobytes())
+        return image.convert("RGBA") if mode == "RGBa" else image
+    if page.photometric == PHOTOMETRIC.PALETTE and samples[..., 0].max() < 256:
+        image = Image.fromarray(samples[..., 0].astype(np.uint8))
+        image.putpalette((np.asarray(page.colormap)[:, :256].T >> 8).astype(np.uint8).tobytes())
+        if channels == 1:
+            return image
+        return Image.fromarray(np.dstack([np.asarray(image.convert("RGB")), samples[..., 1]]))
+    if samples.dtype not in (np.bool_, np.uint8):
+        return None
+    if samples.dtype == np.uint8 and page.bitspersample < 8:
+        samples = samples * np.uint8(255 // (2**page.bitspersample - 1))
+    if page.photometric == PHOTOMETRIC.MINISWHITE:
+        samples = inverted(samples)
+    return Image.fromarray(samples[..., 0] if channels == 1 else samples)
+
+
+def inverted(samples: NDArray[Any]) -> NDArray[Any]:
+    """Return the negative of (height, width, channels) samples. Alpha is kept."""
+    with np.errstate(invalid="ignore"):
+        result = 1 - samples if samples.dtype.kind == "f" else ~samples
+    if samples.shape[2] in (2, 4):
+        result[..., -1] = samples[..., -1]
+    return result
+
+
+def _nodata(page: TiffPage) -> float | None:
+    with suppress(TypeError, ValueError):
+        return float(page.tags.valueof("GDAL_NODATA"))
+    return None
