@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from camn.images.folders import find_pictures
+from camn.images.folders import find_files
 
 TWELVE_MEGAPIXELS = (4032, 3024)
 
 
 def spread_over(folder: Path, count: int) -> list[Path]:
     """Return `count` evenly spaced pictures, since neighbours by name are often alike."""
-    paths = find_pictures(folder)
+    paths = find_files(folder).pictures
     if len(paths) < count:
         raise ValueError(f"{folder} has {len(paths)} pictures, and {count} are needed.")
     return paths[:: len(paths) // count][:count]

@@ -12,6 +12,9 @@ from camn.batch.job import LabellingJob
 from camn.compat.aliases import alias_modules
 from camn.compat.moved import MOVED
 from camn.datasets import Dataset
+from camn.datasets.options import DatasetOptions
+from camn.datasets.sheet import write_sheet
+from camn.datasets.survey import Survey, check_dataset
 from camn.errors import (
     CamnError,
     InputError,
@@ -38,7 +41,7 @@ from camn.images.pictures import PictureSource, read_picture
 from camn.inpainting.options import InpaintOptions, Method
 from camn.notices import Notice
 from camn.options import Options
-from camn.progress import Reporter
+from camn.progress import RecordingReporter, Reporter
 from camn.segmentation.options import Refine, SegmentOptions
 from camn.segmentation.record import PREVIEW_SIDE, Record
 from camn.segmentation.results import OVERLAY_SIDE, Attention, ClassShare, Segmentation
@@ -73,16 +76,17 @@ __version__ = version("camn")
 __all__ = [
     "DEFAULT_INDEX", "MAX_HOLE_MEGAPIXELS", "MAX_MEGAPIXELS", "OUTPUT_FORMATS", "OVERLAY_SIDE",
     "PICTURE_FORMATS", "PREVIEW_SIDE", "Attention", "CamnError", "ClassInfo", "ClassShare",
-    "Dataset", "Device", "FormatName", "IndexHeader", "IndexOptions", "IndexStore",
-    "InpaintOptions", "Inpainting", "InputError", "LabellingJob", "Manifest", "MemoryCache",
-    "Method", "ModelStore", "NotFoundError", "Notice", "Options", "PictureHeader", "PictureSource",
-    "Precision", "Recipe", "Record", "Refine", "Reporter", "Scores", "SegmentOptions",
-    "Segmentation", "Segmenter", "Taught", "Teacher", "TooLargeError", "UnavailableError",
-    "UnsupportedFormatError", "add_index", "add_model", "alias_modules", "build_index",
-    "cancelled_by", "check_own_name", "encode_png", "evaluate", "has_cuda_build", "inpaint",
-    "limit_decoder_threads", "only_formats", "onnxruntime_version", "parse_formats", "read_header",
-    "read_picture", "resolve_home", "save_index", "save_model", "stop_if_cancelled", "suggest",
-    "teach", "usable_cores", "usable_device", "warm_up",
+    "Dataset", "DatasetOptions", "Device", "FormatName", "IndexHeader", "IndexOptions",
+    "IndexStore", "InpaintOptions", "Inpainting", "InputError", "LabellingJob", "Manifest",
+    "MemoryCache", "Method", "ModelStore", "NotFoundError", "Notice", "Options", "PictureHeader",
+    "PictureSource", "Precision", "Recipe", "Record", "RecordingReporter", "Refine", "Reporter",
+    "Scores", "SegmentOptions", "Segmentation", "Segmenter", "Survey", "Taught", "Teacher",
+    "TooLargeError", "UnavailableError", "UnsupportedFormatError", "add_index", "add_model",
+    "alias_modules", "build_index", "cancelled_by", "check_dataset", "check_own_name", "encode_png",
+    "evaluate", "has_cuda_build", "inpaint", "limit_decoder_threads", "only_formats",
+    "onnxruntime_version", "parse_formats", "read_header", "read_picture", "resolve_home",
+    "save_index", "save_model", "stop_if_cancelled", "suggest", "teach", "usable_cores",
+    "usable_device", "warm_up", "write_sheet",
 ]  # fmt: skip
 
 _LAZY = {

@@ -244,3 +244,29 @@ def test_a_rerun_removes_what_a_kill_left(batch, tmp_path):
     (batch.out / "x/.a.png.0123abcd.partial").touch()
     batch.run([photos])
     assert [each.name for each in (batch.out / "x").iterdir()] == ["a.png"]
+
+
+def test_every_file_is_labelled_or_counted(batch, tmp_path):
+    summary = batch.run([make(tmp_path / "in", "a.jpg", "b.jfif", "c.JPE", "d.raw", "e", ".f")])
+    assert (set(widths(batch.out)), summary.skipped) == ({"a.png", "b.png", "c.png"}, 2)
+    (notice,) = summary.notices
+    assert notice.message.endswith(f"{tmp_path}/in/d.raw, {tmp_path}/in/e.")
+
+
+def test_every_page_of_a_stack_is_labelled(batch, segmenter, tmp_path):
+    first, *others = (scene(number, 60 + number)[0] for number in range(3))
+    for name in ("z.tif", "movie.gif"):
+        first.save(tmp_path / name, save_all=True, append_images=others)
+    summary = batch.run([tmp_path / "z.tif", tmp_path / "movie.gif"])
+    pages = {"z.png": 60, "z_page0002.png": 61, "z_page0003.png": 62}
+    assert widths(batch.out) == pages | {"movie.png": 60}
+    assert [("movie.gif" in each.message, each.code) for each in summary.notices] == [
+        (True, "frames_ignored")
+    ]
+    (batch.out / "z_page0002.png").unlink()
+    assert batch.run([tmp_path / "z.tif"]).counts == {"labelled": 1, "finished": 2}
+    job = LabellingJob(segmenter, tmp_path / "coco", "coco")
+    job.run([tmp_path / "z.tif"])
+    assert [each["width"] for each in json.loads(job.output.read_text())["images"]] == [60, 61, 62]
+    clash = job.run([make(tmp_path, "z_page0003.jpg") / "z_page0003.jpg", tmp_path / "z.tif"])
+    assert "name of its page 3" in clash.failures[tmp_path / "z.tif"]

@@ -7,7 +7,7 @@ from PIL import Image
 
 from camn import InputError
 from camn.datasets import Dataset
-from camn.datasets.legend import VOC_CLASSES
+from camn.datasets.class_lists import VOC_CLASSES
 from camn.datasets.survey import survey
 from camn.formats.cvat import write_cvat
 from camn.images.classes import ClassInfo

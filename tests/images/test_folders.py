@@ -3,7 +3,7 @@ import os
 import pytest
 
 from camn import InputError
-from camn.images.folders import find_pictures
+from camn.images.folders import find_files
 
 
 def test_each_folder_comes_once_and_under_its_own_name(tmp_path):
@@ -13,7 +13,7 @@ def test_each_folder_comes_once_and_under_its_own_name(tmp_path):
     top = tmp_path / "top"
     for link, target in {"latest": "z", "z/loop": "..", "one": "../far", "two": "../far"}.items():
         (top / link).symlink_to(target)
-    assert find_pictures(top) == [top / "one/c.png", top / "z/a.JPG"]
+    assert find_files(top) == ([top / "one/c.png", top / "z/a.JPG"], [top / "z/a.txt"])
 
 
 def test_a_folder_that_cannot_be_listed_is_named(tmp_path, monkeypatch):
@@ -23,4 +23,4 @@ def test_a_folder_that_cannot_be_listed_is_named(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(os, "scandir", refuse)
         with pytest.raises(InputError, match=f"Cannot list {tmp_path}: Permission denied"):
-            find_pictures(tmp_path)
+            find_files(tmp_path)

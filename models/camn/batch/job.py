@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +16,9 @@ from camn.batch import outputs
 from camn.batch.sources import Source, Sources
 from camn.errors import InputError
 from camn.formats.registry import FormatName, LabelledPicture, OutputFormat, find_format
-from camn.images.decoding import MAX_MEGAPIXELS, Encoded, open_image
+from camn.images.decoding import MAX_MEGAPIXELS, Encoded, Frame, is_tiff, open_image, tiff_frames
 from camn.images.decoding.codecs import only_formats
+from camn.notices import Notice, Tally, files_skipped
 from camn.progress import SILENT, Reporter
 from camn.segmentation.options import Refine, SegmentOptions
 from camn.segmentation.segmenter import Segmenter
@@ -37,10 +38,22 @@ _HOW_TO_REPLACE = "Move it, choose another --out, or replace it with --overwrite
 
 @dataclass
 class Summary:
-    """The number of pictures with each outcome, and the error message of each failure."""
+    """The number of pictures with each outcome, and the error message of each failure.
+
+    Each page of a stack counts as a picture.
+    """
 
     counts: Counter[Outcome] = field(default_factory=Counter)
     failures: dict[Path, str] = field(default_factory=dict)
+    skipped: int = 0
+    """The number of files that were passed over for want of a picture's suffix."""
+    notices: list[Notice] = field(default_factory=list)
+
+
+class _Page(NamedTuple):
+    source: Source
+    outcome: Outcome
+    notices: Sequence[Notice] = ()
 
 
 @dataclass(frozen=True)
@@ -71,6 +84,7 @@ class LabellingJob:
         settings = fingerprint(self.segmenter.fingerprint, options, per_picture_format)
         sources = Sources(paths, self.out, find_format(per_picture_format).file_name)
         if not sources:
+            reporter.notify(files_skipped(sources.skipped))
             raise InputError(f"There is no picture in {', '.join(map(str, paths))}.", "no_pictures")
         self._check_collection(paths)
         if any(path.resolve() in self.out.resolve().parents for path in paths):
@@ -79,19 +93,27 @@ class LabellingJob:
         for folder in {self.out, *(self._target(each).parent for each in sources)}:
             remove_partial_files(folder)
 
-        summary = Summary(failures=dict(sources.unlisted))
+        summary = Summary(failures=dict(sources.unlisted), skipped=len(sources.skipped))
+        tally = Tally()
+        done: list[Source] = []
         progress = reporter.track(range(len(sources)), "Labelling")
         tasks = self._submit(sources, options, settings, workers)
         for _, (source, task) in zip(progress, tasks, strict=False):
             try:
-                outcome = task.result()
+                pages = task.result()
             except InputError as error:
-                outcome = "failed"
+                summary.counts["failed"] += 1
                 summary.failures[source.path] = str(error)
-            if outcome == "foreign":
-                reporter.say(f"Kept {self._target(source)}: camn did not write it.")
-            summary.counts[outcome] += 1
-        self._collect(paths, (each for each in sources if each.path not in summary.failures))
+                continue
+            tally.add(source.path, pages[0].notices)
+            for page in pages:
+                if page.outcome == "foreign":
+                    reporter.say(f"Kept {self._target(page.source)}: camn did not write it.")
+                summary.counts[page.outcome] += 1
+                done += [page.source] if self._format.collect else []
+        summary.notices = files_skipped(sources.skipped) + tally.notices
+        reporter.notify(summary.notices)
+        self._collect(paths, done)
         return summary
 
     @property
@@ -100,46 +122,59 @@ class LabellingJob:
 
     def _submit(
         self, sources: Sources, options: SegmentOptions, settings: str, workers: int
-    ) -> Iterator[tuple[Source, Future[Outcome]]]:
+    ) -> Iterator[tuple[Source, Future[list[_Page]]]]:
         """Yield each picture's future in order, submitting at most 2 * `workers` ahead."""
-
-        def label(source: Source) -> Outcome:
-            target = self._target(source)
-            if sources.is_input(target):
-                raise InputError(f"Its output would replace {target}, which is an input.")
-            try:
-                return self._label(source, options, settings)
-            except OSError as error:
-                if error.errno not in _NAME_ERRORS:
-                    raise
-                raise InputError(f"Cannot write {target}: {error.strerror}.") from error
-
         pool = ThreadPoolExecutor(workers)
-        in_flight = deque[tuple[Source, Future[Outcome]]]()
+        in_flight = deque[tuple[Source, Future[list[_Page]]]]()
         try:
             for source in sources:
-                in_flight.append((source, pool.submit(label, source)))
+                in_flight.append(
+                    (source, pool.submit(self._label_file, source, sources, options, settings))
+                )
                 if len(in_flight) > 2 * workers:
                     yield in_flight.popleft()
             yield from in_flight
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _label(self, source: Source, options: SegmentOptions, settings: str) -> Outcome:
+    def _label_file(
+        self, source: Source, sources: Sources, options: SegmentOptions, settings: str
+    ) -> list[_Page]:
+        """Label a picture, or each page of a TIFF stack."""
         self._format.check_name(source.name)
-        data = Encoded.of(source.path).data
-        target = self._target(source)
+        file = Encoded(Encoded.of(source.path).data, "The file")
         origin = fingerprint(outputs.origin_of(source.path, self.out))
-        mark = outputs.Mark(sha256_of(data)[:32], origin, settings)
+        mark = outputs.Mark(sha256_of(file.data)[:32], origin, settings)
+        frames: Sequence[Frame | bytes] = tiff_frames(file) if is_tiff(file.data) else [file.data]
+        pages = []
+        for number, frame in enumerate(frames, 1):
+            page = source.page(number)
+            target = self._target(page)
+            if sources.is_input(target):
+                raise InputError(f"Its output would replace {target}, which is an input.")
+            if number > 1 and sources.has_namesake(page):
+                raise InputError(f"Another picture has the name of its page {number}. Rename one.")
+            try:
+                pages.append(self._label(page, frame, mark, options))
+            except OSError as error:
+                if error.errno not in _NAME_ERRORS:
+                    raise
+                raise InputError(f"Cannot write {target}: {error.strerror}.") from error
+        return pages
+
+    def _label(
+        self, page: Source, frame: Frame | bytes, mark: outputs.Mark, options: SegmentOptions
+    ) -> _Page:
+        target = self._target(page)
         state = "due" if self.overwrite else outputs.output_state(target, mark)
         if state == "finished" or state == "foreign":
-            return state
+            return _Page(page, state)
         if state == "taken" and not self._format.collect:
             raise InputError(f"{target} is the output of another picture. {_HOW_TO_REPLACE}")
         limit = self.max_megapixels
-        result = self.segmenter.segment(data, **dict(options), max_megapixels=limit)
-        outputs.write_marked(target, self._format.draw(result, data, limit), mark)
-        return "labelled"
+        result = self.segmenter.segment(frame, **dict(options), max_megapixels=limit)
+        outputs.write_marked(target, self._format.draw(result, frame, limit), mark)
+        return _Page(page, "labelled", result.notices)
 
     def _target(self, source: Source) -> Path:
         if self._format.collect:
@@ -160,7 +195,7 @@ class LabellingJob:
             f"{self.output} is there already, and {fault}. {_HOW_TO_REPLACE}", "output_exists"
         )
 
-    def _collect(self, paths: Sequence[Path], sources: Iterator[Source]) -> None:
+    def _collect(self, paths: Sequence[Path], sources: Sequence[Source]) -> None:
         if self._format.collect is None:
             return
         self._check_collection(paths)

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from camn.errors import InputError
-from camn.images.folders import walk_pictures
+from camn.images.folders import is_picture, walk_files
 
 
 class Source(NamedTuple):
@@ -19,6 +19,14 @@ class Source(NamedTuple):
     """The path relative to the common parent folder of all the given paths."""
     name: str
     """`relative` without its suffix, or with it where the output would clash with another file."""
+
+    def page(self, number: int) -> "Source":
+        """Return the source for one page of a stack. Page 1 has the file's own name."""
+        if number == 1:
+            return self
+        ending = f"_page{number:04}"
+        relative = self.relative.with_stem(self.relative.stem + ending)
+        return Source(self.path, relative, self.name + ending)
 
 
 class Sources:
@@ -36,12 +44,15 @@ class Sources:
         self._root = Path(os.path.commonpath([*folders, *(path.parent for path in files)]))
         self.unlisted: dict[Path, str] = {}
         """The folders that could not be read, and why."""
+        self.skipped: list[Path] = []
+        """The files in the folders that have no picture's suffix."""
         self._names: dict[Path, set[str]] = {}
         for top in folders:
             if top not in self._names:  # a folder inside another may have been walked already
                 self._add_folder(top, given[top], out)
         for path in files:
             self._names.setdefault(path.parent, set()).add(path.name)
+        self.skipped = [each for each in self.skipped if each not in files]
         self._inputs = {
             inode
             for folder, names in self._names.items()
@@ -63,6 +74,11 @@ class Sources:
                 clashes = clashes or self.is_input(self._out / f"{short}{self._ending}")
                 yield Source(folder / name, relative, str(relative) if clashes else short)
 
+    def has_namesake(self, page: Source) -> bool:
+        """Return whether a picture beside a stack has the name that this page of it gets."""
+        names = self._names[page.path.parent]
+        return any(each.startswith(f"{page.relative.stem}.") for each in names)
+
     def is_input(self, path: Path) -> bool:
         """Return whether `path` is one of the pictures, under any name or through any link."""
         return not self._inputs.isdisjoint(_inodes(path))
@@ -75,8 +91,9 @@ class Sources:
                 f"--out is {out}, which puts outputs among the pictures in {as_given}. "
                 "Choose another folder, so that a later run does not label the outputs."
             )
-        for folder, names in walk_pictures(top, [self._out], self._note_unlisted):
-            self._names[folder] = set(names)
+        for folder, names in walk_files(top, [self._out], self._note_unlisted):
+            self._names[folder] = set(filter(is_picture, names))
+            self.skipped += (folder / each for each in names if each not in self._names[folder])
 
     def _note_unlisted(self, error: OSError) -> None:
         self.unlisted[Path(error.filename)] = f"Cannot list the folder: {error.strerror}."

@@ -1,4 +1,4 @@
-"""Labelled pictures on disk: the plain layout, PASCAL VOC's, and CVAT's mask export."""
+"""Labelled pictures on disk, as researchers publish them and as labelling tools export them."""
 
 from camn.datasets.dataset import Dataset, Sample
 

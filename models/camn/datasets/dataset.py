@@ -1,103 +1,109 @@
-"""A data set's splits and samples."""
+"""A data set's classes, splits and samples."""
 
-import hashlib
-import weakref
-from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
-from functools import cached_property
+import os
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from camn.datasets.labels import Mask, are_black_and_white, read_labels
-from camn.datasets.layout import Layout, unpack
-from camn.datasets.legend import read_legend
-from camn.datasets.lists import invalid, read_lines
-from camn.errors import InputError
+from camn.datasets.labels import Mask
+from camn.datasets.labels import Sample as Sample
+from camn.datasets.lists import all_of as all_of  # released under this path too
+from camn.datasets.options import DatasetOptions
+from camn.datasets.readers import read_layout
+from camn.datasets.readers.reading import Entry, Request
+from camn.datasets.splits import Splits
+from camn.datasets.tree import Tree
 from camn.images.decoding import MAX_MEGAPIXELS
 from camn.images.pictures import Picture, read_input
-from camn.system.files import scratch_folder
-
-_HELD_OUT_SHARE = 0.15
-_MAX_HELD_OUT = 200
-_ALIASES = {"training": "train", "valid": "val", "validation": "val"}
-_UNSPLIT_LISTS = ("trainval", "default")
-"""PASCAL VOC's and CVAT's names for a list of pictures not yet split into train and val."""
-_FAULTS_SHOWN = 10
-
-
-@dataclass(frozen=True)
-class Sample:
-    """The paths of one picture and its mask."""
-
-    picture_path: Path
-    labels_path: Path
+from camn.notices import Notice
+from camn.progress import SILENT, Reporter
 
 
 class Dataset:
-    """A data set in a folder or a zip. With no `train` list, that split is made automatically.
+    """Labelled pictures in a folder or a zip, in any layout that camn reads.
 
-    With no `val` list either, some pictures are held out for that, unless `hold_out` is false.
+    If it has neither a `train` nor a `val` split, some pictures are held out for `val`, unless
+    `hold_out` is false. `DatasetOptions` describes the other keywords.
     """
 
     def __init__(
-        self, root: Path, max_megapixels: float = MAX_MEGAPIXELS, *, hold_out: bool = True
+        self,
+        root: str | os.PathLike[str],
+        max_megapixels: float = MAX_MEGAPIXELS,
+        *,
+        hold_out: bool = True,
+        **options: Any,
     ) -> None:
-        if root.is_file():
-            cleanup = ExitStack()
-            weakref.finalize(self, cleanup.close)
-            root = unpack(root, cleanup.enter_context(scratch_folder()))
+        chosen = DatasetOptions.checked(**options)
+        self._tree = Tree(Path(root))
+        self.root = self._tree.root
         self.max_megapixels = max_megapixels
-        self.root = root
-        self._hold_out = hold_out
-        self._layout = Layout.find(root)
-        self._legend = read_legend(root, self._layout.is_voc)
-        self.classes = self._legend.names
-        listings = sorted(self._layout.split_folder.glob("[!.]*.txt"))
-        self._listings = {_ALIASES.get(p.stem.lower(), p.stem.lower()): p for p in listings}
-        self._listings |= {path.stem: path for path in listings}
+        self.layout, self._reading = read_layout(Request(self._tree, chosen, max_megapixels))
+        self._splits = Splits(self._tree, self._reading, hold_out)
+
+    @property
+    def classes(self) -> list[str]:
+        """The class names. A name's position is its id."""
+        return self._reading.labels.coding().legend.names
+
+    @property
+    def colors(self) -> list[str] | None:
+        """Each class's `#rrggbb`, if the class list or the masks give colours."""
+        return self._reading.labels.coding().legend.colors
 
     @property
     def splits(self) -> list[str]:
         """The names of the available splits, sorted."""
-        return sorted({*self._listings, "train", *(["val"] if self.holds_out else [])})
+        return self._splits.names
 
     @property
     def holds_out(self) -> bool:
-        """Whether camn holds out `val` itself, because neither `train` nor `val` is listed."""
-        return self._hold_out and self._listings.keys().isdisjoint({"train", "val"})
+        """Whether camn holds out `val` itself, because the data set has neither it nor `train`."""
+        return self._splits.holds_out
 
-    @cached_property
+    @property
     def black_and_white(self) -> bool:
         """Whether the masks mark two classes with 0 and 255."""
-        paths = (each[0] for each in self._layout.masks.values())
-        return are_black_and_white(self._legend, paths, self.max_megapixels)
+        return self._reading.labels.coding().black_and_white
 
     @property
     def mask_coding(self) -> str:
-        """A key for how masks are decoded: the classes' colours, and whether 255 means id 1."""
-        return "".join(self._legend.colors or []) + "0/255" * self.black_and_white
+        """A key for how masks are decoded: the listed colours, and whether 255 means id 1."""
+        listed = getattr(self._reading.labels, "legend", None)
+        return "".join(listed.colors or [] if listed else []) + "0/255" * self.black_and_white
+
+    def notices(self, reporter: Reporter = SILENT) -> list[Notice]:
+        """Return the doubts about the layout, the classes and the splits. No picture is read."""
+        reading = self._reading
+        coding = reading.labels.coding(reporter)
+        used = {file for each in reading.entries for file in (each.picture, each.labels)}
+        return [
+            *coding.legend.notices,
+            *coding.notices,
+            *reading.notices,
+            *self._splits.notices(),
+            *self._tree.notices(used | {*reading.used, *self._splits.files}),
+        ]
+
+    def has_file(self, path: Path) -> bool:
+        """Return whether `path` is one of the pictures or label files that are paired."""
+        paired = (self._sample(each) for each in self._reading.entries if each.labels)
+        files = (file for each in paired for file in (each.picture_path, each.labels_path))
+        return path.exists() and any(each.is_file() and each.samefile(path) for each in files)
 
     def split(self, name: str) -> list[Sample]:
         """Return a split's samples. Raise InputError for an unknown split or unpaired files."""
-        if name not in self.splits:
-            raise invalid(
-                f"{self.root} has no split {name!r}; it has {', '.join(self.splits)}. List its "
-                f"pictures in {self._layout.split_folder / name}.txt, one name a line, without "
-                "the suffix."
-            )
-        if name in self._listings:
-            return self._pairs(self._listed(name), self._listings[name])
-        rest = self._remaining()
-        if not self.holds_out:
-            return list(rest.values())
-        if len(rest) < 2:
-            raise invalid(f"{self.root} has one picture. Expected two or more: one is held out.")
-        count = min(_MAX_HELD_OUT, max(1, round(_HELD_OUT_SHARE * len(rest))))
-        held_out = set(sorted(rest, key=_shuffle_key)[:count])
-        return [sample for each, sample in rest.items() if (each in held_out) == (name == "val")]
+        return list(map(self._sample, self._splits.entries(name)))
+
+    def inspect(self, name: str) -> tuple[list[tuple[str, Sample]], list[str]]:
+        """Return a split's usable samples with their names, and the faults of the others."""
+        members = self._splits.members(name)
+        usable = (each for each in members if each.labels and not each.fault)
+        named = [(self._splits.label(each), self._sample(each)) for each in usable]
+        return named, [each.fault for each in members if each.fault]
 
     def read(self, sample: Sample) -> tuple[Picture, NDArray[np.uint8]]:
         """Return the picture and its (height, width) uint8 class ids, with 255 for unlabelled."""
@@ -105,80 +111,10 @@ class Dataset:
         return picture, mask.ids
 
     def read_pair(self, sample: Sample) -> tuple[Picture, Mask]:
-        """Return the picture and its mask. Raise InputError if their sizes differ."""
+        """Return the picture and its mask. The picture carries the notices about both."""
         picture = read_input(sample.picture_path, self.max_megapixels)
-        coding = self._legend, self._layout.is_voc, self.black_and_white
-        mask = read_labels(sample.labels_path, *coding, self.max_megapixels)
-        height, width = mask.ids.shape
-        if (width, height) != (picture.width, picture.height):
-            transposed = (height, width) == (picture.width, picture.height)
-            raise invalid(
-                f"{sample.labels_path} is {width}x{height}, but its picture is "
-                f"{picture.width}x{picture.height}. Expected the same size"
-                f"{', as displayed: the EXIF orientation counts' if transposed else ''}."
-            )
-        return picture, mask
+        mask, notices = self._reading.labels.read(sample, (picture.width, picture.height))
+        return replace(picture, notices=(*picture.notices, *notices)), mask
 
-    def _listed(self, split: str) -> list[str]:
-        names = list(filter(None, read_lines(self._listings[split])))
-        if not names:
-            raise invalid(f"{self._listings[split]} is empty. Expected one picture name a line.")
-        return names
-
-    def _remaining(self) -> dict[str, Sample]:
-        """Return the samples that are in neither the `val` nor the `test` list, by name."""
-        pool = next((each for each in _UNSPLIT_LISTS if each in self._listings), None)
-        names = (
-            self._listed(pool) if pool else sorted({*self._layout.pictures, *self._layout.masks})
-        )
-        taken = {n for each in self._listings.keys() & {"val", "test"} for n in self._listed(each)}
-        names = [each for each in names if each not in taken]
-        if not names:
-            raise invalid(f"{self._layout.picture_folder} has no picture left to train on.")
-        samples = self._pairs(names, self._listings[pool] if pool else None)
-        return dict(zip(names, samples, strict=True))
-
-    def _pairs(self, names: Sequence[str], listing: Path | None) -> list[Sample]:
-        layout = self._layout
-        samples = []
-        faults = []
-        for name in names:
-            pictures = layout.pictures.get(name, [])
-            masks = layout.masks.get(name, [])
-            if len(pictures) != 1:
-                subject = f"{listing} lists" if listing else f"{(masks or pictures)[0]} is named"
-                faults.append(
-                    f"{subject} {name!r}, and {layout.picture_folder.name}/ has {len(pictures)} "
-                    "pictures of that name. Expected one; a name has no suffix."
-                )
-            elif not masks:
-                faults.append(
-                    f"{pictures[0]} has no label map. Expected {layout.mask_folder / name}.png."
-                )
-            elif len(masks) > 1:
-                faults.append(
-                    f"{pictures[0]} has {len(masks)} label maps: "
-                    f"{', '.join(each.name for each in masks)}. Keep one."
-                )
-            else:
-                samples.append(Sample(pictures[0], masks[0]))
-        if faults:
-            raise all_of(faults)
-        return samples
-
-
-def all_of(faults: Sequence[str]) -> InputError:
-    """Return one error that lists many faults, so that they can be fixed in one go."""
-    if len(faults) == 1:
-        return invalid(faults[0])
-    more = [f"And {len(faults) - _FAULTS_SHOWN} more."] * (len(faults) > _FAULTS_SHOWN)
-    lines = [f"The data set has {len(faults)} faults:", *faults[:_FAULTS_SHOWN], *more]
-    return invalid("\n  ".join(lines))
-
-
-def _shuffle_key(name: str) -> bytes:
-    """Return a name's hash, as a sort key for a deterministic shuffle.
-
-    The held-out set is then the same on every machine, and changes little when pictures are added.
-    """
-    return hashlib.sha256(b"val " + name.encode(errors="surrogateescape")).digest()
+    def _sample(self, entry: Entry) -> Sample:
+        return Sample(self.root / entry.picture, self.root / entry.labels)

@@ -3,6 +3,7 @@
 from camn.datasets import Dataset
 from camn.errors import InputError
 from camn.evaluation.metrics import ConfusionMatrix, Scores
+from camn.notices import Tally
 from camn.progress import SILENT, Reporter
 from camn.segmentation.options import Refine
 from camn.segmentation.segmenter import Segmenter
@@ -18,6 +19,7 @@ def evaluate(
     reporter: Reporter = SILENT,
 ) -> Scores:
     """Segment each picture of a split, and score it against its ground truth at full size."""
+    reporter.notify(dataset.notices(reporter))
     names = [each.name for each in segmenter.manifest.classes]
     if names != dataset.classes:
         raise InputError(
@@ -26,7 +28,10 @@ def evaluate(
             "class_mismatch",
         )
     confusion = ConfusionMatrix(names)
+    tally = Tally()
     for sample in reporter.track(dataset.split(split), f"Scoring {split}"):
         picture, truth = dataset.read(sample)
+        tally.add(sample.picture_path, picture.notices)
         confusion.add(truth, segmenter.segment(picture, episodes=episodes, refine=refine).labels)
+    reporter.notify(tally.notices)
     return confusion.scores()

@@ -1,18 +1,27 @@
-"""Find the picture files in a folder. Labelling, data sets and indexes all use this one walk."""
+"""Find the files in a folder. Labelling, data sets and indexes all use this one walk."""
 
 import os
 from collections import deque
 from collections.abc import Callable, Collection, Iterator
+from itertools import filterfalse
 from pathlib import Path
+from typing import NamedTuple
 
 from camn.errors import InputError
 from camn.images.decoding import SUFFIXES
 
 
-def walk_pictures(
+class Found(NamedTuple):
+    """The sorted paths below a folder: the pictures, and the files that have another suffix."""
+
+    pictures: list[Path]
+    others: list[Path]
+
+
+def walk_files(
     top: Path, skip: Collection[Path] = (), on_error: Callable[[OSError], None] | None = None
 ) -> Iterator[tuple[Path, list[str]]]:
-    """Yield each folder at any depth, with the sorted names of the picture files in it.
+    """Yield each folder at any depth, with the sorted names of its files.
 
     Hidden files and folders are left out, as are the folders in `skip`. Symlinks are followed
     last, so each folder is yielded once, under its real path if that is below `top`. A folder that
@@ -29,18 +38,27 @@ def walk_pictures(
                 subfolders.clear()
                 continue
             visited.add(folder.resolve())
-            subfolders[:] = sorted(each for each in subfolders if not each.startswith("."))
+            subfolders[:] = sorted(filterfalse(is_hidden, subfolders))
             pending.extend(folder / each for each in subfolders if (folder / each).is_symlink())
-            yield folder, sorted(filter(_is_picture, files))
+            yield folder, sorted(filterfalse(is_hidden, files))
 
 
-def find_pictures(top: Path) -> list[Path]:
-    """Return the sorted paths of all picture files that `walk_pictures` finds."""
-    return sorted(folder / name for folder, names in walk_pictures(top) for name in names)
+def find_files(top: Path) -> Found:
+    """Return all the files that `walk_files` finds."""
+    found = Found([], [])
+    for path in sorted(folder / name for folder, names in walk_files(top) for name in names):
+        (found.pictures if is_picture(path.name) else found.others).append(path)
+    return found
 
 
-def _is_picture(name: str) -> bool:
-    return not name.startswith(".") and Path(name).suffix.lower() in SUFFIXES
+def is_picture(name: str) -> bool:
+    """Return whether a file's name has the suffix of a picture format."""
+    return os.path.splitext(name)[1].lower() in SUFFIXES  # noqa: PTH122  (5 times quicker)
+
+
+def is_hidden(name: str) -> bool:
+    """Return whether a file or folder is hidden, or is one that a file manager adds."""
+    return name.startswith(".") or name in ("__MACOSX", "Thumbs.db", "desktop.ini")
 
 
 def _raise_unreadable(error: OSError) -> None:

@@ -1,6 +1,8 @@
 """Read the hole to inpaint, given as a mask or as a bounding box."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,12 +12,16 @@ from PIL import Image
 from camn.errors import InputError
 from camn.images.decoding import MAX_MEGAPIXELS
 from camn.images.pictures import PictureSource
-from camn.images.rasters import read_raster
+from camn.images.rasters import Raster, read_raster
+from camn.notices import Notice, about
 
 MAX_HOLE_MEGAPIXELS = 16.0
 
 _JPEG_NOISE = 16
 """A JPEG mask that is darker than this everywhere, of 255, counts as black."""
+_MAX_MIDTONES = 0.3
+"""A mask with more than this share of pixels far from both its extremes may be a photograph."""
+_SAMPLE_PIXELS = 2**18
 
 
 class Box(NamedTuple):
@@ -63,26 +69,62 @@ class Box(NamedTuple):
 def read_hole_mask(
     source: PictureSource, max_megapixels: float = MAX_MEGAPIXELS
 ) -> NDArray[np.bool_]:
+    """Read a mask file or array, and return its hole. See `hole_in`."""
+    return hole_in(read_raster(source, max_megapixels, "The mask"))
+
+
+def hole_in(mask: Raster) -> NDArray[np.bool_]:
     """Return a (height, width) bool array that is true in the hole.
 
     The hole is the opaque part of a mask with transparency, and otherwise the bright part. The
     threshold is halfway between the mask's minimum and maximum.
     """
-    raster = read_raster(source, max_megapixels, "The mask")
-    if raster.pixels.dtype == np.bool_:
-        return raster.pixels
-    colors, alpha = raster.channels()
+    return mask.pixels if mask.pixels.dtype == np.bool_ else _threshold(_levels(mask))
+
+
+def mask_notices(mask: Raster, picture: Raster) -> list[Notice]:
+    """Return the doubts about a mask: it may be a photograph, or the picture sent twice."""
+    notices = about("The mask", mask.notices)
+    mask, picture = (_subsampled(each) for each in (mask, picture))
+    levels = _levels(mask).astype(np.float64)
+    contrast = np.ptp(levels)
+    midtones = abs(levels - levels.min() - contrast / 2) < 0.3 * contrast
+    is_noise = contrast <= levels.max() / 16
+    if not is_noise and midtones.mean() > _MAX_MIDTONES:
+        message = (
+            f"The mask looks like a photograph: {midtones.mean():.0%} of it is neither dark nor "
+            "bright. Its brighter part was taken as the hole. Expected white on black."
+        )
+        notices.append(Notice(code="mask_is_photo", message=message))
+    elif contrast and _look_alike(mask, picture):
+        message = "The mask is the picture itself, so one whole tone of it was taken as the hole."
+        notices.append(Notice(code="mask_is_picture", message=message))
+    return notices
+
+
+def _subsampled(raster: Raster) -> Raster:
+    stride = max(1, round((math.prod(raster.size) / _SAMPLE_PIXELS) ** 0.5))
+    return replace(raster, pixels=raster.pixels[::stride, ::stride])
+
+
+def _look_alike(one: Raster, other: Raster) -> bool:
+    (colors, alpha), (other_colors, other_alpha) = one.channels(), other.channels()
+    return bool((colors == other_colors).all() and np.all(alpha == other_alpha))
+
+
+def _levels(mask: Raster) -> NDArray[Any]:
+    """Return the (height, width) values to threshold: alpha, palette indices or brightness."""
+    colors, alpha = mask.channels()
     if alpha is not None and alpha.min() <= alpha.max() // 2:
-        return _threshold(alpha)
+        return alpha
+    if mask.palette is not None and _uses_indices(mask.pixels, mask.palette):
+        return mask.pixels
     if colors.shape[2] == 3:
         brightness = colors[..., 0].astype(np.uint16) + colors[..., 1] + colors[..., 2]
     else:
         brightness = colors[..., 0]
-    if raster.palette is not None and _uses_indices(raster.pixels, raster.palette):
-        return _threshold(raster.pixels)
-    if raster.lossy and brightness.max() < _JPEG_NOISE * colors.shape[2]:
-        return np.zeros(brightness.shape, bool)
-    return _threshold(brightness)
+    is_black = mask.lossy and brightness.max() < _JPEG_NOISE * colors.shape[2]
+    return np.zeros(brightness.shape, np.uint8) if is_black else np.asarray(brightness)
 
 
 def _uses_indices(ids: NDArray[np.uint8], palette: NDArray[np.uint8]) -> bool:

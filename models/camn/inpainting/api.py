@@ -14,14 +14,15 @@ from PIL import Image
 
 from camn.errors import InputError, TooLargeError
 from camn.formats.png import encode_png
-from camn.images.decoding import MAX_MEGAPIXELS, Encoded, stored_size
-from camn.images.holes import MAX_HOLE_MEGAPIXELS, Box, read_hole_mask
+from camn.images.decoding import MAX_MEGAPIXELS, Encoded, Frame, stored_size
+from camn.images.holes import MAX_HOLE_MEGAPIXELS, Box, hole_in, mask_notices
 from camn.images.pictures import PictureSource
 from camn.images.rasters import Raster, read_raster
 from camn.images.regions import Kind, find_regions
 from camn.inpainting import pieces
 from camn.inpainting.model import Crf
 from camn.inpainting.options import Method, Parameters
+from camn.notices import Notice
 from camn.shapes.builder import IndexBuilder
 from camn.shapes.cache import Cache, Lookups, MemoryCache
 from camn.shapes.index import ShapeIndex
@@ -47,6 +48,7 @@ class Inpainting:
     hole_pixels: int
     cache_hits: int
     cache_misses: int
+    notices: list[Notice] = field(default_factory=list)
 
     @property
     def labels(self) -> NDArray[Any]:
@@ -115,7 +117,7 @@ def inpaint(
         raise InputError("Say where the hole is with either a mask or a box.", "invalid_hole")
     if isinstance(index, str):
         index = _store_in(resolve_home(home)).open(index)
-    raster, mask = _read(labels, where, invert, max_megapixels, max_hole_megapixels)
+    raster, mask, notices = _read(labels, where, invert, max_megapixels, max_hole_megapixels)
     known = ~mask
     count = int(np.count_nonzero(mask))
     regions = find_regions(raster, known, kind)
@@ -141,6 +143,7 @@ def inpaint(
         count,
         lookups.hits,
         lookups.misses,
+        notices,
     )
 
 
@@ -159,14 +162,14 @@ def _read(
     invert: bool,
     max_megapixels: float,
     max_hole_megapixels: float,
-) -> tuple[Raster, NDArray[np.bool_]]:
-    """Return the picture and its (height, width) bool hole mask.
+) -> tuple[Raster, NDArray[np.bool_], list[Notice]]:
+    """Return the picture, its (height, width) bool hole mask, and the doubts about both.
 
     An oversized hole is refused before the picture is decoded.
     """
     source = (
         labels
-        if isinstance(labels, np.ndarray | Image.Image)
+        if isinstance(labels, np.ndarray | Image.Image | Frame)
         else Encoded.of(labels, "The picture")
     )
     if isinstance(hole, Box):
@@ -177,7 +180,8 @@ def _read(
         mask = hole.mask(raster.size) ^ invert
         _check_area(np.count_nonzero(mask), max_hole_megapixels)
     else:
-        mask = read_hole_mask(hole, max_megapixels) ^ invert
+        drawn = read_raster(hole, max_megapixels, "The mask")
+        mask = hole_in(drawn) ^ invert
         _check_area(np.count_nonzero(mask), max_hole_megapixels)
         raster = read_raster(source, max_megapixels, "The picture")
     if mask.shape[::-1] != raster.size:
@@ -192,7 +196,8 @@ def _read(
             "the bright or the opaque part is the hole; `invert` takes the other part.",
             "all_hole",
         )
-    return raster, mask
+    doubts = [] if isinstance(hole, Box) else mask_notices(drawn, raster)
+    return raster, mask, [*raster.notices, *doubts]
 
 
 def _check_area(pixels: int | np.integer, max_megapixels: float) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from camn.images.pictures import Picture
+from camn.notices import Notice
 from camn.segmentation.heads.protocol import Features
 
 PREVIEW_SIDE = 1024
@@ -26,6 +27,7 @@ class Record:
     height: int
     features: Features
     preview_jpeg: bytes
+    notices: tuple[Notice, ...] = ()
 
     @classmethod
     def of(cls, picture: Picture, features: Features, model: str, model_version: str) -> Self:
@@ -34,7 +36,8 @@ class Record:
         buffer = io.BytesIO()
         preview.thumbnail((PREVIEW_SIDE, PREVIEW_SIDE), Image.Resampling.BILINEAR)
         preview.save(buffer, "JPEG", quality=90, subsampling=0)  # full chroma, for the CRF
-        return cls(model, model_version, picture.width, picture.height, features, buffer.getvalue())
+        size = picture.width, picture.height
+        return cls(model, model_version, *size, features, buffer.getvalue(), picture.notices)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
@@ -43,7 +46,10 @@ class Record:
             model, version = arrays["model"].tolist()
             width, height = arrays["size"].tolist()
             features = Features(*(arrays[name] for name in Features._fields))
-            return cls(model, version, width, height, features, arrays["preview"].tobytes())
+            notices = tuple(map(Notice.model_validate_json, map(str, arrays.get("notices", ()))))
+            return cls(
+                model, version, width, height, features, arrays["preview"].tobytes(), notices
+            )
 
     def to_bytes(self) -> bytes:
         """Serialise to .npz, with no pickles, for a cache that the same camn version reads."""
@@ -53,6 +59,7 @@ class Record:
             model=[self.model, self.model_version],
             size=[self.width, self.height],
             preview=np.frombuffer(self.preview_jpeg, np.uint8),
+            notices=np.array([each.model_dump_json() for each in self.notices], str),
             **self.features._asdict(),
         )
         return buffer.getvalue()

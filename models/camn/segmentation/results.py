@@ -19,6 +19,7 @@ from camn.images.classes import ClassInfo
 from camn.images.decoding import MAX_MEGAPIXELS
 from camn.images.label_maps import palette_image
 from camn.images.pictures import PictureSource, read_picture
+from camn.notices import Notice
 from camn.segmentation.record import Record
 
 OVERLAY_SIDE = 4096
@@ -58,6 +59,11 @@ class Segmentation:
 
     def __repr__(self) -> str:
         return f"Segmentation(episodes={self.episodes})"
+
+    @property
+    def notices(self) -> list[Notice]:
+        """Doubts about the picture, such as frames or bands that were not used."""
+        return list(self.record.notices)
 
     @property
     def logits(self) -> NDArray[np.float32]:

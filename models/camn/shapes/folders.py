@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from camn.errors import InputError
 from camn.images.decoding import MAX_MEGAPIXELS, Encoded
-from camn.images.folders import find_pictures
+from camn.images.folders import find_files
 from camn.images.rasters import Raster, read_raster
 from camn.images.regions import Kind, find_regions
+from camn.notices import Tally, files_skipped
 from camn.progress import SILENT, Reporter
 from camn.shapes.builder import IndexBuilder
 from camn.shapes.geometry import fill_from_nearest
@@ -40,31 +41,40 @@ def build_index(
     that is neither stops the build, and an older index of that name is kept.
     """
     check_own_name(name)
-    paths = reporter.track(_pictures_in(Path(folder)), "Indexing")
-    index = index_pictures(map(Encoded.of, paths), name, kind, ignore, max_megapixels)
+    paths = reporter.track(_pictures_in(Path(folder), reporter), "Indexing")
+    index = index_pictures(map(Encoded.of, paths), name, kind, ignore, max_megapixels, reporter)
     IndexStore(resolve_home(home)).install(index)
     return index
 
 
 def index_pictures(
-    files: Iterable[Encoded], name: str, kind: Kind, ignore: int | str | None, max_megapixels: float
+    files: Iterable[Encoded],
+    name: str,
+    kind: Kind,
+    ignore: int | str | None,
+    max_megapixels: float,
+    reporter: Reporter,
 ) -> ShapeIndex:
     """Return the index of these masks or label maps, without installing it."""
     builder = IndexBuilder()
+    tally = Tally()
     for file in files:
         stop_if_cancelled()
         raster = read_raster(file, max_megapixels)  # its errors name the file
+        tally.add(file.name, raster.notices)
         try:
             builder.add_image(_shapes_in(raster, kind, ignore))
         except InputError as error:
             raise type(error)(f"{file.name}: {error}", error.code) from error
+    reporter.notify(tally.notices)
     return builder.finish(name)
 
 
-def _pictures_in(folder: Path) -> list[Path]:
+def _pictures_in(folder: Path, reporter: Reporter) -> list[Path]:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Expected one of masks or label maps.")
-    found = find_pictures(folder)
+    found, others = find_files(folder)
+    reporter.notify(files_skipped(others))
     if not found:
         raise InputError(f"{folder} has no pictures. Expected masks or label maps, such as PNGs.")
     return found

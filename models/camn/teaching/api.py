@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from pathlib import Path
+from dataclasses import replace
 
 from camn.datasets import Dataset
 from camn.datasets.survey import survey
@@ -36,7 +36,7 @@ def teach(
     """
     check_own_name(name, resolve_home(home))
     if isinstance(source, str | os.PathLike):
-        source = Dataset(Path(source), max_megapixels, hold_out=False)
+        source = Dataset(source, max_megapixels, hold_out=False)
     if isinstance(source, Dataset) == (classes is not None) or isinstance(classes, str):
         raise InputError(
             "Expected a data set, which lists its own classes, or pairs with a list of classes.",
@@ -45,6 +45,15 @@ def teach(
     if not isinstance(source, Dataset):
         return Teacher(base, home, max_megapixels).teach(source, name, classes or (), append=append)
     checked = survey(source, reporter)
+    # When appending, a class that is absent here may have been taught before.
+    notices = [each for each in checked.notices if not (append and each.code == "class_absent")]
+    if source.splits == ["train"]:
+        message = (
+            "The data set lists no val or test split, so every picture was taught. Scores on "
+            "these pictures will flatter the model."
+        )
+        notices.append(Notice(code="nothing_held_out", message=message))
+    replace(checked, notices=notices).report(reporter)
     taught = Teacher(base, home, max_megapixels).teach(
         map(source.read, reporter.track(checked.training, "Teaching")),
         name,
@@ -53,13 +62,4 @@ def teach(
         append=append,
         allow_unmarked_classes=True,  # so that the ids stay the data set's
     )
-    doubts = dict(zip(checked.codes, checked.notes, strict=True))
-    if append:
-        doubts.pop("class_absent", None)  # it may have been taught before
-    if source.splits == ["train"]:
-        doubts["nothing_held_out"] = (
-            "The data set lists no val or test split, so every picture was taught. Scores on "
-            "these pictures will flatter the model."
-        )
-    notices = [Notice(code=code, message=message) for code, message in doubts.items()]
-    return taught._replace(notices=notices + taught.notices)
+    return taught._replace(notices=notices)

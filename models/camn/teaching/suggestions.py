@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from camn.errors import InputError
 from camn.images.decoding import MAX_MEGAPIXELS
-from camn.images.folders import find_pictures
-from camn.notices import Notice
+from camn.images.folders import find_files
+from camn.images.pictures import read_input
+from camn.notices import Notice, Tally, files_skipped
 from camn.progress import SILENT, Reporter
 from camn.segmentation.segmenter import Segmenter
 from camn.teaching.coverage import choose, summary
@@ -41,9 +42,8 @@ def suggest(
     """
     if count < 1:
         raise InputError(f"The count is {count}. Expected 1 or more.", "invalid_option")
-    files = _pictures_in([paths] if isinstance(paths, str | os.PathLike) else paths)
+    files, notices = _pictures_in([paths] if isinstance(paths, str | os.PathLike) else paths)
     teacher = Teacher(base, home, max_megapixels)
-    notices = []
     taught: list[NDArray[np.float16]] = []
     try:
         taught += list(teacher.recall(model).memory.summaries) if model else []
@@ -51,25 +51,31 @@ def suggest(
         message = f"{model!r} keeps no record of its pictures, so any picture may be suggested."
         notices.append(Notice(code=error.code, message=message))
     summaries = {}
+    tally = Tally()
     for path in reporter.track(files, "Comparing"):
         try:
-            summaries[path] = summary(teacher.features(path).patches)
+            picture = read_input(path, max_megapixels)
+            tally.add(path, picture.notices)
+            summaries[path] = summary(teacher.features(picture).patches)
         except InputError as error:
             notices.append(Notice(code="picture_skipped", message=f"Skipped {path}: {error}"))
     if not summaries:
         raise InputError(f"No picture could be read. {notices[-1].message}", "unreadable_file")
     readable = list(summaries)
     chosen = choose(list(summaries.values()), taught, count)
-    return Suggestions([readable[each] for each in chosen], notices)
+    return Suggestions([readable[each] for each in chosen], notices + tally.notices)
 
 
-def _pictures_in(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
+def _pictures_in(paths: Iterable[str | os.PathLike[str]]) -> tuple[list[Path], list[Notice]]:
     found: dict[Path, Path] = {}
+    skipped: list[Path] = []
     for path in map(Path, paths):
         if not path.exists():
             raise InputError(f"{path} does not exist.", "unreadable_file")
-        for file in find_pictures(path) if path.is_dir() else [path]:
+        pictures, others = find_files(path) if path.is_dir() else ([path], [])
+        skipped += others
+        for file in pictures:
             found.setdefault(file.resolve(), file)
     if not found:
         raise InputError("There are no pictures. Name files, or folders of them.", "no_pictures")
-    return list(found.values())
+    return list(found.values()), files_skipped(skipped)

@@ -9,7 +9,7 @@ from camn.errors import InputError
 from camn.images.classes import ClassInfo
 from camn.images.decoding import MAX_MEGAPIXELS
 from camn.images.pictures import Picture, PictureSource, read_input
-from camn.notices import Notice
+from camn.notices import Notice, Tally
 from camn.segmentation.heads.protocol import Features
 from camn.segmentation.heads.taught import EPISODES, TaughtHead
 from camn.segmentation.record import Record
@@ -74,13 +74,14 @@ class Teacher:
         infos = name_classes(classes, colors)
         known = {each.name for each in self.recall(name).classes} if append else set()
         required = [] if allow_unmarked_classes else [c for c in infos if c.name not in known]
-        lesson, notices = self._learn(self._examples(pairs), infos)
+        tally = Tally()
+        lesson, notices = self._learn(self._examples(pairs, tally), infos)
         with self._store.lock():  # so that two appends both count
             if append:
                 lesson = self.recall(name).plus(lesson)
             lesson.require_strokes(required)
             manifest = store_lesson(self._store, name, lesson, self._base.name)
-        return Taught(name, manifest, lesson.pictures, notices)
+        return Taught(name, manifest, lesson.pictures, tally.notices + notices)
 
     def recall(self, name: str) -> Lesson:
         """Return what a stored model was taught. Raise InputError for any other kind of model."""
@@ -136,12 +137,13 @@ class Teacher:
             )
         return record.features
 
-    def _examples(self, pairs: Iterable[Pair]) -> Iterator[_Example]:
+    def _examples(self, pairs: Iterable[Pair], tally: Tally) -> Iterator[_Example]:
         for number, (source, strokes) in enumerate(pairs, 1):
             try:
                 picture = read_input(source, self._max_megapixels)
             except InputError as error:
                 raise type(error)(f"Picture {number}: {error}", error.code) from error
+            tally.add(f"Picture {number}", picture.notices)
             yield self.features(picture), strokes, [(picture.width, picture.height)]
 
     def _learn(

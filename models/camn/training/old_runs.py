@@ -21,7 +21,7 @@ def adopt_old_run(
     preprocessing: Preprocessing,
 ) -> None:
     """Copy this run's checkpoint from its legacy name to `path`, if its features were the same."""
-    if not any(path.parent.glob(f"{name}-*.pt")):
+    if dataset.layout not in ("plain", "voc") or not any(path.parent.glob(f"{name}-*.pt")):
         return
     keys = (
         sha256_of(each.picture_path) + sha256_of(each.labels_path) + dataset.mask_coding

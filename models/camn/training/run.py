@@ -58,8 +58,7 @@ def train(
     validation = checked.validation
     recipe = recipe.scaled_to(len(training))
     epochs = recipe.epochs + recipe.fine_tune
-    for note in checked.notes:
-        reporter.say(note)
+    checked.report(reporter)
     reporter.say(
         f"Training on {len(training)} pictures, with {len(validation)} for validation: "
         f"{recipe.views} views of each, {epochs} epochs, on {cache.device}."

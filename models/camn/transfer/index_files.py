@@ -7,17 +7,19 @@ from shutil import copyfileobj
 import numpy as np
 
 from camn.errors import InputError, UnavailableError
-from camn.images.decoding import MAX_MEGAPIXELS, SUFFIXES, Encoded
+from camn.images.decoding import MAX_MEGAPIXELS, Encoded
+from camn.images.folders import is_picture
 from camn.images.regions import Kind
+from camn.notices import files_skipped
 from camn.progress import SILENT, Reporter
 from camn.shapes.folders import index_pictures
 from camn.shapes.index import GRID, MAGIC, REACH, IndexArrays, IndexHeader, ShapeIndex
 from camn.shapes.matching import MAX_SHIFT
 from camn.shapes.store import IndexStore, check_own_name
+from camn.system.archives import MAX_UNPACKED_MB, Archive, File, opened, write_zip
 from camn.system.cancellation import stop_if_cancelled
 from camn.system.files import scratch_folder
 from camn.system.home import resolve_home
-from camn.transfer.archives import MAX_UNPACKED_MB, Archive, File, opened, write_zip
 
 _EXPECTED = (
     "Expected a zip of shapes or label maps, such as PNGs, or a file from `camn index save` or "
@@ -62,12 +64,13 @@ def add_index(
             index = _open_checked(built)
         else:
             archive = Archive(source, max_unpacked_mb, _EXPECTED)
-            pictures = sorted(each for each in archive.members if each.suffix.lower() in SUFFIXES)
+            pictures = sorted(each for each in archive.members if is_picture(each.name))
             indexes = [each for each in archive.members if each.suffix == ".index"]
+            reporter.notify(files_skipped(sorted(archive.members.keys() - {*pictures, *indexes})))
             if pictures and not indexes:
                 names = reporter.track(pictures, "Indexing")
                 files = (Encoded(archive.read(each), str(each)) for each in names)
-                index = index_pictures(files, name, kind, ignore, max_megapixels)
+                index = index_pictures(files, name, kind, ignore, max_megapixels, reporter)
             elif len(indexes) == 1 and not pictures:
                 index = _open_checked(archive.extract(indexes[0], built))
             else:

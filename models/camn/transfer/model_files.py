@@ -12,12 +12,7 @@ from camn.store.backbones import BACKBONE_WEIGHTS, BackboneStore
 from camn.store.known_backbones import KNOWN_BACKBONES
 from camn.store.manifest import MANIFEST, Manifest
 from camn.store.models import ModelStore, StoredModel, check_own_name
-from camn.system.cancellation import stop_if_cancelled
-from camn.system.cores import usable_cores
-from camn.system.files import scratch_folder
-from camn.system.fingerprints import sha256_of
-from camn.system.home import resolve_home
-from camn.transfer.archives import (
+from camn.system.archives import (
     MAX_UNPACKED_MB,
     Archive,
     File,
@@ -25,6 +20,11 @@ from camn.transfer.archives import (
     opened,
     write_zip,
 )
+from camn.system.cancellation import stop_if_cancelled
+from camn.system.cores import usable_cores
+from camn.system.files import scratch_folder
+from camn.system.fingerprints import sha256_of
+from camn.system.home import resolve_home
 from camn.transfer.checks import invalid_model, parse_manifest, try_model
 from camn.transfer.graphs import graph_fault
 

@@ -9,6 +9,7 @@ import typer
 
 import camn
 from camn_service.cli import (
+    datasets,
     doctor,
     evaluate,
     indexes,
@@ -33,6 +34,7 @@ for command in (
     doctor.doctor,
 ):
     app.command()(command)
+app.add_typer(datasets.app, name="dataset")
 app.add_typer(models.app, name="model")
 app.add_typer(indexes.app, name="index")
 

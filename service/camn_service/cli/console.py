@@ -1,24 +1,29 @@
 """Progress on stderr: bars on a terminal, and plain lines in a log."""
 
+import json
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
+import typer
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from camn import Reporter
+from camn import RecordingReporter
 
 T = TypeVar("T")
 
 _LOG_INTERVAL_S = 15
 
 
-class ConsoleReporter(Reporter):
+class ConsoleReporter(RecordingReporter):
     """Reports progress and messages on stderr."""
 
     def __init__(self) -> None:
-        self._console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+        super().__init__()
+        self._console = Console(
+            stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True
+        )
 
     def track(self, items: Sequence[T], description: str) -> Iterable[T]:
         """Iterate over `items`, with a progress bar on a terminal, or else periodic lines."""
@@ -29,6 +34,10 @@ class ConsoleReporter(Reporter):
     def say(self, message: str) -> None:
         """Print a message."""
         self._console.print(message)
+
+    def print_json(self, fields: Mapping[str, Any]) -> None:
+        """Print a command's JSON document on stdout, with the notices so far."""
+        typer.echo(json.dumps({**fields, "notices": [each.model_dump() for each in self.notices]}))
 
     def _bar(self, items: Sequence[T], description: str) -> Iterator[T]:
         columns = (*Progress.get_default_columns(), MofNCompleteColumn())

@@ -8,28 +8,37 @@ from rich.table import Column, Table
 
 import camn
 from camn_service.cli.console import ConsoleReporter
-from camn_service.cli.options import AsJson, DatasetFolder, ModelFlag, with_flags
+from camn_service.cli.options import (
+    AsJson,
+    DatasetFolder,
+    ModelFlag,
+    with_dataset_flags,
+    with_flags,
+)
 from camn_service.settings import start_command
 
 
+@with_dataset_flags
 @with_flags({"Options": ["episodes", "as_json", "refine"]})
 def evaluate(
     dataset: DatasetFolder,
     split: Annotated[
-        str, typer.Option(help="train, val, or another split that the data set lists.")
+        str, typer.Option(help="train, val, test, or another split that the data set lists.")
     ],
     model: ModelFlag = None,
     *,
     options: camn.SegmentOptions,
     as_json: AsJson = False,
+    reading: camn.DatasetOptions,
 ) -> None:
     """Score a model on a data set's split, with the same inference code as the server."""
     settings = start_command()
-    data = camn.Dataset(dataset, settings.max_megapixels)
+    data = camn.Dataset(dataset, settings.max_megapixels, **dict(reading))
     segmenter = settings.load_model(model)
-    scores = camn.evaluate(segmenter, data, split, **dict(options), reporter=ConsoleReporter())
+    reporter = ConsoleReporter()
+    scores = camn.evaluate(segmenter, data, split, **dict(options), reporter=reporter)
     if as_json:
-        typer.echo(scores.model_dump_json())
+        reporter.print_json(scores.model_dump())
     else:
         print_scores(scores, segmenter.name, split)
 

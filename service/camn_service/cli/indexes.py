@@ -83,6 +83,7 @@ def add(
     """Check an index file, or build one from a zip, and store it."""
     settings = start_command()
     name = file.stem if name is None else name
+    reporter = ConsoleReporter()
     header = camn.add_index(
         file,
         name,
@@ -90,10 +91,10 @@ def add(
         home=settings.home,
         max_unpacked_mb=settings.max_unpacked_mb,
         max_megapixels=settings.max_megapixels,
-        reporter=ConsoleReporter(),
+        reporter=reporter,
     )
     if as_json:
-        typer.echo(index_body(name, header).model_dump_json(indent=1))
+        typer.echo(index_body(name, header, reporter.notices).model_dump_json(indent=1))
     else:
         typer.echo(f"Added {name}, with {header.shapes:,} shapes. Use /inpaint?index={name}")
 

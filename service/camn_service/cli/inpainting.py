@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import camn
+from camn_service.cli.console import ConsoleReporter
 from camn_service.cli.options import with_flags
 from camn_service.settings import start_command
 
@@ -33,6 +34,7 @@ def inpaint(
         max_hole_megapixels=settings.max_hole_megapixels,
         for_png=True,
     )
+    ConsoleReporter().notify(result.notices)
     result.save(out)
     what = "shape" if result.kind == "shape" else "label map"
     typer.echo(f"Filled {result.hole_pixels:,} pixels of the {what}, and wrote {out}")

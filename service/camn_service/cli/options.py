@@ -9,7 +9,7 @@ from typing import Annotated, Any, Union, get_args, get_origin
 
 import typer
 
-from camn import InputError, Options
+from camn import DatasetOptions, InputError, Options
 
 Command = Callable[..., None]
 
@@ -17,14 +17,18 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")
 ModelFlag = Annotated[str | None, typer.Option(help="Default: CAMN_DEFAULT_MODEL.")]
 DatasetFolder = Annotated[
     Path,
-    typer.Argument(help="images/ + labels/ + classes.txt, VOC's layout, or a CVAT mask export."),
+    typer.Argument(
+        help="A folder or a zip: pictures and masks, or a COCO, YOLO, LabelMe or CVAT export."
+    ),
 ]
 
 
 def with_flags(
-    panels: Mapping[str, Iterable[str]] | None = None, chosen_later: Mapping[str, str] | None = None
+    panels: Mapping[str, Iterable[str]] | None = None,
+    chosen_later: Mapping[str, str] | None = None,
+    parameter: str = "options",
 ) -> Callable[[Command], Command]:
-    """Replace a command's parameter `options` by one flag for each field of its type.
+    """Replace a command's `parameter` by one flag for each field of its type.
 
     `panels` picks and orders the fields, under headings for the help. It may place the command's
     other parameters among them. `chosen_later` names the fields whose default is computed later,
@@ -35,8 +39,8 @@ def with_flags(
 
     def decorate(command: Command) -> Command:
         own = dict(inspect.signature(command).parameters)
-        position = list(own).index("options")
-        kind: type[Options] = own.pop("options").annotation
+        position = list(own).index(parameter)
+        kind: type[Options] = own.pop(parameter).annotation
         placed = [
             own.pop(name) if name in own else _flag(kind, name, panel, shown.get(name))
             for panel, names in (panels or {"Options": kind.model_fields}).items()
@@ -44,19 +48,33 @@ def with_flags(
         ]
         parameters = list(own.values())
         parameters[position:position] = placed
-        signature = inspect.Signature([p.replace(kind=p.POSITIONAL_OR_KEYWORD) for p in parameters])
+        signature = inspect.Signature(
+            [
+                p if _is_option_set(p) else p.replace(kind=p.POSITIONAL_OR_KEYWORD)
+                for p in parameters
+            ]
+        )
 
         @functools.wraps(command)
         def run(*positional: Any, **keywords: Any) -> None:
             arguments = signature.bind(*positional, **keywords).arguments
             given = {name: arguments.pop(name, None) for name in kind.model_fields}
-            command(**arguments, options=_validate_options(kind, given))
+            command(**arguments, **{parameter: _validate_options(kind, given)})
 
         vars(run)["__signature__"] = signature
         run.__annotations__ = {each.name: each.annotation for each in parameters}
         return run
 
     return decorate
+
+
+with_dataset_flags = with_flags(
+    {"Where the data set can be read in two ways": DatasetOptions.model_fields}, parameter="reading"
+)
+
+
+def _is_option_set(parameter: inspect.Parameter) -> bool:
+    return inspect.isclass(parameter.annotation) and issubclass(parameter.annotation, Options)
 
 
 def _validate_options(kind: type[Options], given: Mapping[str, Any]) -> Options:

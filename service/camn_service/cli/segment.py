@@ -1,6 +1,5 @@
 """camn segment."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
@@ -44,18 +43,21 @@ def segment(
     job = camn.LabellingJob(
         segmenter, out, format, **dict(options), overwrite=overwrite, max_megapixels=limit
     )
-    summary = job.run(paths, settings.workers_on(segmenter.device), ConsoleReporter())
+    reporter = ConsoleReporter()
+    summary = job.run(paths, settings.workers_on(segmenter.device), reporter)
     counts = summary.counts
     for path, cause in summary.failures.items():
         typer.echo(f"Skipped {path}: {cause}", err=True)
     if as_json:
         failures = [{"path": str(path), "error": cause} for path, cause in summary.failures.items()]
         totals = {"labelled": counts["labelled"], "finished": counts["finished"]}
-        typer.echo(json.dumps(totals | {"kept": counts["foreign"], "failed": failures}))
+        left = {"kept": counts["foreign"], "skipped": summary.skipped, "failed": failures}
+        reporter.print_json(totals | left)
     else:
         kept = f", {counts['foreign']:,} of yours kept (see --overwrite)" * bool(counts["foreign"])
+        skipped = f", {summary.skipped:,} skipped" * bool(summary.skipped)
         typer.echo(
             f"{counts['labelled']:,} labelled, {counts['finished']:,} finished before, "
-            f"{len(summary.failures):,} failed{kept}. The output is in {job.output}"
+            f"{len(summary.failures):,} failed{skipped}{kept}. The output is in {job.output}"
         )
     raise typer.Exit(int(bool(summary.failures)))

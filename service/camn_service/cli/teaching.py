@@ -1,7 +1,5 @@
 """camn teach and camn suggest."""
 
-import json
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -9,11 +7,12 @@ import typer
 
 import camn
 from camn_service.cli.console import ConsoleReporter
-from camn_service.cli.options import AsJson, DatasetFolder
+from camn_service.cli.options import AsJson, DatasetFolder, with_dataset_flags
 from camn_service.cli.training import Name
 from camn_service.settings import start_command
 
 
+@with_dataset_flags
 def teach(
     dataset: DatasetFolder,
     name: Name,
@@ -21,14 +20,17 @@ def teach(
         bool, typer.Option("--append", help="Add to what the model was taught before.")
     ] = False,
     as_json: AsJson = False,
+    *,
+    reading: camn.DatasetOptions,
 ) -> None:
     """Make a model from brush strokes or whole masks, in seconds and without torch.
 
-    Every picture is used, unless the data set lists it under val or test.
+    Every picture is used, unless the data set has it under val or test.
     """
     settings = start_command()
-    data = camn.Dataset(dataset, settings.max_megapixels, hold_out=False)
+    data = camn.Dataset(dataset, settings.max_megapixels, hold_out=False, **dict(reading))
     camn.check_own_name(name, settings.home)
+    reporter = ConsoleReporter()
     taught = camn.teach(
         data,
         name,
@@ -36,14 +38,13 @@ def teach(
         home=settings.home,
         base=settings.load_model(camn.Teacher.BASE_MODEL),
         max_megapixels=settings.max_megapixels,
-        reporter=ConsoleReporter(),
+        reporter=reporter,
     )
     manifest = taught.manifest
-    notices = _show(taught.notices)
     if as_json:
         model = {"name": name, "model_version": manifest.model_version, "pictures": taught.pictures}
         classes = [each.model_dump() for each in manifest.classes]
-        typer.echo(json.dumps(model | {"classes": classes, "notices": notices}))
+        reporter.print_json(model | {"classes": classes})
     else:
         pictures = f"{taught.pictures:,} picture{'s' * (taught.pictures != 1)}"
         typer.echo(
@@ -65,6 +66,7 @@ def suggest(
 ) -> None:
     """List the pictures that are best labelled next, one a line."""
     settings = start_command()
+    reporter = ConsoleReporter()
     found = camn.suggest(
         paths,
         count,
@@ -72,16 +74,11 @@ def suggest(
         home=settings.home,
         base=settings.load_model(camn.Teacher.BASE_MODEL),
         max_megapixels=settings.max_megapixels,
-        reporter=ConsoleReporter(),
+        reporter=reporter,
     )
     pictures = list(map(str, found.paths))
-    notices = _show(found.notices)
-    document = json.dumps({"pictures": pictures, "notices": notices})
-    typer.echo(document if as_json else "\n".join(pictures))
-
-
-def _show(notices: Sequence[camn.Notice]) -> list[dict[str, str]]:
-    """Print the notices on stderr, and return them as JSON values."""
-    for each in notices:
-        typer.echo(f"note: {each.message}", err=True)
-    return [each.model_dump() for each in notices]
+    reporter.notify(found.notices)
+    if as_json:
+        reporter.print_json({"pictures": pictures})
+    else:
+        typer.echo("\n".join(pictures))

@@ -1,6 +1,5 @@
 """camn train and camn export. torch is imported only when one of them runs."""
 
-import json
 import os
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,12 +11,13 @@ import camn
 from camn import Manifest, UnavailableError
 from camn_service.cli.console import ConsoleReporter
 from camn_service.cli.evaluate import print_scores
-from camn_service.cli.options import AsJson, DatasetFolder, with_flags
+from camn_service.cli.options import AsJson, DatasetFolder, with_dataset_flags, with_flags
 from camn_service.settings import start_command
 
 Name = Annotated[str, typer.Option(help="The model's name. It replaces a model of that name.")]
 
 
+@with_dataset_flags
 @with_flags(
     {
         "Network": [
@@ -38,31 +38,35 @@ def train(
         typer.Option(help="For VGG16: a .pth or .safetensors file.", rich_help_panel="Network"),
     ] = None,
     as_json: AsJson = False,
+    reading: camn.DatasetOptions,
 ) -> None:
     """Check the data, train a model, install it and write a report.
 
     If training is interrupted, run the same command again to resume.
     """
     settings = start_command()
-    data = camn.Dataset(dataset, settings.max_megapixels)
+    data = camn.Dataset(dataset, settings.max_megapixels, **dict(reading))
     camn.check_own_name(name, settings.home)
     _require_extras()
     if settings.threads < (os.cpu_count() or 1):
         # torch ignores CPU quotas, and reads this variable when it is imported.
         os.environ.setdefault("OMP_NUM_THREADS", str(settings.threads))
     recipe = camn.with_weights(options, weights, settings.home)
+    reporter = ConsoleReporter()
     trained = camn.train_and_install(
-        data, name, recipe, settings.home, settings.device, settings.threads, ConsoleReporter()
+        data, name, recipe, settings.home, settings.device, settings.threads, reporter
     )
     if as_json:
         model = {"model": name, "model_version": trained.manifest.model_version}
         paths = {"checkpoint": str(trained.checkpoint), "report": str(trained.report)}
         scores = {"split": trained.split} | trained.scores.model_dump()
-        typer.echo(json.dumps(model | paths | scores))
+        reporter.print_json(model | paths | scores)
         return
     print_scores(trained.scores, name, trained.split)
     if trained.split == "train":
         typer.echo("The model has seen these pictures, so the scores flatter it. Add a val split.")
+    if "test" in data.splits:
+        typer.echo("The test split was kept out. Score it with `camn evaluate --split test`.")
     typer.echo(f"Report: {trained.report}")
     _announce(name, trained.manifest)
 

@@ -1,6 +1,8 @@
 """Describe the stored models and indexes, for the routes and for the commands' --json."""
 
-from camn import DEFAULT_INDEX, IndexHeader, IndexStore, Manifest, ModelStore
+from collections.abc import Sequence
+
+from camn import DEFAULT_INDEX, IndexHeader, IndexStore, Manifest, ModelStore, Notice
 from camn_service.http.schemas import DamagedModel, IndexBody, IndexesBody, ModelBody, ModelsBody
 from camn_service.storage.model_pool import ModelPool
 
@@ -33,7 +35,7 @@ def models_body(pool: ModelPool, default: str) -> ModelsBody:
     )
 
 
-def index_body(name: str, header: IndexHeader) -> IndexBody:
+def index_body(name: str, header: IndexHeader, notices: Sequence[Notice] = ()) -> IndexBody:
     """Describe one index."""
     return IndexBody(
         name=name,
@@ -43,6 +45,7 @@ def index_body(name: str, header: IndexHeader) -> IndexBody:
         content_hash=header.content_hash,
         size_bytes=header.size_bytes,
         built_in=name == DEFAULT_INDEX,
+        notices=list(notices),
     )
 
 

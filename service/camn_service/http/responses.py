@@ -2,12 +2,13 @@
 
 import base64
 import time
+from collections.abc import Sequence
 
 from fastapi import Response
 from PIL import Image
 from pydantic import BaseModel
 
-from camn import Segmentation, encode_png
+from camn import Notice, Segmentation, encode_png
 from camn_service.http.schemas import SegmentBody
 from camn_service.telemetry.traces import record_stage
 
@@ -47,6 +48,13 @@ def json_response(body: BaseModel) -> Response:
     return Response(body.model_dump_json(), media_type="application/json")
 
 
+def with_notices(response: Response, notices: Sequence[Notice]) -> Response:
+    """Set the header X-Notices to the notices' codes, if there are any, and return the response."""
+    if notices:
+        response.headers["X-Notices"] = ",".join(dict.fromkeys(each.code for each in notices))
+    return response
+
+
 def segment_body(result: Segmentation, result_id: str, stopwatch: Stopwatch) -> SegmentBody:
     """Return the JSON body of /segment, and time its `upsample` and `encode` stages."""
     classes = result.classes
@@ -62,5 +70,6 @@ def segment_body(result: Segmentation, result_id: str, stopwatch: Stopwatch) -> 
         height=result.record.height,
         classes=classes,
         label_map=label_map,
+        notices=result.notices,
         timings_ms=stopwatch.milliseconds(),
     )

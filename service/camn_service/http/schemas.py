@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from camn import ClassInfo, ClassShare, Method
+from camn import ClassInfo, ClassShare, Method, Notice
 
 EXAMPLE_ID = "3f2b8c0d9e5a41768b1c2d3e4f5a6b7c"
 _EXAMPLE_VERSION = "9c1d5e7a20b34f68"
@@ -39,6 +39,7 @@ class SegmentBody(BaseModel):
     height: int = Field(examples=[3024])
     classes: list[ClassShare] = Field(description="The classes present, largest first.")
     label_map: str = _base64_png_field()
+    notices: list[Notice] = []
     timings_ms: dict[str, float] = Field(
         description="`model` reads the picture and runs the network, `upsample` makes the "
         "full-size maps, and `encode` the PNG. Upload and waiting are not counted.",
@@ -155,6 +156,7 @@ class InpaintBody(BaseModel):
     )
     image: str = _base64_png_field()
     cache: CacheUse
+    notices: list[Notice] = []
     timings_ms: dict[str, float] = Field(
         description="`read` gets the upload or the stored result, `fill` decodes it and fills the "
         "hole, and `encode` makes the PNG. Upload and waiting are not counted.",
@@ -179,6 +181,9 @@ class IndexBody(BaseModel):
     content_hash: str = Field(description="SHA-256.", examples=[_EXAMPLE_VERSION * 4])
     size_bytes: int = Field(examples=[52428800])
     built_in: bool = Field(examples=[False])
+    notices: list[Notice] = Field(
+        default=[], description="Only after an upload that has some.", exclude_if=lambda v: not v
+    )
 
 
 class IndexesBody(BaseModel):
@@ -206,3 +211,9 @@ class ReadyBody(BaseModel):
 BINARY = {"type": "string", "format": "binary"}
 """The OpenAPI schema of a file."""
 PNG_CONTENT = {"image/png": {"schema": BINARY}}
+NOTICES_HEADER = {
+    "X-Notices": {
+        "description": "The notices' codes, separated by commas. Absent if there are none.",
+        "schema": {"type": "string"},
+    }
+}

@@ -26,6 +26,7 @@ class PictureBody(BaseModel):
     )
     width: int = Field(description="As displayed, after EXIF orientation.", examples=[4032])
     height: int = Field(examples=[3024])
+    notices: list[Notice] = []
 
 
 class PreviewBody(BaseModel):

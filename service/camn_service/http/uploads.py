@@ -19,8 +19,9 @@ MAX_FILES = 2000
 _PICTURE_FIELDS = ("image", "file")
 _USAGE = "Send one picture as the multipart file `image` (curl -F image=@photo.jpg) or as the body."
 _FIRST_BOUNDARY = re.compile(rb'[\r\n]{0,4}--([^\r\n"\\]{1,250}?)(--\s*$|\r\n)')
-"""Matches the start of a multipart body, and of no picture. Content-Type is ignored."""
-_PEEK_BYTES = 260
+"""Matches the start of a multipart body, and of no picture. Content-Type is not needed."""
+_PEEK_BYTES = 2**16
+"""How far into a body its first boundary may lie."""
 _MAX_TEXT_BYTES = 4096
 
 REQUEST_BODY = {
@@ -120,7 +121,8 @@ async def receive_parts(
     A file over 256 KiB is spooled to disk, and deleted when the block ends.
     """
     parts: dict[str, list[UploadFile]] = {field: [] for field in fields}
-    start, chunks = await _peek(_limited_stream(request, max_mb))
+    declared = parse_options_header(request.headers.get("content-type"))[1].get(b"boundary")
+    start, chunks = await _peek(_limited_stream(request, max_mb), declared)
     if boundary := _FIRST_BOUNDARY.match(start):
         try:
             form = await _StrictMultiPartParser(boundary[1], chunks).parse()
@@ -150,13 +152,17 @@ def file_name(request: Request) -> str:
     return getattr(request.state, "file_name", None) or "image"
 
 
-async def _peek(chunks: AsyncIterator[bytes]) -> tuple[bytes, AsyncIterator[bytes]]:
-    """Return the body's first bytes, and the whole body."""
+async def _peek(
+    chunks: AsyncIterator[bytes], boundary: bytes | None
+) -> tuple[bytes, AsyncIterator[bytes]]:
+    """Return the body's first bytes, and the whole body. Both lack the preamble of a form."""
     start = b""
     async for chunk in chunks:
         start += chunk
         if len(start) >= _PEEK_BYTES:
             break
+    if boundary and (first := re.search(rb"(?m)^--%b\r\n" % re.escape(boundary), start)):
+        start = start[first.start() :]
 
     async def whole() -> AsyncIterator[bytes]:
         yield start

@@ -13,7 +13,7 @@ from camn import InputError, SegmentOptions, stop_if_cancelled
 from camn_service.http.admission import run_queued
 from camn_service.http.errors import error_responses
 from camn_service.http.options import HuggingFaceQuery, library_options
-from camn_service.http.responses import Stopwatch, base64_png
+from camn_service.http.responses import Stopwatch, base64_png, with_notices
 from camn_service.http.schemas import HubSegment
 from camn_service.http.state import State
 from camn_service.http.uploads import REQUEST_BODY, receive_picture
@@ -83,7 +83,8 @@ async def huggingface(
             mask = base64_png(Image.fromarray((result.labels == each.id) * np.uint8(255)))
             segments.append(HubSegment(label=each.name, mask=mask, score=each.confidence))
         stopwatch.lap("encode")
-        return Response(_SEGMENTS.dump_json(segments), media_type="application/json")
+        response = Response(_SEGMENTS.dump_json(segments), media_type="application/json")
+        return with_notices(response, result.notices)
 
     state.queue.check_room()
     async with receive_picture(request, state.settings.max_upload_mb) as upload:

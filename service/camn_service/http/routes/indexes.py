@@ -10,7 +10,7 @@ from camn_service.http.admission import run_queued
 from camn_service.http.errors import error_responses
 from camn_service.http.listings import index_body, indexes_body
 from camn_service.http.options import refuse_options
-from camn_service.http.responses import json_response
+from camn_service.http.responses import json_response, with_notices
 from camn_service.http.schemas import IndexBody, IndexesBody
 from camn_service.http.state import State
 from camn_service.http.transfers import ZIP_ANSWER, ZIP_BODY, receive_zip, zip_response
@@ -58,6 +58,7 @@ async def upload_index(
     settings = state.settings
 
     def work() -> Response:
+        reporter = camn.RecordingReporter()
         header = camn.add_index(
             file,
             name,
@@ -65,8 +66,10 @@ async def upload_index(
             home=settings.home,
             max_unpacked_mb=settings.max_unpacked_mb,
             max_megapixels=settings.max_megapixels,
+            reporter=reporter,
         )
-        return json_response(index_body(name, header))
+        body = index_body(name, header, reporter.notices)
+        return with_notices(json_response(body), body.notices)
 
     state.indexes.check_own_name(name)
     async with receive_zip(request, state) as file:

@@ -13,8 +13,14 @@ from camn import InputError, PictureSource
 from camn_service.http.admission import run_queued
 from camn_service.http.errors import error_responses
 from camn_service.http.options import InpaintQuery, choose_format, library_options
-from camn_service.http.responses import Stopwatch, base64_png, json_response, png_response
-from camn_service.http.schemas import PNG_CONTENT, CacheUse, InpaintBody
+from camn_service.http.responses import (
+    Stopwatch,
+    base64_png,
+    json_response,
+    png_response,
+    with_notices,
+)
+from camn_service.http.schemas import NOTICES_HEADER, PNG_CONTENT, CacheUse, InpaintBody
 from camn_service.http.state import ServiceState, State
 from camn_service.http.uploads import INPAINT_BODY, receive_files
 from camn_service.scheduler import estimates
@@ -37,7 +43,8 @@ _USAGE = (
             "model": InpaintBody,
             "content": PNG_CONTENT,
             "headers": {
-                "X-Hole-Pixels": {"description": "The hole's area.", "schema": {"type": "integer"}}
+                "X-Hole-Pixels": {"description": "The hole's area.", "schema": {"type": "integer"}},
+                **NOTICES_HEADER,
             },
         },
         **error_responses(401, 404, 408, 413, 415, 422, 503),
@@ -86,6 +93,7 @@ async def inpaint(
                 cache=CacheUse(
                     backend=cache.backend, hits=result.cache_hits, misses=result.cache_misses
                 ),
+                notices=result.notices,
                 timings_ms=stopwatch.milliseconds(),
             )
             response = json_response(body)
@@ -94,7 +102,7 @@ async def inpaint(
         else:
             response = png_response(Image.fromarray(result.confidence))
         response.headers.update({"X-Hole-Pixels": str(result.hole_pixels), "Vary": "Accept"})
-        return response
+        return with_notices(response, result.notices)
 
     state.queue.check_room()
     async with receive_files(request, settings.max_upload_mb, _USAGE, others=["mask"]) as files:

@@ -17,8 +17,8 @@ from camn_service.http.options import (
     library_options,
     refuse_options,
 )
-from camn_service.http.responses import Stopwatch, json_response, segment_body
-from camn_service.http.schemas import BINARY, EXAMPLE_ID, CocoBody, SegmentBody
+from camn_service.http.responses import Stopwatch, json_response, segment_body, with_notices
+from camn_service.http.schemas import BINARY, EXAMPLE_ID, NOTICES_HEADER, CocoBody, SegmentBody
 from camn_service.http.state import State
 from camn_service.http.uploads import REQUEST_BODY, file_name, receive_picture
 from camn_service.scheduler import estimates
@@ -37,7 +37,8 @@ _RESULT_RESPONSES: dict[int | str, dict[str, Any]] = {
             if each.media_type != "application/json"
         },
         "headers": {
-            "X-Result-Id": {"description": "The result's id.", "schema": {"type": "string"}}
+            "X-Result-Id": {"description": "The result's id.", "schema": {"type": "string"}},
+            **NOTICES_HEADER,
         },
     }
 }
@@ -144,4 +145,4 @@ def _respond(
         response = Response(body, media_type=output.media_type)
         stopwatch.lap("encode")
     response.headers.update({"X-Result-Id": result_id, "Vary": "Accept"})
-    return response
+    return with_notices(response, result.notices)

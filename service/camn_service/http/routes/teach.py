@@ -15,7 +15,7 @@ from camn import InputError, Record
 from camn_service.http.admission import run_queued
 from camn_service.http.errors import error_responses
 from camn_service.http.options import PreviewQuery, SuggestQuery, TeachQuery, refuse_options
-from camn_service.http.responses import Stopwatch, base64_png, json_response
+from camn_service.http.responses import Stopwatch, base64_png, json_response, with_notices
 from camn_service.http.schemas import BINARY
 from camn_service.http.state import ServiceState, State
 from camn_service.http.teach_schemas import PictureBody, PreviewBody, SuggestBody, TeachBody
@@ -76,10 +76,7 @@ async def teach(
             notices=taught.notices,
             timings_ms=stopwatch.milliseconds(),
         )
-        response = json_response(body)
-        if taught.notices:
-            response.headers["X-Notices"] = ",".join(each.code for each in taught.notices)
-        return response
+        return with_notices(json_response(body), body.notices)
 
     await to_thread.run_sync(camn.check_own_name, options.name, settings.home)
     state.queue.check_room()
@@ -107,7 +104,10 @@ async def post_teaching_picture(request: Request, state: State) -> Response:
     def work() -> Response:
         record = _teacher(state).embed(upload.read())
         picture_id = state.results.add(record, None)
-        return json_response(PictureBody(id=picture_id, width=record.width, height=record.height))
+        body = PictureBody(
+            id=picture_id, width=record.width, height=record.height, notices=list(record.notices)
+        )
+        return with_notices(json_response(body), body.notices)
 
     state.queue.check_room()
     async with receive_picture(request, state.settings.max_upload_mb) as upload:

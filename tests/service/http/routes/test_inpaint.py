@@ -2,11 +2,12 @@ import base64
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageCms, ImageFilter
 
 import camn
 from camn.images.label_maps import palette_image
 from tests.drawings import box, disc, png, regions
+from tests.images.files import tiff
 from tests.service.http.test_errors import assert_error
 from tests.tiny import decode, encode, scene
 
@@ -38,6 +39,7 @@ def test_every_format_and_way_of_sending_gives_the_library_s_answer(client, defa
         "index": "default",
         "method": "context",
         "hole_pixels": 720,
+        "notices": [],
     }
     for answer in (
         client.post("/inpaint?format=png&box=90,40,30,24", content=SHAPE),
@@ -129,3 +131,38 @@ def test_a_bad_request_names_its_cause(client, result_id):
 def test_each_limit_is_named(limit, make_client):
     answer = make_client(**{limit: 0.0005}).post("/inpaint", files=FILES)
     assert_error(answer, 413, f"CAMN_{limit.upper()}")
+
+
+@pytest.mark.parametrize(
+    ("mask", "codes"),
+    [
+        (encode(Image.linear_gradient("L").resize((128, 128)), "JPEG"), ["mask_is_photo"]),
+        (encode(decode(SHAPE).convert("RGB"), "BMP"), ["mask_is_picture"]),
+        (encode(decode(MASK).convert("L").filter(ImageFilter.GaussianBlur(6)), "JPEG"), []),
+    ],
+)
+def test_a_mask_that_is_a_photo_or_the_picture_gets_a_notice(mask, codes, client):
+    files = {"image": SHAPE, "mask": mask}
+    answer = client.post("/inpaint?kind=labels", files=files).json()
+    assert [each["code"] for each in answer["notices"]] == codes
+    headers = client.post("/inpaint?kind=labels&format=png", files=files).headers
+    assert headers.get_list("X-Notices") == codes
+
+
+@pytest.mark.parametrize(("mode", "kind"), [("RGB", "PNG"), ("P", "PNG"), ("RGB", "TIFF")])
+def test_the_icc_profile_is_kept(mode, kind, client):
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    image = encode(decode(SHAPE).convert(mode), kind, icc_profile=profile)
+    answer = client.post("/inpaint?format=png", files={"image": image, "mask": MASK})
+    assert decode(answer.content).info["icc_profile"] == profile
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_a_nan_is_refused_unless_it_lies_in_the_hole(dtype, client):
+    labels = disc().astype(dtype)
+    labels[HOLE] = np.nan
+    filled = pixels(client.post("/inpaint?format=png", files={"image": tiff(labels), "mask": MASK}))
+    np.testing.assert_array_equal(filled[~HOLE], disc()[~HOLE])
+    labels[0, 0] = np.nan
+    answer = client.post("/inpaint", files={"image": tiff(labels), "mask": MASK})
+    assert (answer.status_code, "NaN" in answer.json()["error"]) == (422, True)

@@ -130,3 +130,26 @@ def test_a_replaced_model_is_served_and_disowns_old_results(make_client, home, h
 )
 def test_the_bytes_decide_the_format(sent, client):
     assert len(client.post("/segment", **sent).json()["classes"]) == 3
+
+
+@pytest.mark.parametrize("preamble", [b"This is MIME.\r\n", b"-- by hand --\r\n" * 99 + b"\r\n"])
+def test_a_form_may_have_a_preamble(preamble, client):
+    part = b'--b\r\nContent-Disposition: form-data; name="image"; filename="a"\r\n\r\n'
+    body = preamble + part + PHOTO + b"\r\n--b--\r\nAn epilogue."
+    headers = {"Content-Type": 'multipart/form-data; boundary="b"'}
+    assert len(client.post("/segment", content=body, headers=headers).json()["classes"]) == 3
+
+
+@pytest.mark.parametrize("kind", ["TIFF", "GIF", "WEBP", "PNG", "MPO"])
+def test_further_frames_get_a_notice_in_every_format(kind, client):
+    stack = encode(PICTURE, kind, save_all=True, append_images=[PICTURE.rotate(180)])
+    body = client.post("/segment", content=stack).json()
+    assert [each["code"] for each in body["notices"]] == ["frames_ignored"]
+    for answer in (
+        client.get(f"/results/{body['id']}?format=png"),
+        client.post("/segment?format=coco", content=stack),
+        client.post("/huggingface", content=stack),
+    ):
+        assert answer.headers["X-Notices"] == "frames_ignored"
+    plain = client.post("/segment", content=encode(PICTURE, kind))
+    assert (plain.json()["notices"], plain.headers.get("X-Notices")) == ([], None)

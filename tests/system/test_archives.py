@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 import pytest
 
 from camn import InputError, TooLargeError
-from camn.transfer.archives import Archive
+from camn.system.archives import Archive
 from tests.transfer.zips import zipped
 
 LINK = zipfile.ZipInfo("link")

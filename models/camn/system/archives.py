@@ -1,13 +1,14 @@
-"""Read a zip file that nobody vouches for, and write one. A member's name is never a path here."""
+"""Read a zip file, even one that nobody vouches for, and write one."""
 
 import io
+import lzma
 import os
 import stat
 import struct
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from shutil import copyfileobj
 from typing import BinaryIO
@@ -24,36 +25,42 @@ MAX_MEMBERS = 50_000
 
 _ZIP_ERRORS = (
     zipfile.BadZipFile, zlib.error, struct.error, EOFError, OSError, OverflowError, RuntimeError,
-    ValueError,
+    ValueError, lzma.LZMAError,
 )  # fmt: skip
 _CHUNK_BYTES = 2**20
+_UTF_8_FLAG = 0x800
 
 
 class Archive:
     """A zip's files, without the hidden ones that file managers add."""
 
-    def __init__(self, file: BinaryIO, max_unpacked_mb: float, expected: str) -> None:
-        """`expected` is a sentence on what the file should be, for error messages."""
+    def __init__(self, file: BinaryIO, max_unpacked_mb: float | None, expected: str) -> None:
+        """`expected` is a sentence on what the file should be, for error messages.
+
+        With no `max_unpacked_mb` the zip is the user's own: it has no limits, may use any
+        compression, and may have absolute paths, which are taken as relative.
+        """
         try:
             self._zip = zipfile.ZipFile(file)
         except _ZIP_ERRORS as error:
             raise _invalid(f"The file is not a zip, or is cut short. {expected}") from error
         entries = self._zip.infolist()
-        if len(entries) > MAX_MEMBERS:
+        if max_unpacked_mb is not None and len(entries) > MAX_MEMBERS:
             raise TooLargeError(
                 f"The zip has {len(entries):,} entries, over the limit of {MAX_MEMBERS:,}. "
                 "Send fewer files.",
                 "archive_too_large",
             )
         self.unpacked_bytes = sum(entry.file_size for entry in entries)
-        check_unpacked_size(self.unpacked_bytes, max_unpacked_mb)
+        if max_unpacked_mb is not None:
+            check_unpacked_size(self.unpacked_bytes, max_unpacked_mb)
         self.members: dict[PurePosixPath, zipfile.ZipInfo] = {}
         for entry in entries:
-            name = _checked_name(entry)
+            name = _checked_name(entry, is_own=max_unpacked_mb is None)
             if name in self.members:
                 raise _invalid(f"The zip has {entry.filename!r} twice. Zip the files again.")
             hidden = any(part.startswith(".") or part == "__MACOSX" for part in name.parts)
-            if name.parts and not entry.is_dir() and not hidden:
+            if name.parts and not entry.filename.endswith(("/", "\\")) and not hidden:
                 self.members[name] = entry
 
     def read(self, name: PurePosixPath) -> bytes:
@@ -75,7 +82,7 @@ class Archive:
                     yield chunk
         except _ZIP_ERRORS as error:
             raise _invalid(
-                f"{str(name)!r} is damaged in the zip ({error}). Send the whole file again."
+                f"{str(name)!r} is damaged in the zip ({error}). Get the whole file again."
             ) from error
 
 
@@ -117,14 +124,20 @@ def write_zip(target: File, members: Mapping[str, bytes | BinaryIO]) -> None:
                 copyfileobj(io.BytesIO(content) if isinstance(content, bytes) else content, member)
 
 
-def _checked_name(entry: zipfile.ZipInfo) -> PurePosixPath:
-    name = PureWindowsPath(entry.filename)  # which takes both kinds of slash
+def _checked_name(entry: zipfile.ZipInfo, is_own: bool) -> PurePosixPath:
+    text = entry.filename
+    if not entry.flag_bits & _UTF_8_FLAG:
+        with suppress(UnicodeError):  # macOS writes UTF-8 without the flag
+            text = text.encode("cp437").decode()
+    name = PureWindowsPath(text)  # which takes both kinds of slash
+    name = name.relative_to(name.anchor) if is_own else name
     if name.anchor or ".." in name.parts or stat.S_ISLNK(entry.external_attr >> 16):
         raise _invalid(
             f"{entry.filename!r} is a link, or a path that leads out of the zip. "
             "Zip the files themselves, from inside their folder."
         )
-    if entry.flag_bits & 1 or entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+    is_bounded = entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+    if entry.flag_bits & 1 or not (is_bounded or is_own):
         raise _invalid(
             f"{entry.filename!r} is encrypted, or not compressed with deflate. "
             "Zip it again, with no password and the default method."

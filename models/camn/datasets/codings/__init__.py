@@ -1,0 +1,51 @@
+"""Decide which class each pixel value stands for, once for all the masks of a data set."""
+
+from camn.datasets import words
+from camn.datasets.class_lists import VOC_LEGEND, Legend
+from camn.datasets.codings import colors, numbers, two_classes, unnamed
+from camn.datasets.codings.palettes import with_palette_colors
+from camn.datasets.codings.swatches import Census, Coding, Swatch
+from camn.images.label_maps import UNLABELLED
+from camn.notices import Notice
+
+
+def choose_coding(legend: Legend | None, census: Census, is_voc: bool, as_ids: bool) -> Coding:
+    """Return the one coding that fits the masks, or raise InputError if two do.
+
+    `as_ids` takes grey values and palette indices for class ids, whatever else they might be.
+    """
+    if coding := two_classes.by_alpha(legend, census):
+        return coding
+    unlabelled = {
+        each: UNLABELLED
+        for each in census.pixels
+        if each.kind == "nodata" or (each.clear and census.clear_beside_twin)
+    }
+    swatches = [each for each in census.pixels if each not in unlabelled]
+    legend = _completed(legend, swatches, is_voc)
+    if legend is None:
+        coding = unnamed.by_value(swatches, census, as_ids)
+    elif legend.colors and not as_ids:
+        coding = colors.by_listed_color(legend, swatches, census)
+    else:
+        coding = numbers.by_number(legend, swatches, census, as_ids)
+        coding = colors.with_unlisted_colors(coding, swatches, is_voc)
+    names = coding.legend.names
+    background = next((n for n, each in enumerate(names) if words.is_background(each)), UNLABELLED)
+    clear = {each: background for each in swatches if each.clear}  # if it hides no class's value
+    return with_palette_colors(coding._replace(ids=clear | coding.ids | unlabelled))
+
+
+def _completed(legend: Legend | None, swatches: list[Swatch], is_voc: bool) -> Legend | None:
+    """Return the class list with what the masks show it to lack, or PASCAL VOC's if that fits."""
+    held = {each.number for each in swatches}
+    if legend and legend.heading and len(legend.names) in held:  # so that line is a class
+        return legend._replace(names=[legend.heading, *legend.names], notices=())
+    if legend:
+        return two_classes.with_background(legend)
+    known = colors.voc_ids(len(VOC_LEGEND.names))
+    other_colors = any(each.kind == "color" and each.color not in known for each in swatches)
+    if not is_voc or other_colors or held == {0, UNLABELLED}:
+        return None
+    message = "There is no class list, so the classes are PASCAL VOC's 21."
+    return VOC_LEGEND._replace(notices=[Notice(code="voc_classes", message=message)])

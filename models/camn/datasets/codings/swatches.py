@@ -1,0 +1,183 @@
+"""List the distinct pixel values in a mask file, and in all the masks of a data set."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from camn.datasets.class_lists import Legend, hex_color
+from camn.datasets.lists import invalid
+from camn.images.label_maps import UNLABELLED
+from camn.images.rasters import Raster
+from camn.images.scaling import is_nodata
+from camn.notices import Notice
+
+BLACK = "#000000"
+WHITE = "#ffffff"
+HARD_EDGES = (
+    "If the mask was resized or smoothed, make it again with hard edges. For two classes, "
+    "--coding binary thresholds it."
+)
+
+_MAX_VALUES = 256
+_MAX_CENSUS_VALUES = 4096
+_CLEAR_BIT = 1 << 24
+
+
+class Swatch(NamedTuple):
+    """One pixel value of a mask."""
+
+    kind: Literal["grey", "palette", "color", "nodata"]
+    number: float | None = None
+    """The grey value or the palette index. 16-bit white is 255."""
+    color: str | None = None
+    clear: bool = False
+    """Whether an alpha channel makes it transparent."""
+
+    @property
+    def rgb(self) -> bytes:
+        """The red, green and blue of `color`."""
+        return bytes.fromhex((self.color or "#")[1:])
+
+
+class Coding(NamedTuple):
+    """The classes of a data set, and the class id of each pixel value in its masks."""
+
+    legend: Legend
+    ids: dict[Swatch, int]
+    """A value that is missing here belongs to no class, and is an error."""
+    notices: Sequence[Notice] = ()
+    black_and_white: bool = False
+    """Whether 255 is the second of two classes, and not unlabelled."""
+
+
+class Swatches(NamedTuple):
+    """A mask as positions in a table of its values."""
+
+    indices: NDArray[np.uint8]
+    """(height, width) keys of `table`."""
+    table: dict[int, Swatch]
+    counts: list[int]
+    """The number of pixels with each index."""
+
+
+@dataclass
+class Census:
+    """What the masks of a data set hold. Its size does not grow with their number."""
+
+    first_file: dict[Swatch, Path] = field(default_factory=dict)
+    pixels: Counter[Swatch] = field(default_factory=Counter)
+    files: Counter[frozenset[float | None]] = field(default_factory=Counter)
+    """The number of masks, by which of the numbers 0, 1 and 255 they hold."""
+    example: dict[frozenset[float | None], Path] = field(default_factory=dict)
+    """The first mask for each key of `files`."""
+    solid: set[Swatch] = field(default_factory=set)
+    """The values that fill a 2x2 block somewhere. Those of a soft edge do not."""
+    clear_beside_twin: bool = False
+    """Whether some mask has one value both transparent and opaque."""
+
+    def add(self, path: Path, mask: Swatches) -> None:
+        """Count one mask."""
+        swatches = set(mask.table.values())
+        if not swatches <= self.solid and len(self.solid) < _MAX_CENSUS_VALUES:
+            same_rows = mask.indices[1:] == mask.indices[:-1]
+            corner = mask.indices[1:, 1:]
+            block = same_rows[:, 1:] & same_rows[:, :-1] & (corner == mask.indices[1:, :-1])
+            solid = np.flatnonzero(np.bincount(corner[block])).tolist()
+            self.solid |= {mask.table[each] for each in solid}
+        for index, swatch in mask.table.items():
+            if swatch in self.pixels or len(self.pixels) < _MAX_CENSUS_VALUES:
+                self.first_file.setdefault(swatch, path)
+                self.pixels[swatch] += mask.counts[index]
+        held = frozenset(each.number for each in swatches) & {0, 1, UNLABELLED}
+        self.files[held] += 1
+        self.example.setdefault(held, path)
+        self.clear_beside_twin |= any(
+            each.clear and each._replace(clear=False) in swatches for each in swatches
+        )
+
+    def pixels_of(self, number: int) -> int:
+        """Return how many pixels have this grey value or palette index."""
+        return sum(count for each, count in self.pixels.items() if each.number == number)
+
+
+def read_swatches(raster: Raster, path: Path) -> Swatches:
+    """List a mask's values. Raise InputError for a lossy file, or one with too many values."""
+    if raster.lossy:
+        raise invalid(
+            f"{path} is a JPEG or has other lossy compression, which blurs ids. Save the masks as "
+            "PNG from their source. For two classes, --coding binary thresholds them."
+        )
+    pixels = raster.pixels
+    if pixels.ndim == 3:
+        indices, table = _color_swatches(raster, path)
+    elif pixels.dtype == np.bool_:
+        indices = pixels.view(np.uint8)
+        table = {0: Swatch("grey", 0, BLACK), 1: Swatch("grey", 1, WHITE)}
+    elif pixels.dtype == np.uint8:
+        indices, table = pixels, {}
+    else:
+        indices, values = _indexed(pixels, path)
+        table = {n: _deep_swatch(each, raster.nodata) for n, each in enumerate(values)}
+    counts = Image.fromarray(indices).histogram()
+    used = [index for index, count in enumerate(counts) if count]
+    table = table or _byte_swatches(used, raster.palette)
+    return Swatches(indices, {index: table[index] for index in used}, counts)
+
+
+def _grey(value: int) -> Swatch:
+    return Swatch("grey", value, hex_color([value] * 3))
+
+
+def _byte_swatches(used: list[int], palette: NDArray[np.uint8] | None) -> dict[int, Swatch]:
+    if palette is None or np.equal(palette[used, :3].T, used).all():  # a grey ramp is no palette
+        return {each: _grey(each) for each in used}
+    return {each: Swatch("palette", each, hex_color(palette[each, :3].tolist())) for each in used}
+
+
+def _deep_swatch(value: np.number, nodata: float | None) -> Swatch:
+    if value in range(256):
+        return _grey(int(value))
+    if np.isnan(value) or value.item() == -1 or is_nodata(np.asarray(value), nodata):
+        return Swatch("nodata")
+    if value.dtype != np.uint16:
+        return Swatch("grey", float(value))
+    return _grey(int(value) >> 8)._replace(number=UNLABELLED if value == 65535 else int(value))
+
+
+def _color_swatches(raster: Raster, path: Path) -> tuple[NDArray[np.uint8], dict[int, Swatch]]:
+    colors, alpha = raster.channels()
+    keys = np.zeros(colors.shape[:2], np.int32)
+    for channel in np.moveaxis(np.broadcast_to(colors, (*keys.shape, 3)), 2, 0):
+        keys <<= 8
+        keys |= channel
+    if alpha is not None and raster.clear is None:
+        clear = alpha <= alpha.max() // 2
+        if clear.any() and len(np.unique(keys)) > _MAX_VALUES:  # a photo that is cut out by alpha
+            keys[:] = 0
+        keys[clear] |= _CLEAR_BIT
+    indices, values = _indexed(keys, path)
+    rgbs = [list((each % _CLEAR_BIT).to_bytes(3)) for each in values.tolist()]
+    is_grey = all(len(set(rgb)) == 1 for rgb in rgbs)
+    swatches = (_grey(rgb[0]) if is_grey else Swatch("color", None, hex_color(rgb)) for rgb in rgbs)
+    clears = (values >= _CLEAR_BIT).tolist()
+    return indices, {n: each._replace(clear=clears[n]) for n, each in enumerate(swatches)}
+
+
+def _indexed(keys: NDArray[Any], path: Path) -> tuple[NDArray[np.uint8], NDArray[Any]]:
+    """Return each pixel's position among the distinct values, and those. Runs are sorted once."""
+    flat = keys.ravel()
+    starts = np.flatnonzero(np.r_[True, flat[1:] != flat[:-1]])
+    values, inverse = np.unique(flat[starts], return_inverse=True)
+    if len(values) > _MAX_VALUES:
+        raise invalid(
+            f"{path} has {len(values):,} different values, so it is a photo or has soft edges. "
+            f"Expected one value a class. {HARD_EDGES}"
+        )
+    lengths = np.diff(starts, append=flat.size)
+    return inverse.astype(np.uint8).repeat(lengths).reshape(keys.shape), values

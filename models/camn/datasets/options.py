@@ -1,0 +1,27 @@
+"""The options that settle how a data set is read, where its files allow two readings."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from camn.options import Options
+
+LayoutName = Literal["plain", "voc", "masks", "coco", "yolo", "labelme"]
+
+
+class DatasetOptions(Options):
+    """How to read a data set. None is needed unless an error asks for it."""
+
+    layout: LayoutName | None = Field(default=None, description="The reader to use.")
+    images: str | None = Field(
+        default=None, description="The pictures: a folder's name, or a pattern such as '*.jpg'."
+    )
+    labels: str | None = Field(
+        default=None,
+        description="The masks or label files: a folder's name, or a pattern such as '*_gt.png'.",
+    )
+    coding: Literal["ids", "binary"] | None = Field(
+        default=None,
+        description="ids: a mask's values are class ids, and 255 is unlabelled. binary: its dark "
+        "part is the first class and its bright part the second, even in a JPEG.",
+    )

@@ -1,0 +1,75 @@
+"""Labels that are stored as shapes: polygons, or run-length encoded masks."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from camn.datasets import words
+from camn.datasets.class_lists import IGNORE, Legend, check_names
+from camn.datasets.codings.swatches import Coding
+from camn.datasets.labels import Mask, Sample
+from camn.datasets.polygons import Area
+from camn.errors import InputError
+from camn.images.label_maps import UNLABELLED
+from camn.notices import Notice
+from camn.progress import SILENT, Reporter
+
+
+class NoOutlinesError(InputError):
+    """The label files hold only boxes, so they are no reading of a data set that has masks too."""
+
+    code = "invalid_dataset"
+
+
+class Shape(NamedTuple):
+    """One labelled object."""
+
+    name: str | None
+    """Its class, or None for an object that has a box and no outline."""
+    area: Area
+
+
+ShapeReader = Callable[[Sample, tuple[int, int]], Iterable[Shape]]
+"""Returns a sample's shapes, given its picture's (width, height)."""
+
+_EMPTY = Notice(code="picture_empty", message="It has no shapes, so it is all background.")
+_BOXES = Notice(
+    code="boxes_unlabelled",
+    message="An object has a box but no outline, so the box is unlabelled where no shape lies.",
+)
+
+
+class Outlines:
+    """Draws shapes from the largest to the smallest, so that none hides a smaller one.
+
+    What no shape covers is the background, which is added as class 0 if it is not listed.
+    """
+
+    def __init__(self, legend: Legend, shapes_of: ShapeReader, *, cover_all: bool = False) -> None:
+        """`cover_all` says that the shapes leave no pixel over, so no background is needed."""
+        names = [each for each in legend.names if each != IGNORE]
+        if not cover_all and not any(map(words.is_background, names)):
+            names.insert(0, "background")
+        check_names(names, legend.source, least=2)
+        self._coding = Coding(legend._replace(names=names, colors=None), {})
+        self._ids: dict[str | None, int] = {name: n for n, name in enumerate(names)}
+        self._background = self._ids.get(next(filter(words.is_background, names), ""), UNLABELLED)
+        self._shapes_of = shapes_of
+
+    def coding(self, reporter: Reporter = SILENT) -> Coding:
+        """See `Labels.coding`."""
+        return self._coding
+
+    def read(self, sample: Sample, size: tuple[int, int]) -> tuple[Mask, Sequence[Notice]]:
+        """See `Labels.read`. Of two shapes with one area, the later is on top."""
+        shapes: Sequence[Shape] = sorted(
+            self._shapes_of(sample, size),
+            key=lambda each: (each.name is not None, -np.count_nonzero(each.area.inside)),
+        )
+        ids = np.full(size[::-1], self._background, np.uint8)
+        for name, area in shapes:
+            ids[area.box][area.inside] = self._ids.get(name, UNLABELLED)
+        if not shapes:
+            return Mask(ids, None), [_EMPTY]
+        return Mask(ids, None), [_BOXES] if shapes[0].name is None else []

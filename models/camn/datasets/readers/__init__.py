@@ -1,0 +1,69 @@
+"""One reader for each layout, and the choice among them."""
+
+from camn.datasets.lists import invalid
+from camn.datasets.options import LayoutName
+from camn.datasets.outlines import NoOutlinesError
+from camn.datasets.readers import coco, fixed, labelme, masks, yolo
+from camn.datasets.readers.reading import Reader, Reading, Request
+from camn.datasets.tree import by_folder
+from camn.errors import InputError
+from camn.notices import first_few
+
+READERS: dict[LayoutName, Reader] = {
+    "plain": fixed.read_plain,
+    "voc": fixed.read_voc,
+    "masks": masks.read,
+    "coco": coco.read,
+    "yolo": yolo.read,
+    "labelme": labelme.read,
+}
+_FIXED = ("plain", "voc")
+"""These layouts fix their folders' names, so they are taken whatever else lies beside them."""
+
+
+def read_layout(request: Request) -> tuple[LayoutName, Reading]:
+    """Return the one layout that the files fit, and its reading. Refuse files that fit two."""
+    claims: dict[LayoutName, Reading | InputError] = {}
+    for name in [request.options.layout] if request.options.layout else READERS:
+        try:
+            if reading := READERS[name](request):
+                claims[name] = reading
+        except InputError as error:
+            claims[name] = error
+        if name in claims and name in _FIXED:
+            break
+    claims = {
+        n: each for n, each in claims.items() if not isinstance(each, NoOutlinesError)
+    } or claims
+    if not claims:
+        raise _not_found(request)
+    if len(claims) > 1:
+        readings = (f"{name} ({_evidence(each)})" for name, each in claims.items())
+        raise invalid(
+            f"{request.tree.root} can be read as {' or as '.join(readings)}. Choose with "
+            f"{' or '.join(f'--layout {name}' for name in claims)}."
+        )
+    ((name, claim),) = claims.items()
+    if isinstance(claim, InputError):
+        raise claim
+    return name, claim
+
+
+def _evidence(claim: Reading | InputError) -> str:
+    if isinstance(claim, InputError):
+        return f"with a fault: {claim}"
+    return next((f"labels in {each.labels}" for each in claim.entries if each.labels), "no labels")
+
+
+def _not_found(request: Request) -> InputError:
+    tree, options, _ = request
+    given = [f" --{name} {value}" for name, value in options if value and name != "coding"]
+    chosen = " with" * bool(given) + "".join(given)
+    absent = [each for each in ("images", "labels") if not (tree.root / each).exists()]
+    half = f"{tree.root / absent[0]} does not exist. " if len(absent) == 1 else ""
+    return invalid(
+        f"{half}No pictures with labels were found in {tree.root}{chosen}. "
+        f"Its files are: {first_few(by_folder(tree.files)) or 'none'}. Expected pictures and masks "
+        "with the same names, as in images/ and labels/, or a COCO, YOLO, LabelMe, CVAT or PASCAL "
+        "VOC export. --images and --labels say which folder is which."
+    )

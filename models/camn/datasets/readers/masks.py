@@ -1,0 +1,95 @@
+"""Pictures and masks in folders of any name, or side by side as in Roboflow's mask export."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from posixpath import dirname, splitext
+
+import numpy as np
+
+from camn.datasets import words
+from camn.datasets.class_lists import find_legend
+from camn.datasets.mask_files import MaskFiles
+from camn.datasets.readers.reading import Reading, Request, entries_of, in_mask_folder, role_folder
+from camn.datasets.tree import is_jpeg, stem_of
+from camn.errors import InputError
+from camn.images.rasters import read_raster
+
+_MIN_FLAT_SHARE = 0.8
+"""In a mask, at least this share of the pixels equal both their right and lower neighbours."""
+_FILES_TRIED = 3
+
+
+def read(request: Request) -> Reading | None:
+    """Tell the pictures from the masks by the first rule that leaves any pair."""
+    tree, options, max_megapixels = request
+    candidates = request.label_files(tree.pictures)
+    files = request.pictures()
+    if options.labels is not None:
+        files = sorted(set(files) - set(candidates))
+    else:
+        candidates = list(filter(_may_be_mask, candidates))
+    if options.images is not None:
+        candidates = list(filter(in_mask_folder, candidates)) or candidates
+    for rule in _RULES if options.images is None else [lambda _, files: files]:
+        pictures = rule(request, files)
+        if pairs := request.pair(pictures, sorted(set(candidates) - set(pictures))):
+            legend = find_legend(tree.root, tree.files)
+            labels = MaskFiles(tree.root, [*pairs.values()], legend, max_megapixels, options.coding)
+            entries = entries_of([(each, pairs.get(each, "")) for each in pictures])
+            return Reading(list(entries), labels, legend.files if legend else ())
+    return None
+
+
+def _may_be_mask(file: str) -> bool:
+    """Rule out previews, and the JPEGs that are not called masks."""
+    is_photo = is_jpeg(file) and not words.means_mask(file)
+    return not is_photo and not words.means_preview(dirname(file))
+
+
+def _in_picture_folders(request: Request, files: list[str]) -> list[str]:
+    return [each for each in files if words.means_picture(role_folder(each))]
+
+
+def _outside_mask_folders(request: Request, files: list[str]) -> list[str]:
+    return [each for each in files if not in_mask_folder(each)]
+
+
+def _not_named_as_masks(request: Request, files: list[str]) -> list[str]:
+    return [each for each in files if not words.means_mask(stem_of(each))]
+
+
+def _most_like_photos(request: Request, files: list[str]) -> list[str]:
+    """Look into a few files of each folder, ending and suffix, and keep the likeliest groups."""
+    groups: dict[tuple[str, ...], list[str]] = {}
+    for each in files:
+        ending = re.findall(r"[-_. ][^\W\d_]+$", stem_of(each))
+        groups.setdefault((dirname(each), splitext(each)[1], *ending), []).append(each)
+    if len(groups) < 2:
+        return files
+    ranks = {
+        key: min(_likeness_to_mask(request, each) for each in group[:_FILES_TRIED])
+        for key, group in groups.items()
+    }
+    best = min(ranks.values())
+    return [each for key, group in groups.items() if ranks[key] == best for each in group]
+
+
+def _likeness_to_mask(request: Request, file: str) -> int:
+    """Return 0 for a photo, 1 for flat colours, and 2 for flat regions in one channel."""
+    if not is_jpeg(file):
+        with suppress(InputError):  # the check reports it
+            pixels = read_raster(request.tree.root / file, request.max_megapixels).pixels
+            same = (pixels[1:, 1:] == pixels[:-1, 1:]) & (pixels[1:, 1:] == pixels[1:, :-1])
+            if np.count_nonzero(same) >= _MIN_FLAT_SHARE * same.size:
+                return 4 - pixels.ndim
+    return 0
+
+
+_RULES: tuple[Callable[[Request, list[str]], list[str]], ...] = (
+    _in_picture_folders,
+    _outside_mask_folders,
+    _not_named_as_masks,
+    _most_like_photos,
+)
+"""Each returns the files that it takes for pictures."""

@@ -1,0 +1,126 @@
+"""The interface of a layout's reader."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from posixpath import dirname
+from typing import NamedTuple
+
+from camn.datasets import words
+from camn.datasets.labels import Labels
+from camn.datasets.options import DatasetOptions
+from camn.datasets.pairing import find_labels, one_label_each
+from camn.datasets.tree import Tree, matching, shared_start, stem_of
+from camn.notices import Notice
+
+
+class Entry(NamedTuple):
+    """A picture and its label file, as paths below the root. A missing one is ""."""
+
+    name: str
+    picture: str
+    labels: str
+    fault: str = ""
+    """Why the entry cannot be used, if that is an error for a split that has it."""
+    shares_labels: bool = False
+    """Whether the label file is for many pictures, so that its name may be their split's."""
+
+
+class Listing(NamedTuple):
+    """A list of one split's pictures."""
+
+    file: str
+    references: Sequence[str] | None = None
+    """Names or paths. None means the lines of `file`."""
+
+
+class Reading(NamedTuple):
+    """What a reader understood."""
+
+    entries: Sequence[Entry]
+    labels: Labels
+    used: Sequence[str] = ()
+    """The files that were read beside those of the entries, such as the class list."""
+    notices: Sequence[Notice] = ()
+    listings: Mapping[str, Listing] = {}
+    """The splits that the layout's own files declare."""
+
+
+class Request(NamedTuple):
+    """What a reader is given."""
+
+    tree: Tree
+    options: DatasetOptions
+    max_megapixels: float
+
+    def label_files(self, files: Iterable[str]) -> list[str]:
+        """Return those of `files` that the option `labels` allows."""
+        return matching(files, self.options.labels)
+
+    def pictures(self) -> list[str]:
+        """Return the picture files that the option `images` allows."""
+        return matching(self.tree.pictures, self.options.images)
+
+    def pair(self, pictures: Sequence[str], labels: Sequence[str]) -> dict[str, str]:
+        """Return the label file of each picture that has one."""
+        found = find_labels(self.tree.root, pictures, labels)
+        return one_label_each(self.tree.root, found, self.options.labels is not None)
+
+    def photos(self) -> list[str]:
+        """Return `pictures`, without the masks and previews that share a name with one."""
+        pictures = self.pictures()
+        drawn = {each for each in pictures if in_mask_folder(each) or words.means_preview(each)}
+        names = {stem_of(each) for each in pictures if each not in drawn}
+        return [each for each in pictures if each not in drawn or stem_of(each) not in names]
+
+
+Reader = Callable[[Request], Reading | None]
+"""Returns None for another layout's files. Raises InputError for its own, if they are faulty."""
+
+
+def in_mask_folder(file: str) -> bool:
+    """Return whether the deepest folder whose name says either holds masks, and not pictures."""
+    return words.means_mask(role_folder(file))
+
+
+def role_folder(file: str) -> str:
+    """Return the name of a file's deepest folder that means pictures or masks, or ""."""
+    parts = reversed(dirname(file).split("/"))
+    return next((each for each in parts if words.means_mask(each) or words.means_picture(each)), "")
+
+
+def entries_of(pairs: Sequence[tuple[str, str]], shares_labels: bool = False) -> Iterator[Entry]:
+    """Name (picture, label file) pairs by the picture's path, less the folders that all share."""
+    folders = {dirname(picture) for picture, _ in pairs}
+    shared = shared_start(*(each.split("/") for each in folders))
+    prefixes = {
+        folder: "".join(
+            f"{part}/"
+            for part in folder.split("/")[shared:]
+            if part and not words.means_picture(part)
+        )
+        for folder in folders
+    }
+    for picture, labels in pairs:
+        yield Entry(
+            prefixes[dirname(picture)] + stem_of(picture), picture, labels, "", shares_labels
+        )
+
+
+def files_with(request: Request, *keys: str, without: str | None = None) -> list[str]:
+    """Return the JSON label files that have all of `keys`, without parsing any."""
+
+    def fits(file: str) -> bool:
+        data = start_of(request.tree.root / file, -1).replace(b"\0", b"")  # to name UTF-16 later
+        held = {key for key in (*keys, without) if re.search(rf'"{key}"\s*:'.encode(), data)}
+        return held == set(keys)
+
+    return list(filter(fits, request.label_files(request.tree.with_suffix(".json"))))
+
+
+def start_of(path: Path, size: int = 256) -> bytes:
+    """Return a file's first bytes, or none if it cannot be read. The check then names it."""
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(size)
+    return b""

@@ -1,0 +1,165 @@
+"""YOLO segmentation: a text file of polygons for each picture, and a data.yaml."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from posixpath import basename, dirname, splitext
+from typing import Any
+
+import numpy as np
+
+from camn.datasets import polygons, words
+from camn.datasets.class_lists import CLASS_LISTS, Legend, check_names, find_legend, unnamed_legend
+from camn.datasets.labels import Sample
+from camn.datasets.lists import invalid, read_lines, read_yaml
+from camn.datasets.outlines import NoOutlinesError, Outlines, Shape
+from camn.datasets.readers.reading import Listing, Reading, Request, entries_of, start_of
+from camn.datasets.tree import Tree
+from camn.errors import InputError
+
+_LINE = re.compile(rb"(\xef\xbb\xbf)?\s*\d+(\.0+)?([ \t]+[-+.\de]+){4}")
+_MAX_COORDINATE = 2
+"""Coordinates are fractions of the picture's side. Tools let a shape stick out a little."""
+
+
+def read(request: Request) -> Reading | None:
+    """Read the label files. A picture with none is all background, as YOLO has it."""
+    tree = request.tree
+    texts = [each for each in tree.with_suffix(".txt") if basename(each) not in CLASS_LISTS]
+    texts = request.label_files(texts)
+    if not any(_LINE.match(start_of(tree.root / each)) for each in texts):
+        return None
+    pictures = request.photos()
+    pairs = request.pair(pictures, texts)
+    if not any(_LINE.match(start_of(tree.root / each)) for each in pairs.values()):
+        return None
+    settings_file, settings = _settings(tree)
+    highest = _highest_class([tree.root / each for each in pairs.values()])
+    legend = _legend(tree, settings_file, settings, highest)
+    names = dict(zip(legend.values or range(len(legend.names)), legend.names, strict=True))
+
+    def shapes_of(sample: Sample, size: tuple[int, int]) -> Iterator[Shape]:
+        path = sample.labels_path
+        for line, number, points, is_box in _rows(path) if path.exists() else []:
+            if number not in names:
+                raise invalid(
+                    f"Line {line} of {path} has the class {number}, but {legend.source} names "
+                    f"{len(names)} classes, from {min(names)}. Add its name."
+                )
+            yield Shape(None if is_box else names[number], polygons.fill([points * size], size))
+
+    labelled_folders = set(map(dirname, pairs))
+    empty = [each for each in pictures if each not in pairs and dirname(each) in labelled_folders]
+    pairs |= {each: splitext(each)[0] + ".txt" for each in empty}
+    places = _split_places(tree, settings, pictures)
+    listings = {
+        split: Listing(settings_file, [each for _, listed in found for each in listed])
+        for split, found in places.items()
+    }
+    return Reading(
+        list(entries_of([(each, pairs.get(each, "")) for each in pictures])),
+        Outlines(legend, shapes_of),
+        [settings_file, *legend.files, *(file for found in places.values() for file, _ in found)],
+        listings=listings,
+    )
+
+
+def _rows(path: Path) -> Iterator[tuple[int, int, polygons.Points, bool]]:
+    """Yield each line's number, its class, its points as fractions, and whether it is a box."""
+    for line, text in enumerate(read_lines(path), 1):
+        if not text:
+            continue
+        try:
+            number, *values = map(float, text.split())
+        except ValueError:
+            number, values = -1.0, []
+        fits = len(values) >= 4 and not len(values) % 2 and number.is_integer() and number >= 0
+        if not (fits and np.abs(values).max() <= _MAX_COORDINATE):
+            raise invalid(
+                f"Line {line} of {path} is {text[:60]!r}. Expected a class number and then x y "
+                "pairs, as fractions of the picture's width and height."
+            )
+        if len(values) == 4:
+            x, y, width, height = values
+            box = polygons.rectangle(x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+            yield line, int(number), box, True
+        else:
+            yield line, int(number), np.reshape(values, (-1, 2)), False
+
+
+def _highest_class(paths: list[Path]) -> int:
+    """Return the highest class number. Raise InputError if the files hold only boxes."""
+    highest = 0
+    kinds = set()
+    for path in paths:
+        with suppress(InputError):  # it is raised again if a split needs this file
+            for _, number, _, is_box in _rows(path):
+                highest = max(highest, number)
+                kinds.add(is_box)
+    if kinds == {True}:
+        raise NoOutlinesError(
+            f"{paths[0]} and the other label files have boxes and no outlines. Export the labels "
+            "as YOLO segmentation."
+        )
+    return highest
+
+
+def _settings(tree: Tree) -> tuple[str, dict[str, Any]]:
+    """Return the YAML file that names the classes, and its content. data.yaml comes first."""
+    files = tree.with_suffix(".yaml", ".yml")
+    for file in sorted(files, key=lambda each: (each.count("/"), basename(each) != "data.yaml")):
+        if "names" in (content := read_yaml(tree.root / file)):
+            return file, content
+    return "", {}
+
+
+def _legend(tree: Tree, file: str, settings: dict[str, Any], highest: int) -> Legend:
+    if not file:
+        names = [str(each) for each in range(min(highest, 255) + 1)]
+        return find_legend(tree.root, tree.files) or unnamed_legend(names)
+    listed = settings["names"]
+    try:
+        numbered = sorted(
+            (int(number), name.strip())
+            for number, name in (enumerate(listed) if isinstance(listed, list) else listed.items())
+        )
+    except (AttributeError, ValueError) as error:
+        raise invalid(
+            f"`names` in {tree.root / file} is not a list of names, or a name for each number."
+        ) from error
+    names = check_names([name for _, name in numbered], tree.root / file)
+    return Legend(file, names, values=[number for number, _ in numbered])
+
+
+def _split_places(
+    tree: Tree, settings: dict[str, Any], pictures: list[str]
+) -> dict[str, list[tuple[str, list[str]]]]:
+    """Return what `_pictures_at` finds for each of the paths that data.yaml gives a split."""
+    places = {}
+    for key, value in settings.items():
+        if split := words.split_named(key):
+            paths = value if isinstance(value, list) else [value]
+            if found := [
+                each for path in paths if (each := _pictures_at(tree, str(path), pictures))
+            ]:
+                places[split] = found
+    return places
+
+
+def _pictures_at(tree: Tree, path: str, pictures: list[str]) -> tuple[str, list[str]] | None:
+    """Return the list or folder that ends most like `path`, and its pictures.
+
+    The path's start is often that of another machine.
+    """
+    parts = [each for each in path.replace("\\", "/").split("/") if each not in ("", ".", "..")]
+    for start in range(len(parts)):
+        tail = "/".join(parts[start:])
+        if tail == "images" and start and words.split_named(parts[-2]):
+            break  # `test/images` is absent, and the other splits' `images` are not it
+        for each in tree.with_suffix(".txt"):
+            if f"/{each}".endswith(f"/{tail}"):
+                return each, list(filter(None, read_lines(tree.root / each)))
+        if inside := [each for each in pictures if f"/{tail}/" in f"/{each}"]:
+            return tail, inside
+    return None

@@ -1,0 +1,206 @@
+"""Divide a data set into splits: by its lists, by its folders, or by holding some pictures out."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from posixpath import dirname, splitext
+
+from camn.datasets import words
+from camn.datasets.lists import all_of, invalid, read_lines
+from camn.datasets.readers.reading import Entry, Listing, Reading
+from camn.datasets.references import Finder
+from camn.datasets.split_lists import POOLS, find_listings
+from camn.datasets.tree import Tree
+from camn.errors import InputError
+from camn.notices import Notice, counted, first_few
+
+USUAL = ("train", "val", "test")
+
+_HELD_OUT_SHARE = 0.15
+_MAX_HELD_OUT = 200
+
+
+class Splits:
+    """The splits of a reading. A list decides before a folder, and `test` before `train`."""
+
+    def __init__(self, tree: Tree, reading: Reading, hold_out: bool) -> None:
+        self._tree = tree
+        self._entries = reading.entries
+        label_files = {each.labels for each in reading.entries}
+        found = find_listings(tree, label_files)
+        self.listings = found | dict(reading.listings)
+        self.files = {each.file for each in (*found.values(), *reading.listings.values())}
+        self._by_folder = _splits_by_folder(reading.entries)
+        self._own = {*self.listings, *self._by_folder.values()}
+        self.holds_out = hold_out and self._own.isdisjoint({"train", "val"})
+        self.names = sorted({*self._own, "train", *["val"] * self.holds_out})
+        self._resolved: dict[str, list[Entry]] = {}
+
+    def entries(self, name: str) -> list[Entry]:
+        """Return a split's labelled entries. Raise InputError for an unknown or a faulty one."""
+        name = name if name in self.names else words.split_named(name) or name
+        if name not in self.names:
+            raise invalid(
+                f"{self._tree.root} has no split {name!r}; it has {', '.join(self.names)}. List "
+                f"its pictures in {self._tree.root / 'splits' / name}.txt, one name a line."
+            )
+        members = self.members(name)
+        if faults := [each.fault for each in members if each.fault]:
+            raise all_of(faults)
+        if usable := [each for each in members if each.labels]:
+            return usable
+        raise self._empty(name)
+
+    def members(self, name: str) -> list[Entry]:
+        """Return all of a split's entries, even the faulty ones and those with no labels."""
+        if name == "train":
+            return [each for each in self._for_training if each not in self._held_out]
+        if name == "val" and self.holds_out:
+            return [each for each in self._for_training if each in self._held_out]
+        return self._declared(name)
+
+    def label(self, entry: Entry) -> str:
+        """Return a picture's name for people, without the folder of its split."""
+        *folders, stem = words.normalised(entry.name).split("/")
+        if self._by_folder:
+            folders = [each for each in folders if not words.split_named(each, loosely=True)]
+        return "/".join([*folders, stem])
+
+    def notices(self) -> list[Notice]:
+        """Return the doubts about pictures that are in no split, or in two."""
+        pictures = {name: {each.picture for each in self.members(name)} for name in USUAL}
+        placed = set.union(*pictures.values())
+        left_out = [
+            each for each in self._entries if each.picture not in placed or not each.picture
+        ]
+        unlabelled = [each for each in self._entries if not each.labels and not each.fault]
+        doubts = {
+            "pictures_unlabelled": ("Left out {} with no labels", unlabelled),
+            "pictures_unlisted": (
+                "Left out {} in none of train, val and test",
+                [each for each in left_out if each.labels or each.fault],
+            ),
+            "test_in_train": (
+                "Kept out of training {} that the test split has too",
+                [each for each in self._declared("train") if each.picture in pictures["test"]],
+            ),
+            "splits_overlap": (
+                "The scores will be too high, with {} in both train and val",
+                [each for each in self.members("val") if each.picture in pictures["train"]],
+            ),
+        }
+        return [
+            Notice(
+                code=code,
+                message=f"{text.format(counted(len(entries), 'picture'))}: "
+                f"{first_few([words.normalised(each.name) for each in entries])}.",
+            )
+            for code, (text, entries) in doubts.items()
+            if entries
+        ]
+
+    @cached_property
+    def _for_training(self) -> list[Entry]:
+        """The `train` split, before any of it is held out."""
+        taken = {each.picture for each in self._declared("test")}
+        if "train" in self._own:
+            pool = self._declared("train")
+        else:
+            taken |= {each.picture for each in self._declared("val")}
+            taken |= {each.picture for each in self._by_folder}
+            listed = next((each for each in POOLS if each in self.listings), None)
+            pool = self._declared(listed) if listed else list(self._entries)
+            test = self._declared("test")
+            if not listed and test and not any(each.picture for each in test):
+                raise all_of([each.fault for each in test])  # they may be there under other names
+        return [each for each in pool if each.picture not in taken or not each.picture]
+
+    @cached_property
+    def _held_out(self) -> set[Entry]:
+        """The entries with the lowest hashes, which change little when pictures are added."""
+        usable = [each for each in dict.fromkeys(self._for_training) if each.labels]
+        if not self.holds_out or len(usable) < 2:
+            return set()
+        count = min(_MAX_HELD_OUT, max(1, round(_HELD_OUT_SHARE * len(usable))))
+        return set(sorted(usable, key=_shuffle_key)[:count])
+
+    def _declared(self, name: str) -> list[Entry]:
+        if name in self.listings:
+            if name not in self._resolved:
+                self._resolved[name] = self._resolve(name, self.listings[name])
+            return self._resolved[name]
+        listed = {e for split in USUAL if split in self.listings for e in self._declared(split)}
+        return [e for e, split in self._by_folder.items() if split == name and e not in listed]
+
+    def _resolve(self, split: str, listing: Listing) -> list[Entry]:
+        """Return the entry of each line of a list, or a faulty one where there is not just one."""
+        path = self._tree.root / listing.file
+        lines = list(filter(None, listing.references or read_lines(path)))
+        named: dict[str, list[Entry]] = {}
+        for each in (each for each in self._entries if each.picture):
+            named.setdefault(each.name, []).append(each)
+        entries = []
+        for number, line in enumerate(lines):
+            found = named.get(line, [])
+            if len(found) != 1:
+                found = self._look_up(line, split)
+            is_header = number == 0 and len(lines) > 1 and not listing.file.endswith(".txt")
+            if len(found) == 1:
+                entries += found
+            elif found or not (line.startswith("#") or (is_header and not listing.references)):
+                fault = f"{path} lists {line!r}, and there are {len(found)} pictures of that name."
+                entries.append(Entry(line, "", "", f"{fault} Expected one."))
+        empty = Entry("", "", "", f"{path} is empty. Expected one picture name a line.")
+        return entries or ([] if split == "test" else [empty])
+
+    def _look_up(self, line: str, split: str) -> list[Entry]:
+        """Find a line's picture. The line may go on with the picture's mask, or other columns."""
+        for reference in (line, *(re.split(gap, line)[0] for gap in (r"[,;\t]", r"\s"))):
+            if found := self._finder.find(reference.strip('" '), split):
+                return [self._by_picture[each] for each in found]
+        return []
+
+    @cached_property
+    def _by_picture(self) -> dict[str, Entry]:
+        return {each.picture: each for each in self._entries if each.picture}
+
+    @cached_property
+    def _finder(self) -> Finder:
+        return Finder(list(self._by_picture))
+
+    def _empty(self, name: str) -> InputError:
+        root = self._tree.root
+        if name == "train":
+            return invalid(f"{root} has no picture left to train on, outside val and test.")
+        if name == "val" and self.holds_out:
+            return invalid(f"{root} has one picture. Expected two or more: one is held out.")
+        return invalid(f"No picture of the split {name!r} of {root} has labels.")
+
+
+def _splits_by_folder(entries: Sequence[Entry]) -> dict[Entry, str]:
+    """Return the split that each entry's folders, or its shared label file, are named after.
+
+    A name such as `test_site` counts only if all pictures lie in such folders, of several splits.
+    `train` alone is no split.
+    """
+
+    def split_of(entry: Entry, loosely: bool) -> str | None:
+        places = (
+            splitext(entry.labels)[0] * entry.shares_labels,
+            dirname(entry.picture),
+            dirname(entry.labels),
+        )
+        return next(filter(None, (words.split_in(each, loosely=loosely) for each in places)), None)
+
+    splits = [split_of(each, loosely=True) for each in entries]
+    labelled = {split for each, split in zip(entries, splits, strict=True) if each.labels}
+    if None in labelled or len(set(splits)) < 2:
+        splits = [split_of(each, loosely=False) for each in entries]
+    found = {each: split for each, split in zip(entries, splits, strict=True) if split}
+    return {} if set(found.values()) == {"train"} else found
+
+
+def _shuffle_key(entry: Entry) -> bytes:
+    """Return a name's hash, as a sort key for a shuffle that is the same on every machine."""
+    return hashlib.sha256(b"val " + entry.name.encode(errors="surrogateescape")).digest()

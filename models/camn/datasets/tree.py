@@ -1,0 +1,145 @@
+"""A data set's files, from a folder or a zip.
+
+Readers name a file by its path below the root, as text with forward slashes.
+"""
+
+import re
+import shutil
+import weakref
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import ExitStack
+from fnmatch import fnmatchcase
+from itertools import takewhile
+from pathlib import Path
+from posixpath import basename, dirname, splitext
+
+from camn.datasets import words
+from camn.datasets.lists import invalid
+from camn.errors import InputError
+from camn.images.folders import is_hidden, is_picture, walk_files
+from camn.notices import Notice, counted, first_few
+from camn.system.archives import Archive, opened
+from camn.system.files import scratch_folder
+
+_README = re.compile(r"(read_?me|licen[cs]e|copying|citation|changelog)\b", re.IGNORECASE)
+_DATA_SUFFIXES = (".txt", ".csv", ".json", ".yaml", ".yml", ".names")
+
+
+class Tree:
+    """The files of a data set. Wrapping folders are left behind, and links are followed."""
+
+    def __init__(self, source: Path) -> None:
+        self._cleanup = ExitStack()
+        weakref.finalize(self, self._cleanup.close)
+        if not source.exists():
+            raise invalid(f"{source} does not exist. Expected a folder or a zip.")
+        self.root = unpack(source, self.scratch()) if source.is_file() else _unwrapped(source)
+        self._unlisted: list[str] = []
+        self.files: list[str] = []
+        # Each top folder is walked apart, so that `images` may be a link to the folder beside it.
+        for top in _children(self.root):
+            if not top.is_dir():
+                self.files.append(top.name)
+            elif top.resolve() not in (self.root.resolve(), *self.root.resolve().parents):
+                for folder, names in walk_files(top, [self.root], self._note_unlisted):
+                    prefix = folder.relative_to(self.root).as_posix()
+                    self.files += (f"{prefix}/{name}" for name in names)
+
+    @property
+    def pictures(self) -> list[str]:
+        """The files that have a picture format's suffix. Masks are among them."""
+        return list(filter(is_picture, self.files))
+
+    def with_suffix(self, *suffixes: str) -> list[str]:
+        """Return the files that have one of these lower-case suffixes."""
+        return [each for each in self.files if each.lower().endswith(suffixes)]
+
+    def scratch(self) -> Path:
+        """Return a new temporary folder, which lasts as long as this object."""
+        return self._cleanup.enter_context(scratch_folder())
+
+    def notices(self, used: Collection[str]) -> list[Notice]:
+        """Return a notice that names the files not in `used`, apart from READMEs and licences."""
+        unused = [f for f in self.files if f not in used and not _README.match(basename(f))]
+        if not unused and not self._unlisted:
+            return []
+        message = (
+            f"Skipped {counted(len(unused) + len(self._unlisted), 'file')} that this reading has "
+            f"no use for: {first_few([*self._unlisted, *by_folder(unused)])}."
+        )
+        return [Notice(code="files_skipped", message=message)]
+
+    def _note_unlisted(self, error: OSError) -> None:
+        self._unlisted.append(f"{error.filename} ({error.strerror})")
+
+
+def unpack(archive: Path, folder: Path) -> Path:
+    """Extract a zip into `folder`, and return the data set's root in it."""
+    root = folder / archive.name
+    root.mkdir(parents=True, exist_ok=True)
+    try:
+        with opened(archive) as file:
+            members = Archive(file, None, "Expected a folder or a zip.")
+            if members.unpacked_bytes > shutil.disk_usage(root).free:
+                raise invalid(f"{folder.parent} has no room for it. Unpack it yourself.")
+            for name in members.members:
+                (root / name).parent.mkdir(parents=True, exist_ok=True)
+                members.extract(name, root / name)
+    except (InputError, OSError) as error:
+        raise invalid(f"Cannot unpack {archive}. {error}") from error
+    return _unwrapped(root)
+
+
+def matching(files: Iterable[str], pattern: str | None) -> list[str]:
+    """Return the files with a folder or a name that fits `pattern`. None takes them all."""
+    if pattern is None:
+        return list(files)
+    wanted = words.normalised(pattern).replace("\\", "/").removeprefix("./").strip("/")
+    return [each for each in files if fnmatchcase(f"/{words.normalised(each)}/", f"*/{wanted}/*")]
+
+
+def by_folder(files: Collection[str]) -> list[str]:
+    """Describe files briefly: a folder with many of them is given with their number."""
+    counts = Counter(map(dirname, files))
+    few = [each for each in files if counts[dirname(each)] <= 3]
+    return few + [f"{count:,} in {folder or '.'}/" for folder, count in counts.items() if count > 3]
+
+
+def stem_of(path: str) -> str:
+    """Return a file's name without its suffix."""
+    return splitext(basename(path))[0]
+
+
+def is_jpeg(path: str) -> bool:
+    """Return whether a file has a JPEG's usual suffix."""
+    return path.lower().endswith((".jpg", ".jpeg"))
+
+
+def shared_start(*sequences: Sequence[object]) -> int:
+    """Return how many leading items, such as characters or folders, all the sequences share."""
+    alike = (len(set(items)) == 1 for items in zip(*sequences, strict=False))
+    return sum(takewhile(bool, alike))
+
+
+def _children(folder: Path) -> list[Path]:
+    try:
+        return sorted(each for each in folder.iterdir() if not is_hidden(each.name))
+    except OSError as error:
+        raise invalid(f"Cannot list {folder}: {error.strerror}.") from error
+
+
+def _unwrapped(root: Path) -> Path:
+    """Go down through folders that hold one folder and nothing else of use."""
+    inside = [each for each in _children(root) if each.is_dir() or _may_be_data(each.name)]
+    if len(inside) != 1 or not inside[0].is_dir():
+        return root
+    is_whole = any((inside[0] / each).exists() for each in ("classes.txt", "SegmentationClass"))
+    if words.split_named(inside[0].name) and not is_whole:
+        return root
+    is_loop = inside[0].resolve() in (root.resolve(), *root.resolve().parents)
+    return root if is_loop else _unwrapped(inside[0])
+
+
+def _may_be_data(name: str) -> bool:
+    return is_picture(name) or (name.lower().endswith(_DATA_SUFFIXES) and not _README.match(name))

@@ -1,0 +1,49 @@
+"""camn dataset."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import camn
+from camn_service.cli.console import ConsoleReporter
+from camn_service.cli.options import AsJson, DatasetFolder, with_dataset_flags
+from camn_service.settings import start_command
+
+app = typer.Typer(no_args_is_help=True, help="See how camn reads labelled pictures.")
+
+
+@app.command()
+@with_dataset_flags
+def check(
+    dataset: DatasetFolder,
+    sheet: Annotated[
+        Path | None, typer.Option(help="A PNG to write, of pictures under their labels.")
+    ] = None,
+    as_json: AsJson = False,
+    *,
+    reading: camn.DatasetOptions,
+) -> None:
+    """Say what train, teach and evaluate understand: the layout, splits, classes and doubts."""
+    settings = start_command()
+    if sheet and (sheet.suffix.lower() != ".png" or sheet.is_dir()):
+        raise camn.InputError(f"--sheet is {sheet}. The sheet is a PNG: name a .png file.")
+    reporter = ConsoleReporter()
+    data = camn.Dataset(dataset, settings.max_megapixels, **dict(reading))
+    if sheet and data.has_file(sheet):
+        raise camn.InputError(f"--sheet is {sheet}, a file of the data set. Name another.")
+    checked = camn.check_dataset(data, reporter)
+    if not as_json:
+        typer.echo(checked)
+    reporter.notify(checked.notices)
+    if sheet:
+        camn.write_sheet(data, checked, sheet)
+        reporter.say(f"Wrote {sheet}")
+    if as_json:
+        classes = [
+            {"id": number, "name": name, "color": checked.colors[number], "pixels": pixels}
+            for number, (name, pixels) in enumerate(checked.pixels.items())
+        ]
+        reporter.print_json(
+            {"layout": checked.layout, "classes": classes, "splits": checked.splits}
+        )
