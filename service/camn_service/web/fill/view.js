@@ -3,7 +3,7 @@
 import { Brush } from "../drawing/brush.js";
 import { drawGrid } from "../drawing/grids.js";
 import { send } from "../shell/api.js";
-import { byId, enable, on, onFilesPicked, setOptions } from "../shell/dom.js";
+import { byId, enable, on, onFilesPicked, setOptions, showNotices } from "../shell/dom.js";
 import { downloadPanel, named } from "../shell/downloads.js";
 import { namesIn } from "../shell/lists.js";
 import { state, update, watch } from "../shell/state.js";
@@ -37,6 +37,7 @@ function renderResult(result) {
   byId("after-empty").hidden = Boolean(result);
   byId("wipe").disabled = !result;
   byId("fill-facts").textContent = result ? `${pixels} pixels in ${Math.round(result.answer.timings_ms.total)} ms` : "";
+  showNotices("fill-notices", result?.answer.notices);
   drawGrid(byId("after"), result?.picture, state.fill.source?.colorOf);
   if (result) byId("after-stage").scrollIntoView({ block: "nearest" }); // on a phone it lies below the screen
 }

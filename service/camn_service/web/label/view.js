@@ -4,7 +4,7 @@ import { drawGrid, resampled, rgbOf, scaledTo } from "../drawing/grids.js";
 import { inside, movedBy, pixelOf, place, pointOf } from "../drawing/points.js";
 import { openLabels } from "../fill/actions.js";
 import { send } from "../shell/api.js";
-import { byId, element, fromTemplate, on, onFilesPicked, perCent, setOptions, showBlob } from "../shell/dom.js";
+import { byId, element, fromTemplate, on, onFilesPicked, perCent, setOptions, showBlob, showNotices } from "../shell/dom.js";
 import { downloadPanel, named } from "../shell/downloads.js";
 import { namesIn } from "../shell/lists.js";
 import { state, update, watch } from "../shell/state.js";
@@ -20,6 +20,7 @@ function renderModels(models, name) {
 function renderResult(result) {
   byId("label-empty").hidden = Boolean(result);
   byId("label-result").hidden = !result;
+  showNotices("label-notices", result?.answer.notices);
   if (!result) return;
   const { file, answer, ids, changed } = result;
   const colors = new Map(answer.classes.map(({ id, color }) => [id, rgbOf(color)]));

@@ -57,6 +57,11 @@ export function keepingFocus(change) {
   nearest.find(usable)?.focus({ preventScroll: true });
 }
 
+/** Show the server's notices, which are doubts about an input, in the element `id`. */
+export function showNotices(id, notices = []) {
+  byId(id).replaceChildren(...notices.map(({ message }) => element("p", {}, message)));
+}
+
 export function showBlob(image, blob) {
   URL.revokeObjectURL(image.src);
   if (blob) image.src = URL.createObjectURL(blob);

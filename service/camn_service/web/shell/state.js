@@ -34,7 +34,7 @@ export const state = {
   teach: {
     restored: false,
     classes: [], // {key, name, color}; a class's position is its id
-    pictures: [], // {key, source: {file, width, height, preview, previewSize}, id, strokes, undone}
+    pictures: [], // {key, source: {file, width, height, preview, previewSize, notices}, id, strokes, undone}
     waiting: [], // Files that are still to be posted
     suggested: null, // picture keys, in an order that the list has yet to take
     listInUse: false,

@@ -45,12 +45,12 @@ async function pictureOf(chosen, task) {
   const unreadable = () => Promise.reject(refusal(`${chosen.name} cannot be read. Is it a folder, or has it moved?`));
   // A copy, because the chosen file may change on the disk.
   const file = new File([await chosen.arrayBuffer().catch(unreadable)], chosen.name, { type: chosen.type });
-  const { id, width, height } = await post(file, task);
+  const { id, width, height, notices } = await post(file, task);
   const preview = await send({ path: `results/${id}/preview` }, task);
   const bitmap = await createImageBitmap(preview);
   const previewSize = { width: bitmap.width, height: bitmap.height };
   bitmap.close();
-  return { key: newKey(), source: { file, width, height, preview, previewSize }, id, strokes: [], undone: [] };
+  return { key: newKey(), source: { file, width, height, preview, previewSize, notices }, id, strokes: [], undone: [] };
 }
 
 export async function removePicture() {

@@ -3,7 +3,7 @@
 import { choose } from "../label/actions.js";
 import { commandPanel } from "../shell/command.js";
 import { confirmed } from "../shell/dialogs.js";
-import { byId, counted, element, enable, on, onFilesPicked } from "../shell/dom.js";
+import { byId, counted, enable, on, onFilesPicked, showNotices } from "../shell/dom.js";
 import { downloadPanel, named } from "../shell/downloads.js";
 import { sameValues, state, update, watch } from "../shell/state.js";
 import { openTab } from "../shell/tabs.js";
@@ -34,7 +34,7 @@ function renderSaved(saved, source, changed) {
   const since = changed ? " It lacks your changes since then." : "";
   const call = { path: "segment", query: { model: saved.name, format: "png" }, files: [["image", source.file]] };
   byId("saved-facts").textContent = `Saved as ${saved.name}, from ${counted(saved.pictures, "picture")}.${since}`;
-  byId("saved-notices").replaceChildren(...saved.notices.map(({ message }) => element("p", {}, message)));
+  showNotices("saved-notices", saved.notices);
   showCommand(call, named(source.file.name, "labels.png"));
 }
 
@@ -61,6 +61,7 @@ async function startAgain() {
 
 watch(({ teach }) => [teach.restored, teach.pictures.length, paintedPictures(teach).length, teach.waiting.length], renderPictures);
 watch(({ page, teach }) => [teach.saved, currentPicture(teach)?.source, changedSinceSaved(teach), page.keys], renderSaved);
+watch(({ teach }) => [currentPicture(teach)?.source], (source) => showNotices("teach-notices", source?.notices));
 watch(({ teach }) => [teach.name], (name) => byId("save-name").value === name || (byId("save-name").value = name));
 watch(({ page }) => ["teach-save" in page.tasks], (saving) => enable(byId("save"), !saving));
 downloadPanel(byId("teach-exports"), "teach", downloads);

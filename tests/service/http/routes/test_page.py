@@ -474,3 +474,19 @@ def test_teaching_by_touch_and_keyboard_on_a_phone(page):
     press(page, "Delete them")
     page.reload()
     expect(page.get_by_text("Drop, paste or pick a few pictures")).to_be_visible()
+
+
+def test_each_view_shows_the_notices_of_its_picture(page):
+    first, second = (decode(png(each)).convert("L") for each in (disc(), ~disc()))
+    stack = ("stack.tif", encode(first, "TIFF", save_all=True, append_images=[second]))
+    notice = page.locator("p:visible", has_text="has 2 frames, and only the first was used")
+    pick(page, "Choose a photo", stack)
+    expect(notice).to_have_count(1)
+    pick(page, "Choose a photo", ("plain.png", PHOTO))
+    expect(notice).to_have_count(0)
+    pick(open_tab(page, "Fill"), "Choose a shape", stack)
+    drag(page, (0.4, 0.2), (0.5, 0.2))
+    press(page, "Fill")
+    expect(notice).to_have_count(1)
+    pick(open_tab(page, "Teach"), "Add pictures", stack)
+    expect(notice).to_have_count(1)
