@@ -228,6 +228,7 @@ FAULTS = {
     "boxes and no outlines": {"1.txt": "0 0.5 0.5 0.2 0.2"},
     "Line 2 of .*1.txt is '0 4 4.*fractions": {"1.txt": "0 .1 .1 .5 .5 .1 .5\n0 4 4 9 9 4 9"},
     "has the class 1, but data.yaml names 1": {"1.txt": YOLO_LINES, "data.yaml": "names: [a]"},
+    "is for keypoints": {"1.txt": YOLO_LINES, "data.yaml": "names: [a]\nkpt_shape: [2, 2]"},
     "data.yaml is not valid YAML": {"1.txt": YOLO_LINES, "data.yaml": "names: [a"},
     "the label 'stem', which classes.txt": {"1.json": LABELME, "classes.txt": "leaf"},
     "1.json is 64x32": {"1.json": LABELME | {"imageWidth": 64}},

@@ -42,6 +42,8 @@ def pairs(*names):
         "images/{}_training.tif 1st_manual/{}_manual1.tif",
         "Images/IMG_{}.JPG Whatever/img_{}.bmp",
         "imgs/img_{}.png gt/mask_{}.png",
+        "imagesTr/c_{}_0000.png labelsTr/c_{}.png",
+        "img/{}a.png ann/{}aseg_0.png",
         "Bilder/{}.png Masken/{}.png",
         "scans/{}.png truth/{}.png",
         "{}.jpg {}.png",
@@ -122,6 +124,12 @@ def test_a_test_picture_is_never_trained_on(tmp_path):
     checked = check(tmp_path, PLAIN | {"train_test_split.yaml": "train: [1, 2]\ntest: [2, 3]"})
     assert checked.splits == {"train": ["1"], "val": [], "test": ["2", "3"]}
     assert codes(checked) == ["test_in_train"]
+
+
+def test_a_train_list_cannot_take_a_picture_from_the_test_folder(tmp_path):
+    names = [f"{top}/{each}.png" for each in ("train/a", "test/b") for top in ("images", "labels")]
+    checked = check(tmp_path, pairs(*names) | {"train.txt": "a\nb"})
+    assert (checked.splits["train"], codes(checked)) == (["a"], ["test_in_train"])
 
 
 def test_a_test_list_that_fits_no_picture_stops_training(tmp_path):

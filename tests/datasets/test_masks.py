@@ -43,6 +43,8 @@ def files(mask, classes=CLASSES, name="classes.txt", **others):
         ("classes.txt", "Pixel Value, Class\n0, background\n1, leaf\n2, stem"),
         ("classes.txt", "class_name\nbackground\nleaf\nstem"),
         ("classes.txt", "# my plants\n\nbackground\nleaf\nstem"),
+        ("classes.txt", "Plants of 2024\nbackground\nleaf\nstem"),
+        ("_classes.csv", "sep=,\nid,name,by\n0.0,background,me\n,,\n1,leaf,\n\n2,stem,,"),
         ("classes.txt", "3\nbackground\nleaf\nstem"),
         ("classes.txt", "2 stem\n0 background\n1 leaf\n255 void"),
         ("classes.txt", "1. background\n2. leaf\n3. stem"),
@@ -59,6 +61,15 @@ def test_a_line_that_is_no_class_shifts_no_name(name, text, tmp_path):
 )
 def test_a_name_may_have_a_number(text, tmp_path):
     assert list(check(tmp_path, files(IDS, text)).pixels) == text.split("\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("id,name\nn/a,background\n1,leaf", "Line 2 of"), ("0,a\n1,b\nc", "no header")],
+)
+def test_a_broken_table_is_not_read_as_names(text, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        check(tmp_path, files(IDS, text, "classes.csv"))
 
 
 def test_labelme_s_voc_export_has_its_own_names(tmp_path):

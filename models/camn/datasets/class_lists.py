@@ -7,6 +7,7 @@ from pathlib import Path
 from posixpath import basename
 from typing import NamedTuple
 
+from camn.datasets.class_tables import Row, rows_by_form, rows_by_header
 from camn.datasets.lists import invalid, read_lines
 from camn.images.label_maps import UNLABELLED
 from camn.notices import Notice, first_few
@@ -26,15 +27,6 @@ IGNORE = "__ignore__"
 """LabelMe's name for unlabelled pixels."""
 
 _ENTRY = re.compile(r"(.+?)\s*:\s*(\d+)\s*,\s*(\d+)\s*,\s*(\d+)\s*(?::.*)?")
-_GAP = r"(?:\s*[,;:=]\s*|\s+)"
-_RGB = rf"(?P<r>\d{{1,3}}){_GAP}(?P<g>\d{{1,3}}){_GAP}(?P<b>\d{{1,3}})"
-_ROWS = (
-    rf"(?:\d+\s*[,;\t]\s*)?(?P<name>.+?){_GAP}{_RGB}",
-    rf"{_RGB}{_GAP}(?P<name>.+)",
-    rf"(?P<value>-1|\d{{1,9}})[.)]?{_GAP}(?P<name>.+)",
-    r"(?P<name>.+?)\s*[,;:=\t]\s*(?P<value>-1|\d{1,9})",
-)
-"""The forms of a table's row. A file is a table if all its lines have one of them."""
 _HEADING = re.compile(
     r"#\s.*|(?=.*(class|name|label|categor))"
     r"(\W|_|class(es)?|names?|labels?|category|categories|list|ids?|index|pixel|values?)+",
@@ -58,6 +50,8 @@ class Legend(NamedTuple):
     notices: Sequence[Notice] = ()
     heading: str | None = None
     """A first line that was skipped, though it could be the name of a class."""
+    is_numbered: bool = False
+    """Whether each line gives its class's value."""
 
 
 VOC_LEGEND = Legend("PASCAL VOC's list, used for want of a classes.txt,", list(VOC_CLASSES))
@@ -120,6 +114,15 @@ def check_names(names: list[str], source: object, least: int = 1) -> list[str]:
     return names
 
 
+def heading_notice(source: str, line: str, first_class: str) -> Notice:
+    """Return the notice for a first line that was skipped."""
+    message = (
+        f"The first line of {source}, {line!r}, was taken for a heading, so the first class is "
+        f"{first_class!r}. If it is a class, number the lines: `0 {line}`."
+    )
+    return Notice(code="heading_skipped", message=message)
+
+
 def hex_color(rgb: Sequence[int]) -> str:
     """Return red, green and blue, each from 0 to 255, as `#rrggbb`."""
     return "#" + bytes(rgb).hex()
@@ -139,6 +142,8 @@ def _read(path: Path) -> Legend:
         colors = _read_labelmap(path)
         return Legend(path.name, list(colors), list(colors.values()))
     lines = read_lines(path)
+    if rows := rows_by_header(lines, path):
+        return _table(path, rows)
     start = 0
     while start < len(lines) - 1 and _is_heading(lines, start):
         start += 1
@@ -147,18 +152,20 @@ def _read(path: Path) -> Legend:
             f"Line {lines.index('', start) + 1} of {path} is blank. A line's position is its "
             "class id, so remove the line or name the class."
         )
-    legend = _table(path, lines[start:]) or Legend(path.name, lines[start:])
-    check_names(legend.names, path)
+    rows = rows_by_form(lines[start:])
+    if rows and len({row["name"] for row in rows}) == len(rows):  # not so in `1 euro`, `2 euro`
+        legend = _table(path, rows)
+    elif path.suffix.lower() == ".csv" and re.search("[,;]", "".join(lines)):
+        raise invalid(
+            f"{path} has no header that camn knows. Expected `value,name` or `name,r,g,b`."
+        )
+    else:
+        legend = Legend(path.name, check_names(lines[start:], path))
     if not start or lines[0] == IGNORE or "," in lines[0]:
         return legend
     heading = lines[0] if start == 1 and legend.names == lines[1:] else None
-    message = (
-        f"The first line of {path.name}, {lines[0]!r}, was taken for a heading, so the first class "
-        f"is {legend.names[0]!r}. If it is a class, number the lines: `0 {lines[0]}`."
-    )
-    return legend._replace(
-        notices=[Notice(code="heading_skipped", message=message)], heading=heading
-    )
+    notice = heading_notice(path.name, lines[0], legend.names[0])
+    return legend._replace(notices=[notice], heading=heading)
 
 
 def _is_heading(lines: list[str], index: int) -> bool:
@@ -168,22 +175,13 @@ def _is_heading(lines: list[str], index: int) -> bool:
         return True
     if line == str(len(rest)):
         return not any(map(str.isdecimal, rest))
-    return bool(re.fullmatch(r"[^\d]*[,;\t][^\d]*", line) and _rows(rest))
+    return bool(re.fullmatch(r"[^\d]*[,;\t][^\d]*", line) and rows_by_form(rest))
 
 
-def _rows(lines: list[str]) -> list[dict[str, str]]:
-    for form in _ROWS:
-        found = [re.fullmatch(form, line.replace('"', "")) for line in lines]
-        if all(found):
-            return [each.groupdict() for each in found if each]
-    return []
-
-
-def _table(path: Path, lines: list[str]) -> Legend | None:
-    """Read lines that each have a name and a pixel value or a colour. None if they do not."""
-    rows = _rows(lines)
-    if not rows or len({row["name"] for row in rows}) < len(rows):  # as in `1 euro`, `2 euro`
-        return None
+def _table(path: Path, rows: list[Row]) -> Legend:
+    names = check_names([row["name"] for row in rows], path)
+    if rows[0].keys() == {"name"}:
+        return Legend(path.name, names)
     if "value" not in rows[0]:
         entries = [(row["name"], [int(row[each]) for each in "rgb"]) for row in rows]
         colors = _colors_by_name(entries, path)
@@ -198,7 +196,12 @@ def _table(path: Path, lines: list[str]) -> Legend | None:
     if len(set(values)) < len(values):
         raise invalid(f"{path} gives two classes one value. Give each class its own.")
     own_values = None if values == list(range(len(values))) else values
-    return Legend(path.name, [name for _, name in numbered], values=own_values)
+    return Legend(
+        path.name,
+        check_names([name for _, name in numbered], path),
+        values=own_values,
+        is_numbered=True,
+    )
 
 
 def _read_labelmap(path: Path) -> dict[str, str]:
@@ -221,7 +224,7 @@ def _colors_by_name(entries: list[tuple[str, list[int]]], path: Path) -> dict[st
     check_names([name for name, _ in entries], path)
     names: dict[str, str] = {}
     for name, rgb in entries:
-        if max(rgb) > 255:
+        if not 0 <= min(rgb) <= max(rgb) <= 255:
             raise invalid(f"{path} gives {name!r} the colour {rgb}. Expected 0 to 255 for each.")
         if (first := names.setdefault(hex_color(rgb), name)) != name:
             raise invalid(

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,7 @@ class Dataset:
         self.layout, self._reading = read_layout(Request(self._tree, chosen, max_megapixels))
         self._splits = Splits(self._tree, self._reading, hold_out)
 
-    @property
+    @cached_property
     def classes(self) -> list[str]:
         """The class names. A name's position is its id."""
         return self._reading.labels.coding().legend.names

@@ -43,8 +43,10 @@ def find_labels(root: Path, pictures: Sequence[str], labels: Sequence[str]) -> d
         return shared[0] if len(shared) == 1 else set.intersection(*shared)
 
     found: dict[str, list[str]] = defaultdict(list)
+    endings = _shared_endings(labels)
     for label in labels:
-        heads = list(_heads(_key(stem_of(label))))
+        stem = _key(stem_of(label))
+        heads = sorted({*_heads(stem), *_cuts(stem, endings.get(dirname(label)))}, key=len)[::-1]
         folders = allowed(dirname(label))
         for key in (*heads, *(_PREFIX.sub("", each) for each in heads)):
             named = by_key.get(key, {})
@@ -78,20 +80,12 @@ def name_keys(pictures: Sequence[str]) -> Iterator[tuple[str, set[str]]]:
     Those are its name with and without the suffix, a prefix such as `img_`, and an ending that
     means a picture or that its whole folder shares.
     """
-    reversed_ending: dict[str, str] = {}
-    for each in pictures:
-        backwards = _key(stem_of(each))[::-1]
-        folder = dirname(each)
-        so_far = reversed_ending.get(folder, backwards)
-        reversed_ending[folder] = so_far[: shared_start(so_far, backwards)]
+    endings = _shared_endings(pictures)
     for each in pictures:
         stem = _key(stem_of(each))
-        shared = len(reversed_ending[dirname(each)])
-        heads = {
-            head
-            for head in _heads(stem)
-            if len(stem) - len(head) <= shared or _only_picture_words(stem[len(head) :])
-        }
+        ending = endings.get(dirname(each))  # None if the picture is alone, so any word may go
+        heads = {h for h in _heads(stem) if ending is None or _only_picture_words(stem[len(h) :])}
+        heads |= {head for head in _cuts(stem, ending) if stem[len(head)] in words.SEPARATORS}
         yield each, {_key(basename(each)), *heads, *(_PREFIX.sub("", head) for head in heads)}
 
 
@@ -116,6 +110,26 @@ def _heads(stem: str) -> Iterator[str]:
             return
         stem = stem[: ending.start()]
         yield stem
+
+
+def _shared_endings(files: Sequence[str]) -> dict[str, int]:
+    """Return how many last characters all the names share, for each folder with several files."""
+    first: dict[str, str] = {}
+    shared: dict[str, int] = {}
+    for each in files:
+        folder = dirname(each)
+        backwards = _key(stem_of(each))[::-1]
+        if first.setdefault(folder, backwards) != backwards:
+            length = shared_start(first[folder], backwards)
+            shared[folder] = min(length, shared.get(folder, length))
+    return shared
+
+
+def _cuts(stem: str, ending: int | None) -> Iterator[str]:
+    """Yield a name without 1 to `ending` of its last characters. A number is never cut."""
+    for end in range(max(1, len(stem) - (ending or 0)), len(stem)):
+        if not stem[end].isdecimal():
+            yield stem[:end]
 
 
 def _only_picture_words(ending: str) -> bool:

@@ -1,7 +1,7 @@
 """Find the picture that a line of a list, or an entry of a label file, refers to."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 from posixpath import basename, dirname
 
 from camn.datasets import words
@@ -14,11 +14,15 @@ class Finder:
     """Looks pictures up by a name, a number, or a path that may be from another machine."""
 
     def __init__(self, pictures: Sequence[str]) -> None:
-        self._by_key: dict[str, list[str]] = defaultdict(list)
-        for picture, keys in name_keys(pictures):
-            in_folder = "/".join(_parts(picture)[-2:])
-            for key in {in_folder, *keys, *map(_unpadded, keys)}:
-                self._by_key[key].append(picture)
+        self._pictures = pictures
+        self._by_file_name = _grouped((each, {_parts(each)[-1]}) for each in pictures)
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[str]]:
+        return _grouped(
+            (picture, {"/".join(_parts(picture)[-2:]), *keys, *map(_unpadded, keys)})
+            for picture, keys in name_keys(self._pictures)
+        )
 
     def find(self, reference: str, split: str | None = None, near: str = "") -> list[str]:
         """Return the pictures that fit best: one, unless the reference is wrong or ambiguous.
@@ -27,6 +31,8 @@ class Finder:
         reference, then those nearest to the file `near`.
         """
         parts = _parts(reference)
+        if len(found := self._by_file_name.get(parts[-1], [])) == 1:
+            return found
         stem = stem_of(parts[-1]) if is_picture(parts[-1]) else parts[-1]
         keys = ("/".join(parts[-2:]), parts[-1], stem, _unpadded(stem))
         found = next(filter(None, map(self._by_key.get, keys)), [])
@@ -44,6 +50,14 @@ class Finder:
 
         best = max(map(fit, found))
         return [each for each in found if fit(each) == best]
+
+
+def _grouped(keyed: Iterable[tuple[str, set[str]]]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for picture, keys in keyed:
+        for key in keys:
+            groups.setdefault(key, []).append(picture)
+    return groups
 
 
 def _parts(path: str) -> list[str]:

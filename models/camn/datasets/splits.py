@@ -130,13 +130,14 @@ class Splits:
             if name not in self._resolved:
                 self._resolved[name] = self._resolve(name, self.listings[name])
             return self._resolved[name]
-        listed = {e for split in USUAL if split in self.listings for e in self._declared(split)}
+        rivals = {"val"} if name == "test" else set(USUAL)  # `train` cannot take a test picture
+        listed = {e for split in rivals & self.listings.keys() for e in self._declared(split)}
         return [e for e, split in self._by_folder.items() if split == name and e not in listed]
 
     def _resolve(self, split: str, listing: Listing) -> list[Entry]:
         """Return the entry of each line of a list, or a faulty one where there is not just one."""
         path = self._tree.root / listing.file
-        lines = list(filter(None, listing.references or read_lines(path)))
+        lines = [each for each in listing.references or read_lines(path) if each.strip(",; ")]
         named: dict[str, list[Entry]] = {}
         for each in (each for each in self._entries if each.picture):
             named.setdefault(each.name, []).append(each)

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from camn.datasets import words
 from camn.datasets.dataset import Dataset, Sample
 from camn.datasets.lists import all_of, invalid
 from camn.datasets.splits import USUAL
@@ -159,11 +158,10 @@ class _Counter:
         if not pixels.any():
             doubts["nothing_to_train"] = "No labelled picture is left to train on."
         elif absent := [name for name, count in zip(names, pixels, strict=False) if not count]:
-            shifted = absent[-1] == names[-1] and any(map(words.is_background, names[1:2]))
             doubts["class_absent"] = (
-                f"No training picture has these classes, so they are not learnt: "
+                "No training picture has these classes, so they are not learnt: "
                 f"{first_few(absent)}."
-            ) + f" If {names[0]!r} is a heading and no class, remove its line." * shifted
+            )
         if pixels[UNLABELLED] > _MAX_UNLABELLED_SHARE * pixels.sum():
             share = pixels[UNLABELLED] / pixels.sum()
             doubts["partly_unlabelled"] = f"{share:.0%} of the training pixels are unlabelled."

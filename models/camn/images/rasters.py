@@ -68,7 +68,7 @@ class Raster:
         """Return a Pillow image that a PNG stores losslessly, or raise InputError."""
         pixels = self.pixels
         if pixels.dtype not in (np.bool_, np.uint8, np.uint16):
-            low, high = pixels.min(), pixels.max()
+            low, high = float(pixels.min()), float(pixels.max())
             if not (low >= 0 and high < 2**16) or (pixels % 1).any():
                 span = "with NaN among them" if np.isnan(low) else f"from {low:g} to {high:g}"
                 raise InputError(

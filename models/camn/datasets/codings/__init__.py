@@ -1,7 +1,7 @@
 """Decide which class each pixel value stands for, once for all the masks of a data set."""
 
 from camn.datasets import words
-from camn.datasets.class_lists import VOC_LEGEND, Legend
+from camn.datasets.class_lists import VOC_LEGEND, Legend, heading_notice
 from camn.datasets.codings import colors, numbers, two_classes, unnamed
 from camn.datasets.codings.palettes import with_palette_colors
 from camn.datasets.codings.swatches import Census, Coding, Swatch
@@ -22,7 +22,9 @@ def choose_coding(legend: Legend | None, census: Census, is_voc: bool, as_ids: b
         if each.kind == "nodata" or (each.clear and census.clear_beside_twin)
     }
     swatches = [each for each in census.pixels if each not in unlabelled]
-    legend = _completed(legend, swatches, is_voc)
+    legend = (
+        _fitted(legend, swatches, census) if legend else _voc_legend(swatches) if is_voc else None
+    )
     if legend is None:
         coding = unnamed.by_value(swatches, census, as_ids)
     elif legend.colors and not as_ids:
@@ -36,16 +38,26 @@ def choose_coding(legend: Legend | None, census: Census, is_voc: bool, as_ids: b
     return with_palette_colors(coding._replace(ids=clear | coding.ids | unlabelled))
 
 
-def _completed(legend: Legend | None, swatches: list[Swatch], is_voc: bool) -> Legend | None:
-    """Return the class list with what the masks show it to lack, or PASCAL VOC's if that fits."""
-    held = {each.number for each in swatches}
-    if legend and legend.heading and len(legend.names) in held:  # so that line is a class
+def _fitted(legend: Legend, swatches: list[Swatch], census: Census) -> Legend:
+    """Let the masks settle whether a list's first line is a class or a heading."""
+    held = {each.number for each in swatches} - {UNLABELLED}
+    first, *others = legend.names
+    if legend.heading and len(legend.names) in held:
         return legend._replace(names=[legend.heading, *legend.names], notices=())
-    if legend:
-        return two_classes.with_background(legend)
+    is_plain = not (legend.colors or legend.is_numbered) and len(others) > 1
+    is_shifted = held == set(range(len(others))) and census.pixels_of(0) > census.pixels_of(1)
+    if is_plain and is_shifted and words.is_background(others[0]):
+        return legend._replace(
+            names=others, notices=[heading_notice(legend.source, first, others[0])]
+        )
+    return two_classes.with_background(legend)
+
+
+def _voc_legend(swatches: list[Swatch]) -> Legend | None:
+    """Return PASCAL VOC's classes, unless the masks are black and white or have other colours."""
     known = colors.voc_ids(len(VOC_LEGEND.names))
     other_colors = any(each.kind == "color" and each.color not in known for each in swatches)
-    if not is_voc or other_colors or held == {0, UNLABELLED}:
+    if other_colors or {each.number for each in swatches} == {0, UNLABELLED}:
         return None
     message = "There is no class list, so the classes are PASCAL VOC's 21."
     return VOC_LEGEND._replace(notices=[Notice(code="voc_classes", message=message)])

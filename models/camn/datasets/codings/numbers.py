@@ -56,7 +56,8 @@ def _class_values(legend: Legend, present: set[float], census: Census) -> Sequen
     # If 0 is common, it may be a class that the list lacks.
     zeros = census.pixels_of(0)
     is_void = zeros < _MAX_VOID_SHARE * census.pixels.total()
-    if inner <= {0, *from_1} and is_void and not (zeros and words.is_background(legend.names[0])):
+    says_from_0 = legend.is_numbered or (zeros and words.is_background(legend.names[0]))
+    if inner <= {0, *from_1} and is_void and not says_from_0:
         return from_1
     return _evenly_spread(present, count) or _evenly_spread(inner, count)
 

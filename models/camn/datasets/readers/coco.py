@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from posixpath import dirname
 from typing import NamedTuple
 
@@ -22,25 +23,29 @@ from camn.notices import Notice, counted, first_few
 _Id = int | str
 
 
-class _Image(BaseModel):
+@dataclass(slots=True)
+class _Image:
     id: _Id
     file_name: str
     width: int | None = None
     height: int | None = None
 
 
-class _Category(BaseModel):
+@dataclass(slots=True)
+class _Category:
     id: _Id
     name: str
     supercategory: str | None = None
 
 
-class _Rle(BaseModel):
+@dataclass(slots=True)
+class _Rle:
     size: tuple[int, int]
     counts: list[int] | str
 
 
-class _Annotation(BaseModel):
+@dataclass(slots=True)
+class _Annotation:
     image_id: _Id
     category_id: _Id
     segmentation: _Rle | list[list[FiniteFloat]] | list[FiniteFloat] | None = None

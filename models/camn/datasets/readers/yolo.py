@@ -35,6 +35,8 @@ def read(request: Request) -> Reading | None:
     if not any(_LINE.match(start_of(tree.root / each)) for each in pairs.values()):
         return None
     settings_file, settings = _settings(tree)
+    if "kpt_shape" in settings:
+        raise NoOutlinesError(f"{tree.root / settings_file} is for keypoints. Expected outlines.")
     highest = _highest_class([tree.root / each for each in pairs.values()])
     legend = _legend(tree, settings_file, settings, highest)
     names = dict(zip(legend.values or range(len(legend.names)), legend.names, strict=True))
