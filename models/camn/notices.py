@@ -48,26 +48,25 @@ def counted(count: int, noun: str) -> str:
 
 
 class Tally:
-    """Merges the notices of many files into one for each code, in constant memory."""
+    """Merges the notices that many files share, in constant memory."""
 
     def __init__(self) -> None:
-        self._first: dict[str, Notice] = {}
-        self._counts: Counter[str] = Counter()
+        self._first: dict[Notice | str, Notice] = {}
+        self._counts: Counter[Notice | str] = Counter()
 
     def add(self, subject: object, notices: Iterable[Notice]) -> None:
-        """Count one file's notices."""
-        for each in about(subject, notices):
-            self._first.setdefault(each.code, each)
-            self._counts[each.code] += 1
+        """Count one file's notices. After ten different ones, those with one code are merged."""
+        for each in notices:
+            key = each if each in self._first or len(self._first) < _LISTED else each.code
+            self._first.setdefault(key, *about(subject, [each]))
+            self._counts[key] += 1
 
     @property
     def notices(self) -> list[Notice]:
-        """The first notice of each code, with the number of files like it."""
-        return [
-            Notice(
-                code=code, message=f"{first.message} Likewise for {counted(others, 'other file')}."
-            )
-            if (others := self._counts[code] - 1)
-            else first
-            for code, first in self._first.items()
-        ]
+        """Each notice as its first file had it, with the number of other such files."""
+        merged = []
+        for key, first in self._first.items():
+            others = self._counts[key] - 1
+            likewise = f" Likewise for {counted(others, 'other file')}." * bool(others)
+            merged.append(Notice(code=first.code, message=first.message + likewise))
+        return merged

@@ -55,6 +55,13 @@ def test_an_infrared_band_that_is_tagged_as_alpha_hides_nothing(scale):
     assert seen(tiff(with_alpha(RGB, INFRARED) * scale)) == (RGB.tolist(), ["bands_ignored"])
 
 
+def test_a_soft_alpha_is_transparency_unless_the_file_is_a_geotiff():
+    soft = with_alpha(RGB, GREY)
+    assert seen(tiff(soft)) == seen(soft)
+    geo_keys = (34735, "H", 4, (1, 1, 0, 0), True)
+    assert seen(written(soft, extratags=[geo_keys])) == (RGB.tolist(), ["bands_ignored"])
+
+
 def test_an_array_that_was_saved_a_row_to_a_page_is_one_picture():
     data = written(np.dstack([RGB, INFRARED, INFRARED]))
     assert seen(data) == (RGB.tolist(), ["bands_ignored"])

@@ -96,23 +96,27 @@ def _shown_bands(frame: Frame, max_megapixels: float) -> tuple[NDArray[Any], tup
     untagged_rgba = first.photometric == PHOTOMETRIC.RGB and bands == 4 and not extra
     may_be_alpha = untagged_rgba or extra == (EXTRASAMPLE.UNASSALPHA,)
     if shown < min(4, bands) and (
-        extra == (EXTRASAMPLE.ASSOCALPHA,) or (may_be_alpha and _is_alpha(samples[..., shown]))
+        extra == (EXTRASAMPLE.ASSOCALPHA,)
+        or (may_be_alpha and _is_alpha(samples[..., shown], first))
     ):
         return samples[..., : shown + 1], _bands_ignored(bands - 1, shown)
     return samples[..., :shown], _bands_ignored(bands, shown)
 
 
-def _is_alpha(band: NDArray[Any]) -> bool:
-    """Return whether a band that is tagged as alpha is mostly clear or at its highest value.
+def _is_alpha(band: NDArray[Any], page: TiffPage) -> bool:
+    """Return whether a band that is tagged as alpha looks like it.
 
     GDAL and tifffile tag any fourth band as alpha by default, even an infrared one.
     """
     stride = max(1, round((band.size / 2**18) ** 0.5))
     values = band[::stride, ::stride]
-    highest = np.nan_to_num(values).max()
-    if highest == values.min() and highest not in (1, 255, 65535, 2**32 - 1):
-        return False  # one value, and not opaque
-    return bool(4 * np.count_nonzero(values == highest) >= np.count_nonzero(values))
+    highest = float(np.nan_to_num(values).max())
+    opaque = (1, 255) if band.dtype.kind == "f" else (2**page.bitspersample - 1,)
+    nearly_opaque = any(0.9 * each <= highest <= each for each in opaque)
+    if highest == values.min():
+        return nearly_opaque or band.dtype == np.uint8
+    is_cut_out = 4 * np.count_nonzero(values == highest) >= np.count_nonzero(values)
+    return bool(is_cut_out or (nearly_opaque and not page.is_geotiff))
 
 
 def _bands_ignored(bands: int, shown: int) -> tuple[Notice, ...]:
