@@ -132,6 +132,12 @@ def test_a_train_list_cannot_take_a_picture_from_the_test_folder(tmp_path):
     assert (checked.splits["train"], codes(checked)) == (["a"], ["test_in_train"])
 
 
+def test_a_test_list_is_obeyed_outside_the_lists_folder_and_where_it_is_ambiguous(tmp_path):
+    twins = pairs(*(f"{top}/{each}/4.png" for each in "ab" for top in ("images", "labels")))
+    checked = check(tmp_path, PLAIN | twins | {"splits/val.txt": "1", "test.txt": "2\n4"})
+    assert (checked.splits["train"], codes(checked)) == (["3"], ["test_unreadable"])
+
+
 def test_a_test_list_that_fits_no_picture_stops_training(tmp_path):
     with pytest.raises(InputError, match=r"test\.txt lists 'one'"):
         survey(Dataset(write(tmp_path, PLAIN | {"test.txt": "one"})))

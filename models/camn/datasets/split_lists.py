@@ -22,11 +22,13 @@ def find_listings(tree: Tree, label_files: Collection[str]) -> dict[str, Listing
     texts = [each for each in tree.with_suffix(".txt", ".csv", ".lst") if each not in label_files]
     own = [each for each in texts if _OWN_FOLDER.fullmatch(dirname(each))]
     by_split: dict[str, list[str]] = {}
-    is_complete = any(words.split_named(stem_of(each)) for each in own)
-    for file in own if is_complete else texts:
+    own_splits = {words.split_named(stem_of(each)) for each in own} - {None}
+    for file in texts:
         stem = stem_of(file)
         usual = stem.lower() if stem.lower() in POOLS else words.split_named(stem)
-        if usual and not _OTHER_TASKS.fullmatch(dirname(file)):
+        # Beside a folder of lists, only a test list counts: its pictures must not be trained on.
+        counts = file in own or not own_splits or (usual == "test" and usual not in own_splits)
+        if usual and counts and not _OTHER_TASKS.fullmatch(dirname(file)):
             by_split.setdefault(usual, []).append(file)
         if file in own:
             by_split.setdefault(stem, []).append(file)

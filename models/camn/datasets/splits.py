@@ -135,7 +135,7 @@ class Splits:
         return [e for e, split in self._by_folder.items() if split == name and e not in listed]
 
     def _resolve(self, split: str, listing: Listing) -> list[Entry]:
-        """Return the entry of each line of a list, or a faulty one where there is not just one."""
+        """Return the entries of a list's lines, and a faulty one where a line has not just one."""
         path = self._tree.root / listing.file
         lines = [each for each in listing.references or read_lines(path) if each.strip(",; ")]
         named: dict[str, list[Entry]] = {}
@@ -147,9 +147,9 @@ class Splits:
             if len(found) != 1:
                 found = self._look_up(line, split)
             is_header = number == 0 and len(lines) > 1 and not listing.file.endswith(".txt")
-            if len(found) == 1:
-                entries += found
-            elif found or not (line.startswith("#") or (is_header and not listing.references)):
+            is_no_name = line.startswith("#") or (is_header and not listing.references)
+            entries += found  # all of them, so that none is trained on if the list is `test`
+            if len(found) > 1 or not (found or is_no_name):
                 fault = f"{path} lists {line!r}, and there are {len(found)} pictures of that name."
                 entries.append(Entry(line, "", "", f"{fault} Expected one."))
         empty = Entry("", "", "", f"{path} is empty. Expected one picture name a line.")
