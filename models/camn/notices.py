@@ -35,10 +35,13 @@ def first_few(items: Sequence[object]) -> str:
 
 
 def files_skipped(
-    files: Sequence[object], why: str = "for want of a picture's suffix"
+    files: Sequence[object], why: str = "for want of a picture's suffix", count: int | None = None
 ) -> list[Notice]:
-    """Return the notice that names these files, or none if there are none."""
-    message = f"Skipped {counted(len(files), 'file')} {why}: {first_few(files)}."
+    """Return the notice that names these files, or none if there are none.
+
+    `count` is their number, if an item of `files` may stand for several.
+    """
+    message = f"Skipped {counted(count or len(files), 'file')} {why}: {first_few(files)}."
     return [Notice(code="files_skipped", message=message)] if files else []
 
 

@@ -25,14 +25,14 @@ class Reporter:
 
 
 class RecordingReporter(Reporter):
-    """A reporter that keeps the notices, and reports each only once."""
+    """A reporter that also keeps the notices."""
 
     def __init__(self) -> None:
         self.notices: list[Notice] = []
 
     def notify(self, notices: Iterable[Notice]) -> None:
-        """Keep and report the notices that are new."""
-        new = [each for each in notices if each not in self.notices]
+        """Keep and report the notices."""
+        new = list(notices)
         self.notices += new
         super().notify(new)
 

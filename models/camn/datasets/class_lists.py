@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from camn.datasets.class_tables import Row, rows_by_form, rows_by_header
 from camn.datasets.lists import invalid, read_lines
+from camn.images.classes import hex_color
 from camn.images.label_maps import UNLABELLED
 from camn.notices import Notice, first_few
 
@@ -123,18 +124,13 @@ def heading_notice(source: str, line: str, first_class: str) -> Notice:
     return Notice(code="heading_skipped", message=message)
 
 
-def hex_color(rgb: Sequence[int]) -> str:
-    """Return red, green and blue, each from 0 to 255, as `#rrggbb`."""
-    return "#" + bytes(rgb).hex()
-
-
 def voc_color(number: int) -> str:
     """Return a class id's `#rrggbb` in PASCAL VOC's colour map.
 
     The id's bits, lowest first, go to red, green and blue in turn, from their highest bit down.
     """
     rgb = (sum((number >> 3 * bit + c & 1) << 7 - bit for bit in range(3)) for c in range(3))
-    return hex_color(list(rgb))
+    return hex_color(rgb)
 
 
 def _read(path: Path) -> Legend:

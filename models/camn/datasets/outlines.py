@@ -54,7 +54,7 @@ class Outlines:
         check_names(names, legend.source, least=2)
         self._coding = Coding(legend._replace(names=names, colors=None), {})
         self._ids: dict[str | None, int] = {name: n for n, name in enumerate(names)}
-        self._background = self._ids.get(next(filter(words.is_background, names), ""), UNLABELLED)
+        self._background = words.background_id(names)
         self._shapes_of = shapes_of
 
     def coding(self, reporter: Reporter = SILENT) -> Coding:

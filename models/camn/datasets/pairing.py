@@ -45,7 +45,7 @@ def find_labels(root: Path, pictures: Sequence[str], labels: Sequence[str]) -> d
     found: dict[str, list[str]] = defaultdict(list)
     endings = _shared_endings(labels)
     for label in labels:
-        stem = _key(stem_of(label))
+        stem = words.folded(stem_of(label))
         heads = sorted({*_heads(stem), *_cuts(stem, endings.get(dirname(label)))}, key=len)[::-1]
         folders = allowed(dirname(label))
         for key in (*heads, *(_PREFIX.sub("", each) for each in heads)):
@@ -82,11 +82,14 @@ def name_keys(pictures: Sequence[str]) -> Iterator[tuple[str, set[str]]]:
     """
     endings = _shared_endings(pictures)
     for each in pictures:
-        stem = _key(stem_of(each))
+        stem = words.folded(stem_of(each))
         ending = endings.get(dirname(each))  # None if the picture is alone, so any word may go
         heads = {h for h in _heads(stem) if ending is None or _only_picture_words(stem[len(h) :])}
         heads |= {head for head in _cuts(stem, ending) if stem[len(head)] in words.SEPARATORS}
-        yield each, {_key(basename(each)), *heads, *(_PREFIX.sub("", head) for head in heads)}
+        yield (
+            each,
+            {words.folded(basename(each)), *heads, *(_PREFIX.sub("", head) for head in heads)},
+        )
 
 
 def two_readings(subject: str, one: str, other: str, option: str) -> InputError:
@@ -95,10 +98,6 @@ def two_readings(subject: str, one: str, other: str, option: str) -> InputError:
         f"{subject}: {one} and {other}. Choose with {option} {quote(_pattern(one, other))} or "
         f"{option} {quote(_pattern(other, one))}."
     )
-
-
-def _key(name: str) -> str:
-    return words.normalised(name).lower()
 
 
 def _heads(stem: str) -> Iterator[str]:
@@ -118,7 +117,7 @@ def _shared_endings(files: Sequence[str]) -> dict[str, int]:
     shared: dict[str, int] = {}
     for each in files:
         folder = dirname(each)
-        backwards = _key(stem_of(each))[::-1]
+        backwards = words.folded(stem_of(each))[::-1]
         if first.setdefault(folder, backwards) != backwards:
             length = shared_start(first[folder], backwards)
             shared[folder] = min(length, shared.get(folder, length))
@@ -138,7 +137,7 @@ def _only_picture_words(ending: str) -> bool:
 
 def _tags(folder: str) -> set[str]:
     """Return a folder's parts, with "" for the root, and the split that it lies in."""
-    parts = {each for each in _key(folder).split("/") if not words.split_named(each)}
+    parts = {each for each in words.folded(folder).split("/") if not words.split_named(each)}
     split = words.split_in(folder, loosely=True)
     return {"", *parts, *([f"/{split}"] if split else [])}
 

@@ -61,7 +61,7 @@ def _grouped(keyed: Iterable[tuple[str, set[str]]]) -> dict[str, list[str]]:
 
 
 def _parts(path: str) -> list[str]:
-    return words.normalised(path).lower().replace("\\", "/").split("/")
+    return words.folded(path).replace("\\", "/").split("/")
 
 
 def _unpadded(key: str) -> str:

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack
 from fnmatch import fnmatchcase
+from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 from posixpath import basename, dirname, splitext
@@ -18,7 +19,7 @@ from camn.datasets import words
 from camn.datasets.lists import invalid
 from camn.errors import InputError
 from camn.images.folders import is_hidden, is_picture, walk_files
-from camn.notices import Notice, counted, first_few
+from camn.notices import Notice, files_skipped
 from camn.system.archives import Archive, opened
 from camn.system.files import scratch_folder
 
@@ -41,12 +42,12 @@ class Tree:
         for top in _children(self.root):
             if not top.is_dir():
                 self.files.append(top.name)
-            elif top.resolve() not in (self.root.resolve(), *self.root.resolve().parents):
+            elif not _leads_back(top):
                 for folder, names in walk_files(top, [self.root], self._note_unlisted):
                     prefix = folder.relative_to(self.root).as_posix()
                     self.files += (f"{prefix}/{name}" for name in names)
 
-    @property
+    @cached_property
     def pictures(self) -> list[str]:
         """The files that have a picture format's suffix. Masks are among them."""
         return list(filter(is_picture, self.files))
@@ -62,13 +63,9 @@ class Tree:
     def notices(self, used: Collection[str]) -> list[Notice]:
         """Return a notice that names the files not in `used`, apart from READMEs and licences."""
         unused = [f for f in self.files if f not in used and not _README.match(basename(f))]
-        if not unused and not self._unlisted:
-            return []
-        message = (
-            f"Skipped {counted(len(unused) + len(self._unlisted), 'file')} that this reading has "
-            f"no use for: {first_few([*self._unlisted, *by_folder(unused)])}."
-        )
-        return [Notice(code="files_skipped", message=message)]
+        named = [*self._unlisted, *by_folder(unused)]
+        count = len(self._unlisted) + len(unused)
+        return files_skipped(named, "that this reading has no use for", count)
 
     def _note_unlisted(self, error: OSError) -> None:
         self._unlisted.append(f"{error.filename} ({error.strerror})")
@@ -137,8 +134,12 @@ def _unwrapped(root: Path) -> Path:
     is_whole = any((inside[0] / each).exists() for each in ("classes.txt", "SegmentationClass"))
     if words.split_named(inside[0].name) and not is_whole:
         return root
-    is_loop = inside[0].resolve() in (root.resolve(), *root.resolve().parents)
-    return root if is_loop else _unwrapped(inside[0])
+    return root if _leads_back(inside[0]) else _unwrapped(inside[0])
+
+
+def _leads_back(folder: Path) -> bool:
+    """Return whether a folder is a link to one that it lies in."""
+    return folder.parent.resolve().is_relative_to(folder.resolve())
 
 
 def _may_be_data(name: str) -> bool:

@@ -2,7 +2,10 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from functools import lru_cache
+
+from camn.images.label_maps import UNLABELLED
 
 SEPARATORS = "-_. "
 
@@ -26,6 +29,11 @@ SPLIT_WORD = re.compile("|".join(sorted(_SPLITS, key=len, reverse=True)), re.IGN
 def normalised(name: str) -> str:
     """Return a name with composed accents. macOS stores file names with decomposed ones."""
     return unicodedata.normalize("NFC", name)
+
+
+def folded(name: str) -> str:
+    """Return a name as it is compared: normalised, and in lower case."""
+    return normalised(name).lower()
 
 
 @lru_cache(maxsize=1024)
@@ -59,6 +67,11 @@ def means_instances(name: str) -> bool:
 def is_background(name: str) -> bool:
     """Return whether a class's name means the background."""
     return name.strip("_ ").lower() in ("background", "bg")
+
+
+def background_id(names: Sequence[str]) -> int:
+    """Return the id of the first class that means the background, or else that of unlabelled."""
+    return next((n for n, each in enumerate(names) if is_background(each)), UNLABELLED)
 
 
 def split_named(name: str, *, loosely: bool = False) -> str | None:

@@ -1,7 +1,7 @@
 """A class's id, name and colour, and default colours for classes that have only a name."""
 
 import colorsys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -45,8 +45,13 @@ def class_colors(names: Sequence[str]) -> list[str]:
     ]
 
 
+def hex_color(rgb: Iterable[int]) -> str:
+    """Return red, green and blue, each from 0 to 255, as `#rrggbb`."""
+    return "#" + bytes(rgb).hex()
+
+
 def _generated_color(index: int) -> str:
     """Return the colour for a class index. Golden-ratio hue steps keep neighbours far apart."""
     saturation, value = ((0.9, 0.95), (0.5, 1.0), (0.95, 0.62))[index % 3]
     rgb = colorsys.hsv_to_rgb(index * 0.618033989 % 1, saturation, value)
-    return "#" + bytes(round(255 * channel) for channel in rgb).hex()
+    return hex_color(round(255 * channel) for channel in rgb)

@@ -53,7 +53,7 @@ def find_files(top: Path) -> Found:
 
 def is_picture(name: str) -> bool:
     """Return whether a file's name has the suffix of a picture format."""
-    return os.path.splitext(name)[1].lower() in SUFFIXES  # noqa: PTH122  (5 times quicker)
+    return os.path.splitext(name)[1].lower() in SUFFIXES  # noqa: PTH122  (builds no Path)
 
 
 def is_hidden(name: str) -> bool:

@@ -13,6 +13,7 @@ from camn.errors import InputError
 from camn.images.decoding import MAX_MEGAPIXELS
 from camn.images.pictures import PictureSource
 from camn.images.rasters import Raster, read_raster
+from camn.images.scaling import sample_stride
 from camn.notices import Notice, about
 
 MAX_HOLE_MEGAPIXELS = 16.0
@@ -21,7 +22,6 @@ _JPEG_NOISE = 16
 """A JPEG mask that is darker than this everywhere, of 255, counts as black."""
 _MAX_MIDTONES = 0.3
 """A mask with more than this share of pixels far from both its extremes may be a photograph."""
-_SAMPLE_PIXELS = 2**18
 
 
 class Box(NamedTuple):
@@ -103,7 +103,7 @@ def mask_notices(mask: Raster, picture: Raster) -> list[Notice]:
 
 
 def _subsampled(raster: Raster) -> Raster:
-    stride = max(1, round((math.prod(raster.size) / _SAMPLE_PIXELS) ** 0.5))
+    stride = sample_stride(math.prod(raster.size))
     return replace(raster, pixels=raster.pixels[::stride, ::stride])
 
 

@@ -101,8 +101,7 @@ def read_raster(
     with decode(source, max_megapixels, what) as decoded:
         image = decoded.image
         if isinstance(image, Deep):
-            holds_ids = image.samples.dtype.kind != "f" and image.samples.max() < 256
-            invert = decoded.white_is_zero and not holds_ids
+            invert = decoded.white_is_zero and not _holds_ids(image.samples)
             raster = Raster(_from_deep(inverted(image.samples) if invert else image.samples))
             profile = image.icc_profile
         else:
@@ -117,6 +116,15 @@ def read_raster(
         nodata=decoded.nodata,
         notices=decoded.notices,
     )
+
+
+def pack_colors(colors: NDArray[np.uint8]) -> NDArray[np.uint32]:
+    """Return (height, width, channels) bytes as one number a pixel, with the first the highest."""
+    packed = np.zeros(colors.shape[:2], np.uint32)
+    for channel in range(colors.shape[2]):
+        packed <<= 8
+        packed |= colors[..., channel]
+    return packed
 
 
 def _from_image(image: Image.Image) -> Raster:
@@ -140,6 +148,10 @@ def _from_image(image: Image.Image) -> Raster:
         np.asarray(image),
         clear=image.info.get("transparency") if image.mode in ("L", "RGB") else None,
     )
+
+
+def _holds_ids(samples: NDArray[Any]) -> bool:
+    return bool(samples.dtype.kind != "f" and samples.max() < 256)
 
 
 def _from_deep(samples: NDArray[Any]) -> NDArray[Any]:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from camn.errors import InputError
 from camn.images import tones
 from camn.images.label_maps import UNLABELLED
-from camn.images.rasters import Raster
+from camn.images.rasters import Raster, pack_colors
 
 Kind = Literal["auto", "shape", "labels"]
 
@@ -157,10 +157,7 @@ def _assign_ids(
     alpha = None
     if pixels.ndim == 3:
         colors, alpha = raster.channels()
-        keys = np.zeros(seen.shape, np.uint32)
-        for channel in range(colors.shape[2]):
-            keys <<= 8
-            keys |= colors[..., channel]
+        keys = pack_colors(colors)
         if alpha is not None:
             keys[_transparent(alpha, seen)] = _TRANSPARENT_KEY
     if len(np.unique(keys[tones.sample_of(seen)])) > _MAX_LABELS:

@@ -1,5 +1,6 @@
 """Scale samples of any dtype to 8 bits, for display and for the network."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ def to_8_bits(samples: NDArray[Any], nodata: float | None = None) -> NDArray[np.
         return samples
     result = np.empty(samples.shape, np.uint8)
     colors = samples
-    stride = max(1, round((samples.size / _MAX_VALUES) ** 0.5))
+    stride = sample_stride(samples.size, _MAX_VALUES)
     if samples.shape[2] in (2, 4):
         colors, alpha = samples[..., :-1], samples[..., -1]
         max_alpha = np.nan_to_num(alpha).max()
@@ -38,6 +39,11 @@ def to_8_bits(samples: NDArray[Any], nodata: float | None = None) -> NDArray[np.
     low, high = _display_range(subsample[valid], _full_scales(samples))
     _scale(colors, low, high, result[..., : colors.shape[2]], nodata)
     return result
+
+
+def sample_stride(size: int, wanted: int = 2**18) -> int:
+    """Return the step along rows and columns that leaves about `wanted` of `size` values."""
+    return max(1, round(math.sqrt(size / wanted)))
 
 
 def is_nodata(values: NDArray[Any], nodata: float | None) -> NDArray[np.bool_]:
@@ -82,5 +88,6 @@ def _scale(
     for top in range(0, len(values), rows):
         with np.errstate(all="ignore"):
             part = (values[top : top + rows].astype(np.float64) - low) / (high - low) * 255
-        part[is_nodata(values[top : top + rows], nodata)] = 0
+        if nodata is not None:
+            part[is_nodata(values[top : top + rows], nodata)] = 0
         out[top : top + rows] = np.rint(np.nan_to_num(part).clip(0, 255))

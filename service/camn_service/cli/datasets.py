@@ -7,7 +7,7 @@ import typer
 
 import camn
 from camn_service.cli.console import ConsoleReporter
-from camn_service.cli.options import AsJson, DatasetFolder, with_dataset_flags
+from camn_service.cli.options import AsJson, DatasetFolder, check_png_path, with_dataset_flags
 from camn_service.settings import start_command
 
 app = typer.Typer(no_args_is_help=True, help="See how camn reads labelled pictures.")
@@ -26,8 +26,8 @@ def check(
 ) -> None:
     """Say what train, teach and evaluate understand: the layout, splits, classes and doubts."""
     settings = start_command()
-    if sheet and (sheet.suffix.lower() != ".png" or sheet.is_dir()):
-        raise camn.InputError(f"--sheet is {sheet}. The sheet is a PNG: name a .png file.")
+    if sheet:
+        check_png_path("--sheet", sheet, "sheet")
     reporter = ConsoleReporter()
     data = camn.Dataset(dataset, settings.max_megapixels, **dict(reading))
     if sheet and data.has_file(sheet):

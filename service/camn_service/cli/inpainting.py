@@ -7,7 +7,7 @@ import typer
 
 import camn
 from camn_service.cli.console import ConsoleReporter
-from camn_service.cli.options import with_flags
+from camn_service.cli.options import check_png_path, with_flags
 from camn_service.settings import start_command
 
 
@@ -23,8 +23,7 @@ def inpaint(
 ) -> None:
     """Fill a hole in a shape or a label map."""
     settings = start_command()
-    if out.suffix.lower() != ".png" or out.is_dir():
-        raise camn.InputError(f"--out is {out}. The answer is a PNG: name a .png file.")
+    check_png_path("--out", out, "answer")
     result = camn.inpaint(
         image,
         mask,

@@ -23,6 +23,12 @@ DatasetFolder = Annotated[
 ]
 
 
+def check_png_path(flag: str, path: Path, what: str) -> None:
+    """Raise InputError unless a flag names a .png file. `what` is the thing written there."""
+    if path.suffix.lower() != ".png" or path.is_dir():
+        raise InputError(f"{flag} is {path}. The {what} is a PNG: name a .png file.")
+
+
 def with_flags(
     panels: Mapping[str, Iterable[str]] | None = None,
     chosen_later: Mapping[str, str] | None = None,

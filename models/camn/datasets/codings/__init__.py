@@ -32,8 +32,7 @@ def choose_coding(legend: Legend | None, census: Census, is_voc: bool, as_ids: b
     else:
         coding = numbers.by_number(legend, swatches, census, as_ids)
         coding = colors.with_unlisted_colors(coding, swatches, is_voc)
-    names = coding.legend.names
-    background = next((n for n, each in enumerate(names) if words.is_background(each)), UNLABELLED)
+    background = words.background_id(coding.legend.names)
     clear = {each: background for each in swatches if each.clear}  # if it hides no class's value
     return with_palette_colors(coding._replace(ids=clear | coding.ids | unlabelled))
 

@@ -3,10 +3,9 @@
 from collections.abc import Collection
 from itertools import combinations
 
-from camn.datasets.class_lists import hex_color
 from camn.datasets.codings.swatches import Census, Coding, Swatch
 from camn.datasets.lists import invalid
-from camn.images.classes import class_colors
+from camn.images.classes import class_colors, hex_color
 from camn.images.label_maps import UNLABELLED
 from camn.notices import Notice
 

@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from camn.datasets.class_lists import Legend, hex_color
+from camn.datasets.class_lists import Legend
 from camn.datasets.lists import invalid
+from camn.images.classes import hex_color
 from camn.images.label_maps import UNLABELLED
-from camn.images.rasters import Raster
+from camn.images.rasters import Raster, pack_colors
 from camn.images.scaling import is_nodata
 from camn.notices import Notice
 
@@ -152,10 +153,7 @@ def _deep_swatch(value: np.number, nodata: float | None) -> Swatch:
 
 def _color_swatches(raster: Raster, path: Path) -> tuple[NDArray[np.uint8], dict[int, Swatch]]:
     colors, alpha = raster.channels()
-    keys = np.zeros(colors.shape[:2], np.int32)
-    for channel in np.moveaxis(np.broadcast_to(colors, (*keys.shape, 3)), 2, 0):
-        keys <<= 8
-        keys |= channel
+    keys = pack_colors(np.broadcast_to(colors, (*colors.shape[:2], 3)))
     if alpha is not None and raster.clear is None:
         clear = alpha <= alpha.max() // 2
         if clear.any() and len(np.unique(keys)) > _MAX_VALUES:  # a photo that is cut out by alpha

@@ -4,9 +4,7 @@ from collections.abc import Iterable, Iterator
 from posixpath import basename, splitext
 
 from camn.datasets import words
-from camn.datasets.class_lists import find_legend
 from camn.datasets.lists import invalid
-from camn.datasets.mask_files import MaskFiles
 from camn.datasets.readers.reading import Entry, Reading, Request
 
 
@@ -55,12 +53,7 @@ def _read(request: Request, picture_folder: str, mask_folder: str, is_voc: bool)
         del masks[splitext(mask[len(mask_folder) + 1 :])[0]]
         masks[splitext(picture[len(picture_folder) + 1 :])[0]] = [mask]
     entries = list(_entries(request, pictures, masks, picture_folder, mask_folder))
-    legend = find_legend(tree.root, tree.files)
-    files = [each.labels for each in entries if not each.fault]
-    labels = MaskFiles(
-        tree.root, files, legend, request.max_megapixels, request.options.coding, is_voc
-    )
-    return Reading(entries, labels, legend.files if legend else ())
+    return request.with_masks(entries, [each.labels for each in entries if not each.fault], is_voc)
 
 
 def _entries(

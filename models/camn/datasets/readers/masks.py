@@ -8,8 +8,6 @@ from posixpath import dirname, splitext
 import numpy as np
 
 from camn.datasets import words
-from camn.datasets.class_lists import find_legend
-from camn.datasets.mask_files import MaskFiles
 from camn.datasets.readers.reading import Reading, Request, entries_of, in_mask_folder, role_folder
 from camn.datasets.tree import is_jpeg, stem_of
 from camn.errors import InputError
@@ -22,7 +20,7 @@ _FILES_TRIED = 3
 
 def read(request: Request) -> Reading | None:
     """Tell the pictures from the masks by the first rule that leaves any pair."""
-    tree, options, max_megapixels = request
+    tree, options, _ = request
     candidates = request.label_files(tree.pictures)
     files = request.pictures()
     if options.labels is not None:
@@ -31,13 +29,13 @@ def read(request: Request) -> Reading | None:
         candidates = list(filter(_may_be_mask, candidates))
     if options.images is not None:
         candidates = list(filter(in_mask_folder, candidates)) or candidates
+    if not candidates:
+        return None
     for rule in _RULES if options.images is None else [lambda _, files: files]:
         pictures = rule(request, files)
         if pairs := request.pair(pictures, sorted(set(candidates) - set(pictures))):
-            legend = find_legend(tree.root, tree.files)
-            labels = MaskFiles(tree.root, [*pairs.values()], legend, max_megapixels, options.coding)
             entries = entries_of([(each, pairs.get(each, "")) for each in pictures])
-            return Reading(list(entries), labels, legend.files if legend else ())
+            return request.with_masks(list(entries), list(pairs.values()))
     return None
 
 

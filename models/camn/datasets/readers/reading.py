@@ -8,7 +8,9 @@ from posixpath import dirname
 from typing import NamedTuple
 
 from camn.datasets import words
+from camn.datasets.class_lists import find_legend
 from camn.datasets.labels import Labels
+from camn.datasets.mask_files import MaskFiles
 from camn.datasets.options import DatasetOptions
 from camn.datasets.pairing import find_labels, one_label_each
 from camn.datasets.tree import Tree, matching, shared_start, stem_of
@@ -66,6 +68,13 @@ class Request(NamedTuple):
         """Return the label file of each picture that has one."""
         found = find_labels(self.tree.root, pictures, labels)
         return one_label_each(self.tree.root, found, self.options.labels is not None)
+
+    def with_masks(self, entries: list[Entry], masks: list[str], is_voc: bool = False) -> Reading:
+        """Return the reading of entries whose label files are `masks`, with their class list."""
+        root = self.tree.root
+        legend = find_legend(root, self.tree.files)
+        labels = MaskFiles(root, masks, legend, self.max_megapixels, self.options.coding, is_voc)
+        return Reading(entries, labels, legend.files if legend else ())
 
     def photos(self) -> list[str]:
         """Return `pictures`, without the masks and previews that share a name with one."""

@@ -16,6 +16,7 @@ from camn.images.decoding.codecs import accepted_formats, is_lossy_webp
 from camn.images.decoding.decoded import Decoded, Deep
 from camn.images.decoding.orientation import turn_array, turn_for
 from camn.images.decoding.sources import Encoded, check_size
+from camn.images.scaling import sample_stride
 from camn.notices import Notice
 
 _SIGNATURE = re.compile(rb"(II|MM)([*+]\0|\0[*+])")
@@ -108,7 +109,7 @@ def _is_alpha(band: NDArray[Any], page: TiffPage) -> bool:
 
     GDAL and tifffile tag any fourth band as alpha by default, even an infrared one.
     """
-    stride = max(1, round((band.size / 2**18) ** 0.5))
+    stride = sample_stride(band.size)
     values = band[::stride, ::stride]
     highest = float(np.nan_to_num(values).max())
     opaque = (1, 255) if band.dtype.kind == "f" else (2**page.bitspersample - 1,)
