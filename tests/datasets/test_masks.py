@@ -72,6 +72,11 @@ def test_a_broken_table_is_not_read_as_names(text, message, tmp_path):
         check(tmp_path, files(IDS, text, "classes.csv"))
 
 
+def test_a_name_in_a_table_keeps_its_decimal(tmp_path):
+    checked = check(tmp_path, files(IDS, "id,name\n0.0,soil\n1,grade 1.0\n2,2.0", "classes.csv"))
+    assert list(checked.pixels) == ["soil", "grade 1.0", "2.0"]
+
+
 def test_labelme_s_voc_export_has_its_own_names(tmp_path):
     export = {
         "JPEGImages/{}.jpg": PHOTO,

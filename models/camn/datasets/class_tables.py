@@ -63,10 +63,8 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 
 def _row(cells: list[str], columns: dict[str, int], subject: str) -> Row:
-    row = {
-        key: "".join(cells[index : index + 1]).removesuffix(".0") for key, index in columns.items()
-    }
-    numbers = (cell for key, cell in row.items() if key != "name")
-    if not row["name"] or not all(re.fullmatch(r"-1|[0-9]{1,9}", each) for each in numbers):
+    row = {key: "".join(cells[index : index + 1]) for key, index in columns.items()}
+    numbers = {key: cell.removesuffix(".0") for key, cell in row.items() if key != "name"}
+    if not row["name"] or not all(re.fullmatch(r"-1|[0-9]{1,9}", n) for n in numbers.values()):
         raise invalid(f"{subject} is {', '.join(cells)!r}. Expected a name and whole numbers.")
-    return row
+    return row | numbers
