@@ -10,6 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 from benchmarks.redis_server import RedisServer
 from camn import Dataset, IndexStore, ModelStore, Segmenter
 from camn.training.export import export
+from camn.training.pipeline import train_and_install
 from camn.training.run import train
 from tests import tiny
 
@@ -128,6 +129,27 @@ def tiny_home(dataset, with_default_index, made_once):
             export(train(dataset, name, recipe, home), name, home)
 
     return made_once("tiny-home", make)
+
+
+@pytest.fixture(scope="session")
+def wires(made_once):
+    return Dataset(made_once("wires", tiny.make_wires))
+
+
+@pytest.fixture(scope="session")
+def fine_home(wires, with_default_index, made_once):
+    """A CAMN_HOME with `fine`, a trained model that has tiles and a detail decoder."""
+
+    def make(home):
+        with_default_index(tiny.make_home(home))
+        train_and_install(wires, "fine", tiny.FINE_RECIPE, home, "cpu")
+
+    return made_once("fine-home", make)
+
+
+@pytest.fixture(scope="session")
+def fine(fine_home):
+    return Segmenter.load("fine", home=fine_home)
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,7 @@ import io
 
 import numpy as np
 import torch
-from PIL import Image
+from PIL import Image, ImageDraw
 from safetensors.torch import load_file, save
 from torch import nn
 
@@ -19,6 +19,7 @@ from camn_service.cli import main
 
 CLASSES = ["sky", "grass", "red <ball>"]
 RECIPE = Recipe(backbone="tiny", size=48, epochs=12, width=32, batch_size=4, learning_rate=0.01)
+FINE_RECIPE = RECIPE.model_copy(update={"size": 160, "tile": 112, "epochs": 6, "views": 2})
 _COLORS = np.array([(90, 150, 240), (40, 160, 50), (220, 30, 30)])
 
 
@@ -66,6 +67,36 @@ def scene(seed, width=64, height=64):
     labels[np.hypot(x - random.uniform(0.2, 0.4), y - random.uniform(0.4, 0.6)) < 0.17] = 2
     pixels = _COLORS[labels] + random.integers(-15, 15, (height, width, 3))
     return Image.fromarray(pixels.astype(np.uint8)), labels
+
+
+def wires(seed, width=192, height=144):
+    """Sky over grass, with red lines of 2 px, which a patch is too coarse for."""
+    random = np.random.default_rng(seed)
+    rows = np.arange(height)[:, None].repeat(width, 1)
+    drawn = Image.fromarray((rows % 144 > random.uniform(50, 90)).astype(np.uint8))
+    for _ in range(width * height // 5000):
+        start = random.uniform(0, (width, height))
+        ImageDraw.Draw(drawn).line([*start, *start + random.uniform(-90, 90, 2)], 2, 2)
+    labels = np.array(drawn)
+    pixels = _COLORS[labels] + random.integers(-15, 15, (height, width, 3))
+    return Image.fromarray(pixels.astype(np.uint8)), labels
+
+
+def wire_iou(labels, truth):
+    return ((labels == 2) & (truth == 2)).sum() / ((labels == 2) | (truth == 2)).sum()
+
+
+def make_wires(root):
+    for folder in ("images", "labels", "splits"):
+        (root / folder).mkdir(parents=True)
+    for index in range(10):
+        picture, labels = wires(index)
+        picture.save(root / f"images/{index}.png")
+        Image.fromarray(labels).save(root / f"labels/{index}.png")
+    (root / "classes.txt").write_text("\n".join(CLASSES))
+    (root / "splits/train.txt").write_text("\n".join(map(str, range(8))))
+    (root / "splits/val.txt").write_text("8\n9")
+    return root
 
 
 def make_dataset(root):

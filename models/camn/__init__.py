@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from camn.backends.cpu.precision import Precision
 from camn.backends.devices import Device, has_cuda_build, onnxruntime_version, usable_device
 from camn.batch.job import LabellingJob
+from camn.batch.options import BATCH_FORMATS, BatchFormatName, BatchOptions
 from camn.compat.aliases import alias_modules
 from camn.compat.moved import MOVED
 from camn.datasets import Dataset
@@ -38,11 +39,13 @@ from camn.images.decoding.header import PictureHeader, read_header
 from camn.images.decoding.sources import MAX_MEGAPIXELS
 from camn.images.holes import MAX_HOLE_MEGAPIXELS
 from camn.images.pictures import PictureSource, read_picture
+from camn.images.region_widths import MAX_CHOSEN_SIZE, ResolutionOptions
+from camn.images.resolution import Resolution
 from camn.inpainting.options import InpaintOptions, Method
 from camn.notices import Notice
 from camn.options import Options
 from camn.progress import RecordingReporter, Reporter
-from camn.segmentation.options import Refine, SegmentOptions
+from camn.segmentation.options import Refine, RelabelOptions, SegmentOptions
 from camn.segmentation.record import PREVIEW_SIDE, Record
 from camn.segmentation.results import OVERLAY_SIDE, Attention, ClassShare, Segmentation
 from camn.segmentation.segmenter import Segmenter
@@ -74,19 +77,20 @@ if TYPE_CHECKING:
 __version__ = version("camn")
 
 __all__ = [
-    "DEFAULT_INDEX", "MAX_HOLE_MEGAPIXELS", "MAX_MEGAPIXELS", "OUTPUT_FORMATS", "OVERLAY_SIDE",
-    "PICTURE_FORMATS", "PREVIEW_SIDE", "Attention", "CamnError", "ClassInfo", "ClassShare",
-    "Dataset", "DatasetOptions", "Device", "FormatName", "IndexHeader", "IndexOptions",
-    "IndexStore", "InpaintOptions", "Inpainting", "InputError", "LabellingJob", "Manifest",
-    "MemoryCache", "Method", "ModelStore", "NotFoundError", "Notice", "Options", "PictureHeader",
-    "PictureSource", "Precision", "Recipe", "Record", "RecordingReporter", "Refine", "Reporter",
-    "Scores", "SegmentOptions", "Segmentation", "Segmenter", "Survey", "Taught", "Teacher",
-    "TooLargeError", "UnavailableError", "UnsupportedFormatError", "add_index", "add_model",
-    "alias_modules", "build_index", "cancelled_by", "check_dataset", "check_own_name", "encode_png",
-    "evaluate", "has_cuda_build", "inpaint", "limit_decoder_threads", "only_formats",
-    "onnxruntime_version", "parse_formats", "read_header", "read_picture", "resolve_home",
-    "save_index", "save_model", "stop_if_cancelled", "suggest", "teach", "usable_cores",
-    "usable_device", "warm_up", "write_sheet",
+    "BATCH_FORMATS", "DEFAULT_INDEX", "MAX_CHOSEN_SIZE", "MAX_HOLE_MEGAPIXELS", "MAX_MEGAPIXELS",
+    "OUTPUT_FORMATS", "OVERLAY_SIDE", "PICTURE_FORMATS", "PREVIEW_SIDE", "Attention",
+    "BatchFormatName", "BatchOptions", "CamnError", "ClassInfo", "ClassShare", "Dataset",
+    "DatasetOptions", "Device", "FormatName", "IndexHeader", "IndexOptions", "IndexStore",
+    "InpaintOptions", "Inpainting", "InputError", "LabellingJob", "Manifest", "MemoryCache",
+    "Method", "ModelStore", "NotFoundError", "Notice", "Options", "PictureHeader", "PictureSource",
+    "Precision", "Recipe", "Record", "RecordingReporter", "Refine", "RelabelOptions", "Reporter",
+    "Resolution", "ResolutionOptions", "Scores", "SegmentOptions", "Segmentation", "Segmenter",
+    "Survey", "Taught", "Teacher", "TooLargeError", "UnavailableError", "UnsupportedFormatError",
+    "add_index", "add_model", "alias_modules", "build_index", "cancelled_by", "check_dataset",
+    "check_own_name", "encode_png", "evaluate", "has_cuda_build", "inpaint",
+    "limit_decoder_threads", "only_formats", "onnxruntime_version", "parse_formats", "read_header",
+    "read_picture", "resolve_home", "save_index", "save_model", "stop_if_cancelled", "suggest",
+    "teach", "usable_cores", "usable_device", "warm_up", "write_sheet",
 ]  # fmt: skip
 
 _LAZY = {

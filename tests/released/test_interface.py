@@ -51,6 +51,9 @@ assert camn.runtime.store.ModelStore and camn.hub.HubFile
     subprocess.run([sys.executable, "-W", "error", "-c", script], check=True)
 
 
+NOW_CHOSEN_FROM_THE_DATA = {("camn train", "--size")}
+
+
 def test_every_command_has_its_flags_and_their_defaults():
     for path, flags in RELEASED["commands"].items():
         command = typer.main.get_command(app)
@@ -58,7 +61,8 @@ def test_every_command_has_its_flags_and_their_defaults():
             command = command.commands[word]
         now = {" ".join(each.opts): each.default for each in command.params}
         for flag, default in flags.items():  # the help may now show a default that it left out
-            assert default in (None, now[flag]), (path, flag)
+            expected = None if (path, flag) in NOW_CHOSEN_FROM_THE_DATA else default
+            assert now[flag] == expected or default is None, (path, flag)
 
 
 def test_every_variable_is_still_a_setting():

@@ -86,7 +86,7 @@ def faults(members):
 
     yield "no files named manifest.json", without("manifest.json")
     yield "not JSON", members | {"manifest.json": "[" * 10**5}
-    yield "Upgrade camn", changed(format_version=4)
+    yield "Upgrade camn", changed(format_version=5)
     yield "Upgrade camn", changed(head="other")
     yield "Invalid JSON", changed(provenance={"text": "\ud800"})
     yield "lacks decoder.onnx", without("decoder.onnx")
@@ -99,6 +99,8 @@ def faults(members):
     yield "2 classes, but scores", changed(classes=classes[:2])
     yield "episodes, over", changed(episodes=10**9)
     yield "grid over", preprocessed(grids=[[10**4, 10**4]])
+    yield "tiles of 2048 px, over", changed(resolution={"size": 2048, "tile": 2048})
+    yield "lacks 'detail.onnx'", changed(resolution=manifest["resolution"] | {"detail": True})
     yield "std", preprocessed(std=[0, 1, 1])
     yield "trial run", preprocessed(patch_size=1, grids=[[1, 1]])
     yield "not an ONNX graph", with_graph(members, "decoder", b"other")

@@ -2,10 +2,12 @@
 
 import errno
 import os
-from collections import Counter, deque
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -13,17 +15,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from camn.batch import outputs
+from camn.batch.options import GEOTIFF, BatchFormatName, BatchOptions
 from camn.batch.sources import Source, Sources
-from camn.errors import InputError
-from camn.formats.registry import FormatName, LabelledPicture, OutputFormat, find_format
+from camn.errors import InputError, TooLargeError, UnavailableError
+from camn.formats.registry import LabelledPicture, OutputFormat, find_format
 from camn.images.decoding import MAX_MEGAPIXELS, Encoded, Frame, is_tiff, open_image, tiff_frames
 from camn.images.decoding.codecs import only_formats
+from camn.images.decoding.header import read_header
+from camn.images.decoding.sources import check_size
 from camn.notices import Notice, Tally, files_skipped
 from camn.progress import SILENT, Reporter
 from camn.segmentation.options import Refine, SegmentOptions
 from camn.segmentation.segmenter import Segmenter
 from camn.system.files import remove_partial_files
 from camn.system.fingerprints import fingerprint, sha256_of
+from camn.system.threads import submitted
 
 Outcome = Literal["labelled", "finished", "foreign", "failed"]
 """`labelled` in this run; skipped as already `finished`; `foreign` file kept; or `failed`."""
@@ -62,11 +68,12 @@ class LabellingJob:
 
     segmenter: Segmenter
     out: Path
-    format: FormatName = "png"
+    format: BatchFormatName = "png"
     episodes: int | None = None
     refine: Refine = "none"
     overwrite: bool = False
     max_megapixels: float = MAX_MEGAPIXELS
+    size: int | None = None
 
     @property
     def output(self) -> Path:
@@ -79,10 +86,20 @@ class LabellingJob:
         A picture that fails is recorded in the summary, and the job continues.
         """
         episodes = self.segmenter.episodes_to_run(self.episodes)
-        options = SegmentOptions.checked(episodes=episodes or None, refine=self.refine)
+        options = BatchOptions.checked(
+            episodes=episodes or None, refine=self.refine, size=self.size
+        )
+        if self._format is not GEOTIFF:
+            SegmentOptions.checked(**dict(options))
+        elif find_spec("rasterio") is None:
+            raise UnavailableError(
+                "The format geotiff needs rasterio. Install camn with its `geo` extra: "
+                "pip install '.[cpu,geo]' in its checkout.",
+                "missing_extra",
+            )
         per_picture_format = "png" if self._format.collect else self.format
         settings = fingerprint(self.segmenter.fingerprint, options, per_picture_format)
-        sources = Sources(paths, self.out, find_format(per_picture_format).file_name)
+        sources = Sources(paths, self.out, _find_format(per_picture_format).file_name)
         if not sources:
             reporter.notify(files_skipped(sources.skipped))
             raise InputError(f"There is no picture in {', '.join(map(str, paths))}.", "no_pictures")
@@ -97,10 +114,10 @@ class LabellingJob:
         tally = Tally()
         done: list[Source] = []
         progress = reporter.track(range(len(sources)), "Labelling")
-        tasks = self._submit(sources, options, settings, workers)
-        for _, (source, task) in zip(progress, tasks, strict=False):
+        tasks = self._tasks(sources, options, settings, workers, reporter)
+        for _, source, task in zip(progress, sources, tasks, strict=False):
             try:
-                pages = task.result()
+                pages = task()
             except InputError as error:
                 summary.counts["failed"] += 1
                 summary.failures[source.path] = str(error)
@@ -118,63 +135,114 @@ class LabellingJob:
 
     @property
     def _format(self) -> OutputFormat:
-        return find_format(self.format)
+        return _find_format(self.format)
 
-    def _submit(
-        self, sources: Sources, options: SegmentOptions, settings: str, workers: int
-    ) -> Iterator[tuple[Source, Future[list[_Page]]]]:
-        """Yield each picture's future in order, submitting at most 2 * `workers` ahead."""
-        pool = ThreadPoolExecutor(workers)
-        in_flight = deque[tuple[Source, Future[list[_Page]]]]()
-        try:
-            for source in sources:
-                in_flight.append(
-                    (source, pool.submit(self._label_file, source, sources, options, settings))
+    def _tasks(
+        self,
+        sources: Sources,
+        options: BatchOptions,
+        settings: str,
+        workers: int,
+        reporter: Reporter,
+    ) -> Iterator[Callable[[], list[_Page]]]:
+        """Yield a function for each source, in order, which waits for its pages.
+
+        The workers share the pictures, or with `geotiff` one picture's windows.
+        """
+        if self._format is GEOTIFF:
+            for each in sources:
+                yield partial(
+                    self._label_raster, each, sources, options, settings, workers, reporter
                 )
-                if len(in_flight) > 2 * workers:
-                    yield in_flight.popleft()
-            yield from in_flight
-        finally:
-            pool.shutdown(cancel_futures=True)
+            return
+        label = partial(self._label_file, sources=sources, options=options, settings=settings)
+        for future in submitted(label, sources, workers):
+            yield future.result
+
+    def _label_raster(
+        self,
+        source: Source,
+        sources: Sources,
+        options: BatchOptions,
+        settings: str,
+        workers: int,
+        reporter: Reporter,
+    ) -> list[_Page]:
+        from camn.batch.geotiff import label_to_geotiff  # needs an extra
+
+        def write(target: Path) -> Sequence[Notice]:
+            limit = self.max_megapixels
+            return label_to_geotiff(
+                self.segmenter, source.path, target, mark, options, limit, workers, reporter
+            )
+
+        if not os.access(source.path, os.R_OK) or not source.path.is_file():
+            Encoded.of(source.path)  # raises the error that other formats give
+        mark = self._mark(source, source.path, settings)
+        return [self._produce(source, sources, mark, write)]
 
     def _label_file(
-        self, source: Source, sources: Sources, options: SegmentOptions, settings: str
+        self, source: Source, sources: Sources, options: BatchOptions, settings: str
     ) -> list[_Page]:
         """Label a picture, or each page of a TIFF stack."""
         self._format.check_name(source.name)
+        self._check_size(source.path)
         file = Encoded(Encoded.of(source.path).data, "The file")
-        origin = fingerprint(outputs.origin_of(source.path, self.out))
-        mark = outputs.Mark(sha256_of(file.data)[:32], origin, settings)
+        mark = self._mark(source, file.data, settings)
         frames: Sequence[Frame | bytes] = tiff_frames(file) if is_tiff(file.data) else [file.data]
         pages = []
         for number, frame in enumerate(frames, 1):
             page = source.page(number)
-            target = self._target(page)
-            if sources.is_input(target):
-                raise InputError(f"Its output would replace {target}, which is an input.")
             if number > 1 and sources.has_namesake(page):
                 raise InputError(f"Another picture has the name of its page {number}. Rename one.")
-            try:
-                pages.append(self._label(page, frame, mark, options))
-            except OSError as error:
-                if error.errno not in _NAME_ERRORS:
-                    raise
-                raise InputError(f"Cannot write {target}: {error.strerror}.") from error
+            write = partial(self._write_frame, frame, mark, options)
+            pages.append(self._produce(page, sources, mark, write))
         return pages
 
-    def _label(
-        self, page: Source, frame: Frame | bytes, mark: outputs.Mark, options: SegmentOptions
-    ) -> _Page:
-        target = self._target(page)
-        state = "due" if self.overwrite else outputs.output_state(target, mark)
-        if state == "finished" or state == "foreign":
-            return _Page(page, state)
-        if state == "taken" and not self._format.collect:
-            raise InputError(f"{target} is the output of another picture. {_HOW_TO_REPLACE}")
+    def _check_size(self, path: Path) -> None:
+        """Refuse a TIFF over the limit from its header, since it may be larger than memory."""
+        with suppress(OSError), path.open("rb") as file:
+            if is_tiff(file.read(4)):
+                try:
+                    check_size(*read_header(file).size, self.max_megapixels)
+                except TooLargeError as error:
+                    hint = "Or label it by windows, with --format geotiff."
+                    raise TooLargeError(f"{error} {hint}", error.code) from error
+
+    def _write_frame(
+        self, frame: Frame | bytes, mark: outputs.Mark, options: BatchOptions, target: Path
+    ) -> Sequence[Notice]:
         limit = self.max_megapixels
         result = self.segmenter.segment(frame, **dict(options), max_megapixels=limit)
         outputs.write_marked(target, self._format.draw(result, frame, limit), mark)
-        return _Page(page, "labelled", result.notices)
+        return result.notices
+
+    def _mark(self, source: Source, content: Path | bytes, settings: str) -> outputs.Mark:
+        origin = fingerprint(outputs.origin_of(source.path, self.out))
+        return outputs.Mark(sha256_of(content)[:32], origin, settings)
+
+    def _produce(
+        self,
+        page: Source,
+        sources: Sources,
+        mark: outputs.Mark,
+        write: Callable[[Path], Sequence[Notice]],
+    ) -> _Page:
+        """Call `write` with the page's target, unless that is finished or must be kept."""
+        target = self._target(page)
+        if sources.is_input(target):
+            raise InputError(f"Its output would replace {target}, which is an input.")
+        try:
+            state = "due" if self.overwrite else outputs.output_state(target, mark)
+            if state == "finished" or state == "foreign":
+                return _Page(page, state)
+            if state == "taken" and not self._format.collect:
+                raise InputError(f"{target} is the output of another picture. {_HOW_TO_REPLACE}")
+            return _Page(page, "labelled", write(target))
+        except OSError as error:
+            if error.errno not in _NAME_ERRORS:
+                raise
+            raise InputError(f"Cannot write {target}: {error.strerror}.") from error
 
     def _target(self, source: Source) -> Path:
         if self._format.collect:
@@ -203,9 +271,13 @@ class LabellingJob:
             LabelledPicture(os.fspath(each.relative), each.name, self._read_labels(each))
             for each in sources
         )
-        with outputs.receipted_path(self.output, paths) as partial, partial.open("wb") as file:
+        with outputs.receipted_path(self.output, paths) as path, path.open("wb") as file:
             self._format.collect(file, self.segmenter.manifest.classes, pictures)
 
     def _read_labels(self, source: Source) -> NDArray[np.uint8]:
         with only_formats(["png"]), open_image(self._target(source), self.max_megapixels) as image:
             return np.asarray(image)
+
+
+def _find_format(name: str) -> OutputFormat:
+    return GEOTIFF if name == "geotiff" else find_format(name)

@@ -4,13 +4,14 @@ import json
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from PIL import Image
 
 from camn.formats.png import encode_png, with_text
+from camn.images.decoding.tiff_pages import list_frames
 from camn.system.files import atomic_path, write_atomically
 from camn.system.fingerprints import sha256_of
 
@@ -18,14 +19,14 @@ WORK_FOLDER = ".camn"
 
 _KEYWORD = "camn"
 _MARK = re.compile(
-    rb"tEXt%b\0([0-9a-f]{32}) (?:([0-9a-f]{32}) ([0-9a-f]{32}))?" % _KEYWORD.encode()
+    rb"(?:tEXt%b\0|^camn )([0-9a-f]{32}) (?:([0-9a-f]{32}) ([0-9a-f]{32}))?" % _KEYWORD.encode()
 )
-"""Matches a `Mark` in a PNG. Earlier releases wrote only the first fingerprint."""
+"""Matches a `Mark` in a file. Earlier releases wrote only the first fingerprint."""
 _PNG_END = b"IEND\xaeB`\x82"
 
 
 class Mark(NamedTuple):
-    """An output's provenance: three hashes, stored in a tEXt chunk of its PNG."""
+    """An output's provenance: three hashes, in a PNG's tEXt chunk or a TIFF's description."""
 
     picture: str
     """The hash of the input file's bytes."""
@@ -36,6 +37,11 @@ class Mark(NamedTuple):
 
     def __str__(self) -> str:
         return " ".join(self)
+
+
+def describe(mark: Mark) -> str:
+    """Return a TIFF's description that holds `mark`."""
+    return f"{_KEYWORD} {mark}"
 
 
 def write_marked(path: Path, image: Image.Image, mark: Mark | str) -> None:
@@ -50,7 +56,7 @@ def output_state(path: Path, mark: Mark) -> Literal["due", "finished", "foreign"
     has no mark, so it is the user's. `taken` is the output of another picture.
     """
     try:
-        data = path.read_bytes()
+        data, is_whole = _read_marked(path)
     except FileNotFoundError:
         return "due"
     match = _MARK.search(data)
@@ -59,7 +65,21 @@ def output_state(path: Path, mark: Mark) -> Literal["due", "finished", "foreign"
     found = Mark(*(each.decode() for each in match.groups(b"")))
     if found.picture != mark.picture:
         return "due" if found.origin == mark.origin else "taken"
-    return "finished" if found.settings == mark.settings and data.endswith(_PNG_END) else "due"
+    return "finished" if found.settings == mark.settings and is_whole else "due"
+
+
+def _read_marked(path: Path) -> tuple[bytes, bool]:
+    """Return the bytes of an output that would hold its mark, and whether the file is whole."""
+    if path.suffix != ".tif":
+        data = path.read_bytes()
+        return data, data.endswith(_PNG_END)
+    if not (size := path.stat().st_size):
+        return b"", False
+    with path.open("rb") as file, suppress(Exception):  # tifffile raises many types on bad data
+        page = list_frames(file)[0][0]
+        end = max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True)))
+        return f"{page.description}.".encode(), end <= size
+    return b"unreadable", False
 
 
 def standing(path: Path, mark: str) -> Literal["due", "finished", "foreign"]:

@@ -18,7 +18,7 @@ from camn.datasets.readers.reading import Entry, Request
 from camn.datasets.splits import Splits
 from camn.datasets.tree import Tree
 from camn.images.decoding import MAX_MEGAPIXELS
-from camn.images.pictures import Picture, read_input
+from camn.images.pictures import WORKING_SIDE, Picture, read_input
 from camn.notices import Notice
 from camn.progress import SILENT, Reporter
 
@@ -106,14 +106,17 @@ class Dataset:
         named = [(self._splits.label(each), self._sample(each)) for each in usable]
         return named, [each.fault for each in members if each.fault]
 
-    def read(self, sample: Sample) -> tuple[Picture, NDArray[np.uint8]]:
-        """Return the picture and its (height, width) uint8 class ids, with 255 for unlabelled."""
-        picture, mask = self.read_pair(sample)
+    def read(self, sample: Sample, side: int = WORKING_SIDE) -> tuple[Picture, NDArray[np.uint8]]:
+        """Return the picture and its (height, width) uint8 class ids, with 255 for unlabelled.
+
+        `side` is that of `read_input`.
+        """
+        picture, mask = self.read_pair(sample, side)
         return picture, mask.ids
 
-    def read_pair(self, sample: Sample) -> tuple[Picture, Mask]:
+    def read_pair(self, sample: Sample, side: int = WORKING_SIDE) -> tuple[Picture, Mask]:
         """Return the picture and its mask. The picture carries the notices about both."""
-        picture = read_input(sample.picture_path, self.max_megapixels)
+        picture = read_input(sample.picture_path, self.max_megapixels, side)
         mask, notices = self._reading.labels.read(sample, (picture.width, picture.height))
         return replace(picture, notices=(*picture.notices, *notices)), mask
 

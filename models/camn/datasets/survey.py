@@ -1,5 +1,6 @@
 """Check a data set: read every picture and its labels, and say what was understood."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -13,6 +14,13 @@ from camn.datasets.splits import USUAL
 from camn.errors import InputError
 from camn.images.classes import class_colors
 from camn.images.label_maps import UNLABELLED
+from camn.images.region_widths import (
+    MEASURED_PICTURES,
+    Choice,
+    ResolutionOptions,
+    choose_resolution,
+)
+from camn.images.resolution import DEFAULT_SIZE
 from camn.notices import Notice, Tally, counted, first_few
 from camn.progress import SILENT, Reporter
 
@@ -112,6 +120,16 @@ def check_dataset(dataset: Dataset, reporter: Reporter = SILENT) -> Survey:
         dict(zip(dataset.classes, counter.total.tolist(), strict=False)),
         {name: [label for label, _ in kept[name]] for name in USUAL},
         list(dict.fromkeys(sample for _, (_, sample) in sorted(counter.best.items()))),
+    )
+
+
+def resolution_for(
+    dataset: Dataset, samples: Sequence[Sample], given: ResolutionOptions, usual: int = DEFAULT_SIZE
+) -> Choice:
+    """Choose a model's resolution from evenly spaced samples."""
+    measured = samples[:: math.ceil(len(samples) / MEASURED_PICTURES)]
+    return choose_resolution(
+        (dataset.read(each)[1] for each in measured), len(samples), given, usual
     )
 
 

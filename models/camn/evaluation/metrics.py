@@ -1,5 +1,6 @@
 """Segmentation metrics as in FCN: one confusion matrix per split, ignoring unlabelled pixels."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,9 @@ from pydantic import BaseModel
 from camn.errors import InputError
 from camn.images.label_maps import UNLABELLED
 
+_BAND_WIDTH = 0.02
+"""A boundary band's width, as a share of the picture's diagonal."""
+
 
 class ClassScore(BaseModel):
     """One class's ground-truth pixel count, and its accuracy (recall) and IoU in per cent."""
@@ -19,6 +23,7 @@ class ClassScore(BaseModel):
     pixels: int
     accuracy: float
     iou: float
+    boundary_iou: float | None = None
 
 
 class Scores(BaseModel):
@@ -31,11 +36,14 @@ class Scores(BaseModel):
     class_accuracy: float
     mean_iou: float
     per_class: list[ClassScore]
+    boundary_iou: float | None = None
+    """The mean IoU of the bands inside the regions' outlines (Cheng et al., 2021)."""
 
     def __str__(self) -> str:
+        boundary = "" if self.boundary_iou is None else f", boundary IoU {self.boundary_iou:.2f}"
         return (
             f"pixel accuracy {self.pixel_accuracy:.2f}, class accuracy {self.class_accuracy:.2f}, "
-            f"mean IoU {self.mean_iou:.2f}"
+            f"mean IoU {self.mean_iou:.2f}{boundary}"
         )
 
 
@@ -46,12 +54,30 @@ class ConfusionMatrix:
         self._names = names
         self.counts = np.zeros((len(names), len(names)), np.int64)
         """(true class, predicted class) int64 pixel counts."""
+        self._bands = np.zeros((2, len(names)), np.int64)
+        """The intersection and the union of each class's true and predicted boundary bands."""
 
     def add(self, truth: NDArray[np.integer[Any]], predicted: NDArray[np.integer[Any]]) -> None:
         """Count two integer arrays of class ids, of one shape. Skip pixels whose truth is 255."""
         labelled = truth != UNLABELLED
         cells = truth[labelled].astype(np.int64) * len(self._names) + predicted[labelled]
         self.counts += np.bincount(cells, minlength=self.counts.size).reshape(self.counts.shape)
+
+    def add_maps(self, truth: NDArray[np.uint8], predicted: NDArray[np.uint8]) -> None:
+        """As `add`, for (height, width) label maps, whose boundaries are then scored too."""
+        self.add(truth, predicted)
+        labelled = truth != UNLABELLED
+        true_band = _boundary_band(truth) & labelled
+        band = _boundary_band(np.where(labelled, predicted, truth)) & labelled
+        both, *each = (
+            np.bincount(ids, minlength=len(self._names))
+            for ids in (
+                truth[true_band & band & (truth == predicted)],
+                truth[true_band],
+                predicted[band],
+            )
+        )
+        self._bands += [both, sum(each) - both]
 
     def scores(self) -> Scores:
         """Return the metrics so far, or raise InputError if no pixel was labelled."""
@@ -63,6 +89,8 @@ class ConfusionMatrix:
                 f"Every pixel is unlabelled ({UNLABELLED}), so there is nothing to score.",
                 "invalid_dataset",
             )
+        boundaries = 100 * self._bands[0] / np.maximum(1, self._bands[1])
+        has_boundaries = self._bands.any()
         per_class = [
             ClassScore(
                 id=index,
@@ -70,6 +98,7 @@ class ConfusionMatrix:
                 pixels=int(actual[index]),
                 accuracy=100 * correct[index] / actual[index],
                 iou=100 * correct[index] / (actual[index] + predicted[index] - correct[index]),
+                boundary_iou=boundaries[index] if has_boundaries else None,
             )
             for index, name in enumerate(self._names)
             if actual[index]
@@ -79,4 +108,14 @@ class ConfusionMatrix:
             class_accuracy=sum(each.accuracy for each in per_class) / len(per_class),
             mean_iou=sum(each.iou for each in per_class) / len(per_class),
             per_class=per_class,
+            boundary_iou=boundaries[actual > 0].mean() if has_boundaries else None,
         )
+
+
+def _boundary_band(labels: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    """Return which pixels lie near their region's outline. The picture's edge is one too."""
+    from scipy import ndimage  # slow to import
+
+    side = 2 * max(1, round(_BAND_WIDTH * math.hypot(*labels.shape))) + 1
+    highest = ndimage.maximum_filter(labels, side, mode="constant", cval=UNLABELLED)
+    return np.asarray(ndimage.minimum_filter(labels, side) != highest)

@@ -16,6 +16,7 @@ def evaluate(
     *,
     episodes: int | None = None,
     refine: Refine = "none",
+    size: int | None = None,
     reporter: Reporter = SILENT,
 ) -> Scores:
     """Segment each picture of a split, and score it against its ground truth at full size."""
@@ -30,8 +31,9 @@ def evaluate(
     confusion = ConfusionMatrix(names)
     tally = Tally()
     for sample in reporter.track(dataset.split(split), f"Scoring {split}"):
-        picture, truth = dataset.read(sample)
+        picture, truth = dataset.read(sample, segmenter.manifest.resolution.reading_side(size))
         tally.add(sample.picture_path, picture.notices)
-        confusion.add(truth, segmenter.segment(picture, episodes=episodes, refine=refine).labels)
+        result = segmenter.segment(picture, episodes=episodes, refine=refine, size=size)
+        confusion.add_maps(truth, result.labels)
     reporter.notify(tally.notices)
     return confusion.scores()

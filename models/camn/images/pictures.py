@@ -69,17 +69,29 @@ def read_picture(
         source = _from_array(source)
     with decode(source, max_megapixels) as decoded:
         image = decoded.image
-        stored = None
-        if isinstance(image, Deep):
-            image = _from_deep(image, decoded)
-        elif image is not source and image.format in ("JPEG", "MPO"):
-            stored = image.size
-            min_side = round(_MIN_DRAFT_FRACTION * side) if roughly else side
-            image.draft(None, _reduced_size(stored, min_side))  # decodes at 1/2, 1/4 or 1/8
+        if isinstance(image, Deep) or image is source or image.format not in ("JPEG", "MPO"):
+            return picture_of(decoded, side)
+        stored = image.size
+        min_side = round(_MIN_DRAFT_FRACTION * side) if roughly else side
+        image.draft(None, _reduced_size(stored, min_side))  # decodes at 1/2, 1/4 or 1/8
         return replace(_to_picture(image, side, stored), notices=decoded.notices)
 
 
-def read_input(source: PictureSource | Picture, max_megapixels: float = MAX_MEGAPIXELS) -> Picture:
+def picture_of(decoded: Decoded, side: int, like: NDArray[Any] | None = None) -> Picture:
+    """Convert a decoded picture and reduce it. `like` is that of `to_8_bits`."""
+    image = decoded.image
+    if isinstance(image, Deep):
+        profile = image.icc_profile
+        image = _from_array(image.samples, decoded.nodata, decoded.white_is_zero, like)
+        image.info["icc_profile"] = profile
+    return replace(_to_picture(image, side), notices=decoded.notices)
+
+
+def read_input(
+    source: PictureSource | Picture,
+    max_megapixels: float = MAX_MEGAPIXELS,
+    side: int = WORKING_SIDE,
+) -> Picture:
     """Read a picture for the network. Training, export and serving all read theirs here.
 
     A `Picture` is returned unchanged, so that nothing is downscaled twice. For arrays, see
@@ -87,7 +99,7 @@ def read_input(source: PictureSource | Picture, max_megapixels: float = MAX_MEGA
     """
     if isinstance(source, Picture):
         return source
-    return read_picture(source, max_megapixels=max_megapixels, roughly=True)
+    return read_picture(source, side=side, max_megapixels=max_megapixels, roughly=True)
 
 
 def _to_picture(image: Image.Image, side: int, size: tuple[int, int] | None = None) -> Picture:
@@ -153,15 +165,12 @@ def _check_array(array: NDArray[Any]) -> None:
         )
 
 
-def _from_deep(deep: Deep, decoded: Decoded) -> Image.Image:
-    image = _from_array(deep.samples, decoded.nodata, decoded.white_is_zero)
-    image.info["icc_profile"] = deep.icc_profile
-    return image
-
-
 def _from_array(
-    array: NDArray[Any], nodata: float | None = None, white_is_zero: bool = False
+    array: NDArray[Any],
+    nodata: float | None = None,
+    white_is_zero: bool = False,
+    like: NDArray[Any] | None = None,
 ) -> Image.Image:
-    samples = to_8_bits(np.atleast_3d(array), nodata)
+    samples = to_8_bits(np.atleast_3d(array), nodata, like)
     samples = inverted(samples) if white_is_zero else samples
     return Image.fromarray(samples[..., 0] if samples.shape[2] == 1 else samples)

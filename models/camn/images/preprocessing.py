@@ -1,6 +1,7 @@
 """Turn a picture into the network's input. Training and serving share this one class."""
 
 import math
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -12,6 +13,11 @@ Grid = tuple[PositiveInt, PositiveInt]
 """Rows and columns of patches."""
 
 _ASPECTS = (1, 4 / 3, 3 / 2, 16 / 9, 5 / 2, 4)
+
+
+def patch_under(x: int, y: int, width: int, height: int, grid: Sequence[int]) -> tuple[int, int]:
+    """Return the (row, col) of a pixel's patch, on a grid that spans its picture."""
+    return int((y + 0.5) * grid[0] / height), int((x + 0.5) * grid[1] / width)
 
 
 class Preprocessing(BaseModel):
@@ -45,13 +51,22 @@ class Preprocessing(BaseModel):
             grids |= {(short, long), (long, short)}
         return cls(patch_size=patch_size, grids=tuple(sorted(grids)), mean=mean, std=std)
 
+    @property
+    def size(self) -> int:
+        """The side at which a square picture is seen."""
+        return self.patch_size * self.grid_for(1, 1)[0]
+
+    def resized(self, size: int) -> Self:
+        """Return the same preprocessing with the grids of another size."""
+        return self.for_size(size, self.patch_size, self.mean, self.std)
+
     def grid_for(self, width: int, height: int) -> Grid:
         """Return the (rows, cols) grid that is nearest in aspect ratio to a picture's size."""
         return min(self.grids, key=lambda g: abs(math.log(g[1] * height / (g[0] * width))))
 
-    def resize(self, picture: Image.Image) -> NDArray[np.uint8]:
-        """Resize an RGB picture to its grid, and return (height, width, 3) uint8 pixels."""
-        rows, cols = self.grid_for(*picture.size)
+    def resize(self, picture: Image.Image, grid: Grid | None = None) -> NDArray[np.uint8]:
+        """Resize an RGB picture to `grid` or its own, and return (height, width, 3) uint8."""
+        rows, cols = grid or self.grid_for(*picture.size)
         size = (cols * self.patch_size, rows * self.patch_size)
         return np.array(picture.resize(size, Image.Resampling.BICUBIC))
 
@@ -62,6 +77,6 @@ class Preprocessing(BaseModel):
         planes /= 255 * np.array(self.std, np.float32)[:, None, None]
         return planes
 
-    def __call__(self, picture: Image.Image) -> NDArray[np.float32]:
+    def __call__(self, picture: Image.Image, grid: Grid | None = None) -> NDArray[np.float32]:
         """Return an RGB picture as a normalised batch of one: (1, 3, height, width) float32."""
-        return self.normalise(self.resize(picture))[None]
+        return self.normalise(self.resize(picture, grid))[None]

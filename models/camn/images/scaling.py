@@ -10,31 +10,29 @@ _MAX_VALUES = 2**20
 """About how many values are sampled for the range, and how many are converted at once."""
 
 
-def to_8_bits(samples: NDArray[Any], nodata: float | None = None) -> NDArray[np.uint8]:
+def to_8_bits(
+    samples: NDArray[Any], nodata: float | None = None, like: NDArray[Any] | None = None
+) -> NDArray[np.uint8]:
     """Convert (height, width, channels) samples of any real dtype to uint8 of the same shape.
 
     Values are scaled by their nominal range (0 to 1, 255 or 65535), or contrast-stretched if they
     exceed it or span under a quarter of it. With 2 or 4 channels the last is alpha. Alpha is never
     stretched, and fully transparent pixels do not affect the range. Nor do NaN and `nodata`, which
-    become black.
+    become black. For a window of a picture, `like` is samples of the whole, which set the range.
     """
     if samples.dtype == np.uint8:
         return samples
     result = np.empty(samples.shape, np.uint8)
+    like = samples if like is None else like
     colors = samples
-    stride = sample_stride(samples.size, _MAX_VALUES)
+    stride = sample_stride(like.size, _MAX_VALUES)
+    subsample = like[::stride, ::stride]
     if samples.shape[2] in (2, 4):
         colors, alpha = samples[..., :-1], samples[..., -1]
-        max_alpha = np.nan_to_num(alpha).max()
-        _scale(
-            alpha,
-            0,
-            next((f for f in _full_scales(alpha) if max_alpha <= f), max_alpha),
-            result[..., -1],
-        )
-        subsample = colors[::stride, ::stride][result[::stride, ::stride, -1] > 0]
-    else:
-        subsample = colors[::stride, ::stride]
+        max_alpha = np.nan_to_num(like[..., -1]).max()
+        opaque = next((f for f in _full_scales(alpha) if max_alpha <= f), max_alpha)
+        _scale(alpha, 0, opaque, result[..., -1])
+        subsample = subsample[..., :-1][subsample[..., -1] > opaque / 510]
     valid = np.isfinite(subsample) & ~is_nodata(subsample, nodata)
     low, high = _display_range(subsample[valid], _full_scales(samples))
     _scale(colors, low, high, result[..., : colors.shape[2]], nodata)

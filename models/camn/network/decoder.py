@@ -16,11 +16,11 @@ class Decoder(nn.Module):
         super().__init__()
         self.classify_patches = nn.Conv2d(width, classes, 1)
         self.split_patches = nn.Conv2d(width, 4 * 48, 1)
-        self.join_skip = _block(48 + SKIP_CHANNELS, 64)
+        self.join_skip = block(48 + SKIP_CHANNELS, 64)
         self.classify_middle = nn.Conv2d(64, classes, 1)
         self.narrow = nn.Conv2d(64, 16, 1)
-        self.read_guide = _block(3, 16)
-        self.join_guide = _block(16 + 16, 24)
+        self.read_guide = block(3, 16)
+        self.join_guide = block(16 + 16, 24)
         self.classify_fine = nn.Conv2d(24, classes, 1)
 
     def forward(self, memory: Tensor, skip: Tensor, guide: Tensor) -> Tensor:
@@ -36,10 +36,10 @@ class Decoder(nn.Module):
         return double(logits).add(self.classify_fine(self.join_guide(fine)))
 
 
-def _block(inputs: int, outputs: int) -> nn.Module:
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, 3, padding=1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU()
-    )
+def block(inputs: int, outputs: int, stride: int = 1) -> nn.Module:
+    """Return a 3x3 convolution with batch norm and ReLU."""
+    convolution = nn.Conv2d(inputs, outputs, 3, stride, padding=1, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
 def double(maps: Tensor) -> Tensor:

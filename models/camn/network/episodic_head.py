@@ -156,12 +156,16 @@ class TrainableHead(nn.Module):
         """
         return self.decode(self.read_out(memory), skip, guide)
 
-    def forward(self, deep: Tensor, early: Tensor, pixels: Tensor) -> tuple[Tensor, list[Tensor]]:
+    def forward(
+        self, deep: Tensor, early: Tensor, pixels: Tensor, context: Tensor | None = None
+    ) -> tuple[Tensor, list[Tensor]]:
         """Return the logits after the last episode, and each episode's attention.
 
         Inputs are as in `BackboneSpec`, and logits as in `classify`. Attention is (batch, patches,
-        patches) float32, and sums to 1 along the last axis.
+        context) float32, and sums to 1 along the last axis. `context` is the deep features to
+        attend over, if not the picture's own.
         """
         patches, skip, guide = self.projection(deep, early, pixels)
-        memories, attentions = self.memory(patches, patches)
+        attended = patches if context is None else self.projection.patches(context)
+        memories, attentions = self.memory(patches, attended)
         return self.classify(memories[-1], skip, guide), attentions

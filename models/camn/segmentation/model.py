@@ -1,15 +1,21 @@
 """Load a stored model on a back end. Models on the same backbone share one loaded copy of it."""
 
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 from weakref import WeakValueDictionary
 
+import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from camn.backends.devices import Device, fault_of, give_up_cuda, usable_device
 from camn.backends.protocol import Backbone, Backend, OnBatch
 from camn.errors import UnavailableError
 from camn.segmentation.heads import HEADS
+from camn.segmentation.heads.protocol import Features
+from camn.segmentation.passes import planned_features
+from camn.store.manifest import Manifest
 from camn.store.models import StoredModel
 from camn.system.cancellation import CancelledError
 from camn.system.fingerprints import fingerprint
@@ -41,6 +47,19 @@ class LoadedModel:
         )
         self.on_batch: OnBatch = lambda size: None
 
+    def extract(self, pixels: NDArray[np.float32]) -> Sequence[NDArray[np.float32]]:
+        """Return the backbone's deep and early maps of (1, 3, height, width) normalised pixels."""
+        return self.backbone.run(pixels, self.on_batch)[:2]
+
+    def trial_features(self, manifest: Manifest, picture: Image.Image) -> Features:
+        """Return features of an RGB picture that take every graph to score, at a small size."""
+        way = manifest.resolution
+        plan = manifest.plan(*picture.size, way.whole_size)
+        project = self.head.project
+        return planned_features(
+            self.extract, project, manifest.preprocessing, picture, plan, way.detail
+        )
+
 
 def load_model(stored: StoredModel, device: Device, threads: int, int8: bool) -> LoadedModel:
     """Load a model on the GPU if `device` allows that and a trial run works, else on the CPU."""
@@ -60,8 +79,7 @@ def load_model(stored: StoredModel, device: Device, threads: int, int8: bool) ->
 
 def _after_trial_run(model: LoadedModel, stored: StoredModel) -> LoadedModel:
     """Run the model once and return it. A missing kernel or lack of GPU memory shows only then."""
-    pixels = stored.manifest.preprocessing(Image.new("RGB", (64, 64)))
-    features = model.head.project(model.backbone.run(pixels, model.on_batch))
+    features = model.trial_features(stored.manifest, Image.new("RGB", (64, 64)))
     model.head.scores(features, stored.manifest.episodes).labels(64, 64)
     return model
 

@@ -4,17 +4,30 @@ from typing import Literal
 
 from pydantic import Field
 
+from camn.images.resolution import MAX_SIZE, MIN_SIZE
 from camn.options import Options
 
 Refine = Literal["none", "crf"]
 
 
-class SegmentOptions(Options):
-    """How a model labels a picture."""
+class RelabelOptions(Options):
+    """How a model labels a picture's features."""
 
     episodes: int | None = Field(
         default=None, ge=1, description="Stop after this many episodes. Default: all of them."
     )
     refine: Refine = Field(
         default="none", description="`crf` snaps the labels to the photo's edges."
+    )
+
+
+class SegmentOptions(RelabelOptions):
+    """How a model labels a picture."""
+
+    size: int | None = Field(
+        default=None,
+        ge=MIN_SIZE,
+        le=MAX_SIZE,
+        description="The side at which the network sees a square picture, in pixels. "
+        "Default: the model's own way.",
     )

@@ -45,7 +45,7 @@ class Record:
         with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
             model, version = arrays["model"].tolist()
             width, height = arrays["size"].tolist()
-            features = Features(*(arrays[name] for name in Features._fields))
+            features = Features(*(arrays[name] for name in Features._fields if name in arrays))
             notices = tuple(map(Notice.model_validate_json, map(str, arrays.get("notices", ()))))
             return cls(
                 model, version, width, height, features, arrays["preview"].tobytes(), notices

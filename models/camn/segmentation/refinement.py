@@ -8,8 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from camn.backends.protocol import ScoreMap
 from camn.backends.upsampling import upsample_confidence, upsample_labels
 from camn.crf.dense import DenseCrf
+from camn.crf.settings import CrfSettings
+from camn.segmentation.detail import DetailScoreMap
 
 CRF = DenseCrf(
     appearance_distance=40,
@@ -19,7 +22,7 @@ CRF = DenseCrf(
     smoothness_weight=1,
     iterations=5,
 )
-"""The CRF's parameters, tuned on SIFT Flow's `val` at 256x256.
+"""The default parameters, tuned on SIFT Flow's `val` at 256x256.
 
 The distances scale with the picture, as the network's output cells do. An `appearance_color` of 4
 scores the same, and doubles the memory on a noisy photo.
@@ -66,12 +69,39 @@ def refine(
     ids = np.unique(logits.argmax(0)).astype(np.uint8)
     shrink = min(1, math.sqrt(_MOST_VALUES / (len(ids) * picture.width * picture.height)))
     size = max(1, round(picture.width * shrink)), max(1, round(picture.height * shrink))
-    unaries = [
-        Image.fromarray(-logits[each]).resize(size, Image.Resampling.BILINEAR) for each in ids
-    ]
+    unaries = np.stack([_resized(-logits[each], size) for each in ids])
     rgb = np.asarray(picture.resize(size, Image.Resampling.BICUBIC))
-    marginals = scaled_to(crf, size)(np.stack([np.asarray(each) for each in unaries]), rgb)
+    marginals = scaled_to(crf, size)(unaries, rgb)
     return RefinedScoreMap(ids, np.log(marginals), len(logits))
+
+
+def refine_with(
+    logits: NDArray[np.float32], picture: Image.Image, settings: CrfSettings, extent: float = 1
+) -> ScoreMap:
+    """As `refine`, with a model's settings, on a picture `extent` times the side of its own.
+
+    Logits that are finer than the CRF keep their detail: what it changed is added to them.
+    """
+    crf = CRF._replace(
+        appearance_distance=settings.distance / extent,
+        appearance_color=settings.color,
+        appearance_weight=settings.weight,
+        smoothness_distance=CRF.smoothness_distance / extent,
+        smoothness_weight=settings.smoothness,
+    )
+    refined = refine(logits, picture, crf)
+    _, height, width = logits.shape
+    if height * width <= refined.log_marginals[0].size:
+        return refined
+    fine = np.full_like(logits, _ABSENT_LOGIT)
+    for each, marginal in zip(refined.ids, refined.log_marginals, strict=True):
+        change = marginal - _resized(logits[each], (marginal.shape[1], marginal.shape[0]))
+        fine[each] = logits[each] + _resized(change, (width, height))
+    return DetailScoreMap(fine)
+
+
+def _resized(plane: NDArray[np.float32], size: tuple[int, int]) -> NDArray[np.float32]:
+    return np.asarray(Image.fromarray(plane).resize(size, Image.Resampling.BILINEAR))
 
 
 @functools.cache

@@ -51,7 +51,9 @@ class Segmentation:
         episodes: int,
         logits: NDArray[np.float32] | ScoreMap,
         model_classes: tuple[ClassInfo, ...],
+        notices: Iterable[Notice] = (),
     ) -> None:
+        self._notices = (*record.notices, *notices)
         self.record = record
         self.episodes = episodes
         self.model_classes = model_classes
@@ -60,14 +62,21 @@ class Segmentation:
     def __repr__(self) -> str:
         return f"Segmentation(episodes={self.episodes})"
 
+    def with_scores(
+        self, scores: ScoreMap | None, notices: Iterable[Notice] = ()
+    ) -> "Segmentation":
+        """Return the same picture's result with other scores, or these, and further notices."""
+        chosen = scores or self._scores
+        return Segmentation(self.record, self.episodes, chosen, self.model_classes, notices)
+
     @property
     def notices(self) -> list[Notice]:
         """Doubts about the picture, such as frames or bands that were not used."""
-        return list(self.record.notices)
+        return list(self._notices)
 
     @property
     def logits(self) -> NDArray[np.float32]:
-        """(classes, rows, cols) float32 logits, on a coarse grid that spans the picture.
+        """(classes, rows, cols) float32 logits, on a grid that spans the picture.
 
         On a GPU, only this property copies them to the host.
         """
@@ -177,7 +186,10 @@ class Segmentation:
 
 @dataclass(frozen=True, eq=False)
 class Attention:
-    """The attention map of the patch at `row`, `col` in one episode."""
+    """The attention map of the patch at `row`, `col` in one episode.
+
+    For a tiled picture, these and `weights` are on the grid of its coarse pass.
+    """
 
     record: Record = field(repr=False)
     episode: int

@@ -1,15 +1,25 @@
 """Label a picture: decode it, run the backbone, run the head."""
 
+import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
 
 from camn.backends.cpu.precision import Precision, resolve_precision, wants_int8
 from camn.backends.devices import Device, resolve_device, usable_device
 from camn.backends.protocol import FeatureMaps
+from camn.crf.settings import CrfSettings
 from camn.errors import CamnError, InputError, NotFoundError, UnavailableError, raise_if_exhausted
 from camn.images.decoding import MAX_MEGAPIXELS
 from camn.images.pictures import Picture, PictureSource, read_input
+from camn.images.preprocessing import patch_under
+from camn.notices import Notice
+from camn.segmentation import passes
 from camn.segmentation.heads.taught import KIND
 from camn.segmentation.model import LoadedModel, load_model
 from camn.segmentation.options import Refine, SegmentOptions
@@ -17,10 +27,15 @@ from camn.segmentation.record import Record
 from camn.segmentation.results import Attention, Segmentation
 from camn.store.manifest import Manifest
 from camn.store.models import ModelStore
-from camn.system.cancellation import CancelledError, stop_if_cancelled
+from camn.system.cancellation import CancelledError
 from camn.system.cores import usable_cores
 from camn.system.fingerprints import fingerprint
 from camn.system.home import resolve_home
+
+_CRF_UNUSED = Notice(
+    code="crf_unused",
+    message="The CRF did not improve this model's validation scores, so it was not applied.",
+)
 
 
 class Segmenter:
@@ -86,24 +101,37 @@ class Segmenter:
         *,
         episodes: int | None = None,
         refine: Refine = "none",
+        size: int | None = None,
         max_megapixels: float = MAX_MEGAPIXELS,
     ) -> Segmentation:
         """Label a path, a file's bytes, a Pillow image or a (height, width, 3) RGB array.
 
-        `SegmentOptions` describes `episodes` and `refine`.
+        `SegmentOptions` describes `episodes`, `refine` and `size`.
         """
         self.episodes_to_run(episodes)  # refuse bad options before the costly part
-        SegmentOptions.checked(refine=refine)
-        picture = read_input(picture, max_megapixels)
-        features = self._model.head.project(self.feature_maps(picture))
-        record = Record.of(picture, features, self.name, self.manifest.model_version)
+        SegmentOptions.checked(refine=refine, size=size)
+        manifest = self.manifest
+        picture = read_input(picture, max_megapixels, manifest.resolution.reading_side(size))
+        plan = manifest.plan(picture.width, picture.height, size)
+        features = passes.planned_features(
+            self.extract,
+            self._model.head.project,
+            manifest.preprocessing,
+            picture.image,
+            plan,
+            manifest.resolution.detail,
+        )
+        picture = replace(picture, notices=picture.notices + plan.notices)
+        record = Record.of(picture, features, self.name, manifest.model_version)
         return self.relabel(record, episodes=episodes, refine=refine)
 
     def feature_maps(self, picture: Picture) -> FeatureMaps:
-        """Run the backbone alone."""
-        stop_if_cancelled()
-        pixels = self.manifest.preprocessing(picture.image)
-        return self._model.backbone.run(pixels, self._model.on_batch)
+        """Run the backbone alone, on the whole picture."""
+        return passes.feature_maps(self.extract, self.manifest.preprocessing, picture.image)
+
+    def extract(self, pixels: NDArray[np.float32]) -> Sequence[NDArray[np.float32]]:
+        """Return the backbone's deep and early maps of (1, 3, height, width) normalised pixels."""
+        return self._model.extract(pixels)
 
     def relabel(
         self, record: Record, *, episodes: int | None = None, refine: Refine = "none"
@@ -113,11 +141,22 @@ class Segmenter:
         SegmentOptions.checked(refine=refine)
         episodes = self.episodes_to_run(episodes)
         scores = self._model.head.scores(record.features, episodes)
-        if refine == "crf":
-            from camn.segmentation import refinement  # numba takes a second to import
+        result = Segmentation(record, episodes, scores, self.manifest.classes)
+        return self.refined(result, self.manifest.crf) if refine == "crf" else result
 
-            scores = refinement.refine(scores.logits(), record.preview())
-        return Segmentation(record, episodes, scores, self.manifest.classes)
+    def refined(self, result: Segmentation, settings: CrfSettings | None) -> Segmentation:
+        """Return an unrefined result after the dense CRF. None means the default settings."""
+        from camn.segmentation import refinement  # numba takes a second to import
+
+        record = result.record
+        if settings and not settings.weight:
+            return result.with_scores(None, [_CRF_UNUSED])
+        if settings is None:
+            return result.with_scores(refinement.refine(result.logits, record.preview()))
+        way = self.manifest.resolution
+        extent = math.sqrt(record.pixels) / way.picture_side if way.keeps_scale else 1
+        scores = refinement.refine_with(result.logits, record.preview(), settings, extent)
+        return result.with_scores(scores)
 
     def attention(
         self,
@@ -147,10 +186,10 @@ class Segmenter:
                 f"{record.width - 1} and y from 0 to {record.height - 1}.",
                 "outside_picture",
             )
-        rows, cols, _ = record.features.patches.shape
-        row, col = int((y + 0.5) * rows / record.height), int((x + 0.5) * cols / record.width)
-        weights = self._model.head.attention(record.features, row, col, episode)
-        return Attention(record, episode, row, col, weights)
+        patch_in = partial(patch_under, x, y, record.width, record.height)
+        features = record.features
+        weights = self._model.head.attention(features, *patch_in(features.patches.shape), episode)
+        return Attention(record, episode, *patch_in(weights.shape), weights)
 
     def episodes_to_run(self, asked: int | None) -> int:
         """Return `asked`, or all of the model's episodes for None. Raise if it is out of range."""

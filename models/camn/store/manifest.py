@@ -7,14 +7,16 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from camn.crf.settings import CrfSettings
 from camn.errors import UnavailableError, raise_if_exhausted
 from camn.images.classes import ClassInfo
 from camn.images.preprocessing import Preprocessing
+from camn.images.resolution import Plan, Resolution
 from camn.store.backbones import HubFile, OwnFile
 from camn.system.fingerprints import fingerprint, sha256_of
 
-FORMAT_VERSION = 3
-"""Format 2 added `OwnFile` backbones. Format 3 separated the backbone's graph from the head."""
+FORMAT_VERSION = 4
+"""Format 2 added `OwnFile` backbones, 3 the backbone's own graph, and 4 `resolution` and `crf`."""
 
 MANIFEST = "manifest.json"
 
@@ -40,6 +42,11 @@ class Manifest(BaseModel):
     classes: tuple[ClassInfo, ...] = Field(min_length=1, max_length=255)
     episodes: int = Field(ge=0)
     preprocessing: Preprocessing
+    resolution: Resolution = Field(
+        default_factory=lambda fields: Resolution.whole(fields["preprocessing"])
+    )
+    crf: CrfSettings | None = None
+    """The parameters of `refine=crf`, if they were chosen for this model."""
     backbone: HubFile | OwnFile
     head: str = "episodic"
     """The kind of head: a key of `camn.segmentation.heads.HEADS`."""
@@ -63,10 +70,13 @@ class Manifest(BaseModel):
 
     @property
     def fingerprint(self) -> str:
-        """A hash of all that determines a result: weights, head, classes and preprocessing."""
-        return fingerprint(
-            self.model_version, self.head, self.episodes, self.preprocessing, self.classes
-        )
+        """A hash of all that determines a result: weights, head, classes and settings."""
+        parts = [self.model_version, self.head, self.episodes, self.preprocessing, self.classes]
+        return fingerprint(*parts, *[self.resolution, self.crf] * (self.format_version >= 4))
+
+    def plan(self, width: int, height: int, size: int | None = None) -> Plan:
+        """Return how the model sees a picture. `size` overrides its own."""
+        return self.resolution.plan(self.preprocessing, len(self.classes), width, height, size)
 
     def to_bytes(self) -> bytes:
         """Return the content of manifest.json."""

@@ -1,19 +1,26 @@
 """`camn.teach`."""
 
+import math
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from camn.datasets import Dataset
-from camn.datasets.survey import survey
+from camn.datasets.survey import resolution_for, survey
 from camn.errors import InputError
+from camn.evaluation.crf_choice import CrfChoice
 from camn.images.decoding import MAX_MEGAPIXELS
+from camn.images.region_widths import ResolutionOptions
+from camn.images.resolution import TILE
 from camn.notices import Notice
 from camn.progress import SILENT, Reporter
 from camn.segmentation.segmenter import Segmenter
-from camn.store.models import check_own_name
+from camn.store.models import ModelStore, check_own_name
 from camn.system.home import resolve_home
 from camn.teaching.teacher import Pair, Taught, Teacher
+
+_CRF_PICTURES = 32
 
 
 def teach(
@@ -22,6 +29,9 @@ def teach(
     classes: Sequence[str] | None = None,
     *,
     append: bool = False,
+    size: int | None = None,
+    tile: int = TILE,
+    detail: bool | None = None,
     home: str | os.PathLike[str] | None = None,
     base: Segmenter | None = None,
     max_megapixels: float = MAX_MEGAPIXELS,
@@ -32,8 +42,9 @@ def teach(
     Strokes are a label map of their picture's size: a path, a file's bytes, a Pillow image or a
     (height, width) integer array. A value is a position in `classes`, and 255 is unmarked.
     `append` adds to what `name` was taught, and matches classes by name. `base` is a loaded model
-    whose backbone to use.
+    whose backbone to use. `ResolutionOptions` describes `size`, `tile` and `detail`.
     """
+    given = ResolutionOptions.checked(size=size, tile=tile, detail=detail)
     check_own_name(name, resolve_home(home))
     if isinstance(source, str | os.PathLike):
         source = Dataset(source, max_megapixels, hold_out=False)
@@ -43,7 +54,8 @@ def teach(
             "invalid_classes",
         )
     if not isinstance(source, Dataset):
-        return Teacher(base, home, max_megapixels).teach(source, name, classes or (), append=append)
+        teacher = Teacher(base, home, max_megapixels)
+        return teacher.teach(source, name, classes or (), append=append, resolution=given)
     checked = survey(source, reporter)
     # When appending, a class that is absent here may have been taught before.
     notices = [each for each in checked.notices if not (append and each.code == "class_absent")]
@@ -54,12 +66,25 @@ def teach(
         )
         notices.append(Notice(code="nothing_held_out", message=message))
     replace(checked, notices=notices).report(reporter)
-    taught = Teacher(base, home, max_megapixels).teach(
-        map(source.read, reporter.track(checked.training, "Teaching")),
+    teacher = Teacher(base, home, max_megapixels)
+    choose = partial(resolution_for, source, checked.training)
+    resolution, why = teacher.resolution_for(name, append, given, choose)
+    reporter.say(why)
+    read = partial(source.read, side=resolution.reading_side())
+    taught = teacher.teach(
+        map(read, reporter.track(checked.training, "Teaching")),
         name,
         source.classes,
         colors=checked.colors,
         append=append,
         allow_unmarked_classes=True,  # so that the ids stay the data set's
+        resolution=resolution,
     )
+    if checked.validation and not append:  # an appended set's ids need not be the model's
+        segmenter = Segmenter.load(name, home=home, device=base.device if base else None)
+        crf = CrfChoice(segmenter, source.classes)
+        samples = checked.validation[:: math.ceil(len(checked.validation) / _CRF_PICTURES)]
+        for picture, truth in map(read, reporter.track(samples, "Choosing the CRF")):
+            crf.add(segmenter.segment(picture), truth)
+        taught = taught._replace(manifest=crf.store(ModelStore(resolve_home(home)), reporter))
     return taught._replace(notices=notices)

@@ -4,15 +4,19 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NamedTuple
 
+from camn.crf.settings import CrfSettings
 from camn.errors import InputError, UnavailableError
 from camn.images.classes import ClassInfo
-from camn.segmentation.heads.taught import EPISODES, KIND, MEMORY_FILE
+from camn.images.resolution import Resolution
+from camn.segmentation.heads.pixel_classifier import DETAIL_FILE
+from camn.segmentation.heads.taught import EPISODES, KIND, MEMORY_FILE, TaughtHead
 from camn.store.manifest import FORMAT_VERSION, Manifest
 from camn.store.models import ModelStore
 from camn.system.cancellation import stop_if_cancelled
 from camn.system.fingerprints import sha256_of
 from camn.teaching.classes import with_classes
 from camn.teaching.memory import Memory
+from camn.teaching.pixel_samples import PixelDraw, PixelSamples
 
 
 class Lesson(NamedTuple):
@@ -21,6 +25,10 @@ class Lesson(NamedTuple):
     classes: tuple[ClassInfo, ...]
     memory: Memory
     pictures: int
+    resolution: Resolution | None = None
+    """None for that of the model which lends its backbone."""
+    samples: PixelSamples | None = None
+    """What the detail decoder is fitted to, if there is one."""
 
     def plus(self, newer: "Lesson") -> "Lesson":
         """Add a lesson. Classes are matched by name, and those of this one keep their ids."""
@@ -30,7 +38,18 @@ class Lesson(NamedTuple):
             lesson.memory.renumbered([ids[each.name] for each in lesson.classes], len(classes))
             for lesson in (self, newer)
         )
-        return Lesson(classes, Memory.merged([old, new]), self.pictures + newer.pictures)
+        memory = Memory.merged([old, new])
+        return self._replace(
+            classes=classes, memory=memory, pictures=self.pictures + newer.pictures
+        )
+
+    def with_pixels(self, draws: Sequence[PixelDraw], marked: Sequence[ClassInfo]) -> "Lesson":
+        """Add pictures' sampled pixels, whose labels are positions in `marked`."""
+        ids = {each.name: each.id for each in self.classes}
+        head = TaughtHead(self.memory.features, self.memory.fit())
+        parts = [self.samples] if self.samples else []
+        parts += [draw.scored(head, [ids[each.name] for each in marked]) for draw in draws]
+        return self._replace(samples=PixelSamples.merged(parts, len(self.classes)))
 
     def require_strokes(self, required: Sequence[ClassInfo] = ()) -> None:
         """Raise InputError unless two classes have strokes, and so do all the `required` ones."""
@@ -53,7 +72,9 @@ class Lesson(NamedTuple):
 def read_lesson(store: ModelStore, name: str, base: Manifest) -> Lesson:
     """Return what a model was taught. Its features must compare with those of `base`."""
     manifest, files = store.read_files(name)
-    same_input = manifest.preprocessing == base.preprocessing
+    same_input = manifest.preprocessing == base.preprocessing.resized(
+        manifest.resolution.whole_size
+    )
     if manifest.head != KIND or manifest.backbone != base.backbone or not same_input:
         raise InputError(
             f"The model {name!r} was not taught from strokes on {base.backbone.name}, so it has no "
@@ -62,7 +83,9 @@ def read_lesson(store: ModelStore, name: str, base: Manifest) -> Lesson:
         )
     memory = Memory.from_bytes(files[MEMORY_FILE], len(manifest.classes))
     pictures = manifest.provenance.get("pictures")
-    return Lesson(manifest.classes, memory, pictures if isinstance(pictures, int) else 0)
+    count = pictures if isinstance(pictures, int) else 0
+    samples = PixelSamples.from_bytes(files[DETAIL_FILE]) if manifest.resolution.detail else None
+    return Lesson(manifest.classes, memory, count, manifest.resolution, samples)
 
 
 def store_lesson(store: ModelStore, name: str, lesson: Lesson, base_name: str) -> Manifest:
@@ -73,16 +96,21 @@ def store_lesson(store: ModelStore, name: str, lesson: Lesson, base_name: str) -
             f"The model {base_name!r} has format {base.format_version}, so it cannot lend its "
             "backbone. Export it again."
         )
-    files = {"backbone.onnx": base_files["backbone.onnx"], MEMORY_FILE: lesson.memory.to_bytes()}
+    data = {MEMORY_FILE: lesson.memory.to_bytes()}
+    if lesson.samples:
+        data[DETAIL_FILE] = lesson.samples.to_bytes()
+    resolution = lesson.resolution or Resolution.whole(base.preprocessing)
     manifest = Manifest(
         format_version=FORMAT_VERSION,
         classes=lesson.classes,
         episodes=EPISODES,
-        preprocessing=base.preprocessing,
+        preprocessing=base.preprocessing.resized(resolution.whole_size),
+        resolution=resolution,
+        crf=CrfSettings() if resolution.is_fine else None,
         backbone=base.backbone,
         head=KIND,
         graphs={"backbone": base.graphs["backbone"]},
-        data={MEMORY_FILE: sha256_of(files[MEMORY_FILE])},
+        data={filename: sha256_of(content) for filename, content in data.items()},
         provenance={
             "pictures": lesson.pictures,
             "patches": len(lesson.memory.features),
@@ -90,5 +118,5 @@ def store_lesson(store: ModelStore, name: str, lesson: Lesson, base_name: str) -
         },
     )
     stop_if_cancelled()
-    store.add(name, manifest, files)
+    store.add(name, manifest, data | {"backbone.onnx": base_files["backbone.onnx"]})
     return manifest

@@ -12,14 +12,17 @@ from camn.images.rasters import read_raster
 
 
 def read_strokes(
-    source: PictureSource, sizes: Collection[tuple[int, int]], what: str, max_megapixels: float
+    source: PictureSource,
+    sizes: Collection[tuple[int, int]] | None,
+    what: str,
+    max_megapixels: float,
 ) -> NDArray[np.uint8]:
     """Return (height, width) uint8 class ids, with 255 where unmarked or transparent.
 
-    The file must have one of the (width, height) `sizes`. `what` names it in errors.
+    The file must have one of the (width, height) `sizes`, if given. `what` names it in errors.
     """
     raster = read_raster(source, max_megapixels, what)
-    if raster.size not in sizes:
+    if sizes and raster.size not in sizes:
         expected = " or ".join(f"{width}x{height}" for width, height in dict.fromkeys(sizes))
         turned = ", as displayed: the EXIF orientation counts" * (raster.size[::-1] in sizes)
         raise InputError(

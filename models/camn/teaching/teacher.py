@@ -1,17 +1,29 @@
 """Turn pictures and their strokes into a stored model, or into a preview of its labels."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import chain, islice
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from camn.errors import InputError
 from camn.images.classes import ClassInfo
 from camn.images.decoding import MAX_MEGAPIXELS
 from camn.images.pictures import Picture, PictureSource, read_input
+from camn.images.region_widths import (
+    Choice,
+    ResolutionOptions,
+    choose_resolution,
+)
+from camn.images.resolution import Resolution
 from camn.notices import Notice, Tally
 from camn.segmentation.heads.protocol import Features
 from camn.segmentation.heads.taught import EPISODES, TaughtHead
+from camn.segmentation.passes import planned_features
 from camn.segmentation.record import Record
 from camn.segmentation.results import Segmentation
 from camn.segmentation.segmenter import Segmenter
@@ -23,6 +35,7 @@ from camn.teaching.classes import name_classes
 from camn.teaching.coverage import choose, summary
 from camn.teaching.lessons import Lesson, read_lesson, store_lesson
 from camn.teaching.memory import Memory
+from camn.teaching.pixel_samples import SAMPLED_PICTURES, PixelDraw
 from camn.teaching.strokes import count_by_patch, read_strokes
 
 Pair = tuple[PictureSource | Picture, PictureSource]
@@ -32,6 +45,7 @@ _Example = tuple[Features, PictureSource, list[tuple[int, int]]]
 """A picture's features, its strokes, and the sizes that those may have."""
 
 _MAX_UNMERGED = 16
+_STROKES = "The strokes file of picture {}"
 
 
 class Taught(NamedTuple):
@@ -68,29 +82,80 @@ class Teacher:
         colors: Sequence[str] | None = None,
         append: bool = False,
         allow_unmarked_classes: bool = False,
+        resolution: ResolutionOptions | Resolution | None = None,
     ) -> Taught:
-        """Store a model as `name`. On any error, an older model of that name stays as it was."""
+        """Store a model as `name`. On any error, an older model of that name stays as it was.
+
+        Unless a `Resolution` is given, it is chosen from the strokes of the first pairs.
+        """
         check_own_name(name, self._store.home)
         infos = name_classes(classes, colors)
         known = {each.name for each in self.recall(name).classes} if append else set()
         required = [] if allow_unmarked_classes else [c for c in infos if c.name not in known]
+        if not isinstance(resolution, Resolution):
+            pairs = iter(pairs)
+            first = list(islice(pairs, SAMPLED_PICTURES))
+            pairs = chain(first, pairs)
+            marks = (self._strokes(each, None, n) for n, (_, each) in enumerate(first, 1))
+            choose = partial(choose_resolution, marks, len(first))
+            resolution = self.resolution_for(name, append, resolution, choose).resolution
         tally = Tally()
-        lesson, notices = self._learn(self._examples(pairs, tally), infos)
+        lesson, draws, notices = self._learn(
+            self._examples(pairs, resolution, len(infos), tally), infos
+        )
+        lesson = lesson._replace(resolution=resolution)
         with self._store.lock():  # so that two appends both count
             if append:
                 lesson = self.recall(name).plus(lesson)
+            if lesson.resolution != resolution:
+                raise InputError(f"{name!r} was replaced meanwhile. Append again.", "not_taught")
             lesson.require_strokes(required)
+            if draws:
+                lesson = lesson.with_pixels(draws, infos)
             manifest = store_lesson(self._store, name, lesson, self._base.name)
         return Taught(name, manifest, lesson.pictures, tally.notices + notices)
+
+    def resolution_for(
+        self,
+        name: str,
+        append: bool,
+        given: ResolutionOptions | None,
+        choose: Callable[[ResolutionOptions, int], Choice],
+    ) -> Choice:
+        """Return what `choose` does, or with `append` the resolution that the model has."""
+        given = given or ResolutionOptions()
+        if not append:
+            return choose(given, self._base.manifest.preprocessing.size)
+        kept = self.recall(name).resolution
+        assert kept
+        for option, value in given.model_dump(exclude_defaults=True).items():
+            if value != getattr(kept, option):
+                raise InputError(
+                    f"{option} is {value}, but {name!r} sees {kept}, and appending keeps that. "
+                    "Leave the option out, or teach the model anew.",
+                    "invalid_option",
+                )
+        return Choice(kept, f"As before, the model sees {kept}.")
 
     def recall(self, name: str) -> Lesson:
         """Return what a stored model was taught. Raise InputError for any other kind of model."""
         return read_lesson(self._store, name, self._base.manifest)
 
-    def features(self, picture: PictureSource | Picture) -> Features:
-        """Run the backbone, and return what a taught head uses of a picture."""
-        picture = read_input(picture, self._max_megapixels)
-        return TaughtHead.project(self._base.feature_maps(picture))
+    def features(
+        self,
+        picture: PictureSource | Picture,
+        resolution: Resolution | None = None,
+        classes: int = 1,
+    ) -> Features:
+        """Run the backbone, and return what a taught head of this resolution uses of a picture."""
+        base = self._base
+        way = resolution or Resolution.whole(base.manifest.preprocessing)
+        preprocessing = base.manifest.preprocessing.resized(way.whole_size)
+        picture = read_input(picture, self._max_megapixels, way.reading_side())
+        plan = way.plan(preprocessing, classes, picture.width, picture.height)
+        return planned_features(
+            base.extract, TaughtHead.project, preprocessing, picture.image, plan, way.detail
+        )
 
     def embed(self, picture: PictureSource | Picture) -> Record:
         """Return a picture's record for `preview` and `order`, which need no backbone pass."""
@@ -115,7 +180,7 @@ class Teacher:
             (self._features_in(each), strokes, [(each.width, each.height), each.preview_size])
             for each, strokes in marked
         )
-        lesson, _ = self._learn(examples, name_classes(classes, colors))
+        lesson, *_ = self._learn(examples, name_classes(classes, colors))
         lesson.require_strokes()
         head = TaughtHead(lesson.memory.features, lesson.memory.fit())
         scores = head.scores(self._features_in(shown), EPISODES)
@@ -137,29 +202,39 @@ class Teacher:
             )
         return record.features
 
-    def _examples(self, pairs: Iterable[Pair], tally: Tally) -> Iterator[_Example]:
+    def _examples(
+        self, pairs: Iterable[Pair], resolution: Resolution, classes: int, tally: Tally
+    ) -> Iterator[_Example]:
         for number, (source, strokes) in enumerate(pairs, 1):
             try:
-                picture = read_input(source, self._max_megapixels)
+                picture = read_input(source, self._max_megapixels, resolution.reading_side())
             except InputError as error:
                 raise type(error)(f"Picture {number}: {error}", error.code) from error
             tally.add(f"Picture {number}", picture.notices)
-            yield self.features(picture), strokes, [(picture.width, picture.height)]
+            features = self.features(picture, resolution, classes)
+            yield features, strokes, [(picture.width, picture.height)]
+
+    def _strokes(
+        self, source: PictureSource, sizes: list[tuple[int, int]] | None, number: int
+    ) -> NDArray[np.uint8]:
+        stop_if_cancelled()
+        return read_strokes(source, sizes, _STROKES.format(number), self._max_megapixels)
 
     def _learn(
         self, examples: Iterable[_Example], classes: tuple[ClassInfo, ...]
-    ) -> tuple[Lesson, list[Notice]]:
+    ) -> tuple[Lesson, list[PixelDraw], list[Notice]]:
         """Read one example at a time, so that any number of them fits in memory."""
         parts: list[Memory] = []
+        draws: list[PixelDraw] = []
         unmarked = []
         for number, (features, source, sizes) in enumerate(examples, 1):
-            stop_if_cancelled()
-            what = f"The strokes file of picture {number}"
-            strokes = read_strokes(source, sizes, what, self._max_megapixels)
+            strokes = self._strokes(source, sizes, number)
             rows, cols, _ = features.patches.shape
-            pixels = count_by_patch(strokes, rows, cols, len(classes), what)
+            pixels = count_by_patch(strokes, rows, cols, len(classes), _STROKES.format(number))
             if pixels.any():
                 parts.append(Memory.of(features.patches, pixels))
+                if features.pixels.size and len(draws) < SAMPLED_PICTURES:
+                    draws.append(PixelDraw.of(features, strokes))
             else:
                 unmarked.append(str(number))
             if len(parts) == _MAX_UNMERGED:
@@ -168,4 +243,4 @@ class Teacher:
             raise InputError("No picture has strokes. Mark two classes or more.", "too_few_classes")
         message = f"These pictures have no strokes, and were left out: {', '.join(unmarked)}."
         notices = [Notice(code="picture_unmarked", message=message)] if unmarked else []
-        return Lesson(classes, Memory.merged(parts), number - len(unmarked)), notices
+        return Lesson(classes, Memory.merged(parts), number - len(unmarked)), draws, notices

@@ -7,17 +7,27 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from camn.crf.settings import CrfSettings
 from camn.errors import InputError, raise_if_exhausted
 from camn.images.preprocessing import Preprocessing
+from camn.images.resolution import Resolution
 from camn.network.backbones import find_backbone
+from camn.network.detail import DetailDecoder
 from camn.network.episodic_head import HeadShape, TrainableHead
 from camn.system.files import atomic_path
 from camn.training.recipe import Recipe
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+"""Format 3 added `resolution`, `detail` and `crf`."""
 
 _VERSION_1_RECIPE = {"window": None, "focus": 0.0, "repeat_below": 0.0}
 """Settings added after format 1, where their defaults differ from how format 1 was trained."""
+_MODELS = {
+    "recipe": Recipe,
+    "preprocessing": Preprocessing,
+    "resolution": Resolution,
+    "crf": CrfSettings,
+}
 
 
 def build_head(recipe: Recipe, classes: int) -> TrainableHead:
@@ -55,6 +65,12 @@ class Checkpoint:
     """Each epoch's `epoch` and `loss`, plus `pixel_accuracy` and `mean_iou` if it validated."""
     tuned: dict[str, Any] | None = None
     """The state dicts `weights` and `optimizer` of a fine-tuned backbone."""
+    resolution: Resolution | None = None
+    """None in the formats before 3, which saw every picture whole."""
+    detail: dict[str, Any] | None = None
+    """As `tuned`, of the detail decoder."""
+    crf: CrfSettings | None = None
+    """The CRF's parameters, once they have been chosen."""
 
     def head(self) -> TrainableHead:
         """Return the trained head, in eval mode."""
@@ -62,13 +78,18 @@ class Checkpoint:
         head.load_state_dict(self.weights)
         return head.eval()
 
+    def detail_decoder(self) -> DetailDecoder | None:
+        """Return the detail decoder in eval mode, if its training has begun."""
+        if self.detail is None:
+            return None
+        decoder = DetailDecoder(len(self.classes))
+        decoder.load_state_dict(self.detail["weights"])
+        return decoder.eval()
+
     def save(self, path: Path) -> None:
         """Write the checkpoint atomically."""
-        plain = vars(self) | {
-            "format_version": FORMAT_VERSION,
-            "recipe": self.recipe.model_dump(),
-            "preprocessing": self.preprocessing.model_dump(),
-        }
+        plain: dict[str, Any] = vars(self) | {"format_version": FORMAT_VERSION}
+        plain |= {name: plain[name].model_dump() for name in _MODELS if plain[name]}
         with atomic_path(path) as partial:
             torch.save(plain, partial)
 
@@ -78,9 +99,11 @@ class Checkpoint:
         try:
             plain = dict(torch.load(path, map_location="cpu", weights_only=True))
             version = plain.pop("format_version")
-            if version in (1, FORMAT_VERSION):
-                plain["recipe"] = Recipe(**_VERSION_1_RECIPE | plain["recipe"])
-                plain["preprocessing"] = Preprocessing(**plain["preprocessing"])
+            if version in range(1, FORMAT_VERSION + 1):
+                plain["recipe"] = _VERSION_1_RECIPE | plain["recipe"]
+                plain |= {
+                    key: kind(**plain[key]) for key, kind in _MODELS.items() if plain.get(key)
+                }
                 return cls(**plain)
         except Exception as error:  # the unpickler raises many types on malformed files
             raise_if_exhausted(error)

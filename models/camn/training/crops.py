@@ -5,6 +5,7 @@ the full context vector. So a step costs a fraction of a whole picture's, and pi
 share a batch.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
@@ -13,10 +14,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from camn.images.label_maps import UNLABELLED
 from camn.images.preprocessing import Grid
 from camn.network.decoder import OUTPUT_SCALE
 from camn.training.recipe import Recipe
+from camn.training.sampling import anchor_pixel, span_over
 
 
 class Crop(NamedTuple):
@@ -39,48 +40,47 @@ class Crop(NamedTuple):
         return cls(*(torch.stack(parts) for parts in zip(*windows, strict=True)))
 
 
-def crop_shape(grid: Grid, recipe: Recipe) -> tuple[int, int, int]:
+def crop_shape(grid: Grid, recipe: Recipe, context: Grid | None = None) -> tuple[int, int, int]:
     """Return a crop's rows, columns and context patches. Crops of one shape can be stacked."""
     rows, cols = grid
     side = recipe.window or max(grid)
-    return min(side, rows), min(side, cols), min(recipe.context_sample, rows * cols)
+    return min(side, rows), min(side, cols), min(recipe.context_sample, math.prod(context or grid))
 
 
-def draw_crop(view: Mapping[str, Tensor], recipe: Recipe, random: np.random.Generator) -> Crop:
-    """Sample a random crop. `view` holds the tensors of one `FeatureCache` file."""
-    deep = view["deep"]
-    pixels = view["pixels"]
-    rows, cols, _ = deep.shape
-    crop_rows, crop_cols, count = crop_shape((rows, cols), recipe)
-    size = (OUTPUT_SCALE * rows, OUTPUT_SCALE * cols)
-    labels = functional.interpolate(view["labels"][None, None], size, mode="nearest-exact")[0, 0]
-    row, col = _anchor_pixel(labels.numpy(), random.random() < recipe.focus, random)
-    top = min(max(row // OUTPUT_SCALE - int(random.integers(crop_rows)), 0), rows - crop_rows)
-    left = min(max(col // OUTPUT_SCALE - int(random.integers(crop_cols)), 0), cols - crop_cols)
+def draw_crop(
+    view: Mapping[str, Tensor],
+    recipe: Recipe,
+    random: np.random.Generator,
+    context: Mapping[str, Tensor] | None = None,
+) -> Crop:
+    """Sample a random crop. `view` holds the tensors of one `FeatureCache` file.
+
+    For a tile, `context` holds those of its picture's coarse pass.
+    """
+    context = context or view
+    rows, cols, _ = view["deep"].shape
+    far_rows, far_cols, _ = context["deep"].shape
+    crop_rows, crop_cols, count = crop_shape((rows, cols), recipe, (far_rows, far_cols))
+    labels = _output_labels(view)
+    row, col = anchor_pixel(labels.numpy(), random.random() < recipe.focus, random)
+    down = span_over(row // OUTPUT_SCALE, crop_rows, rows, random)
+    across = span_over(col // OUTPUT_SCALE, crop_cols, cols, random)
 
     def window_of(maps: Tensor) -> Tensor:
         scale = len(maps) // rows
-        return maps[
-            scale * top : scale * (top + crop_rows), scale * left : scale * (left + crop_cols)
-        ]
+        return maps[*(slice(scale * each.start, scale * each.stop) for each in (down, across))]
 
-    sampled = torch.from_numpy(random.permutation(rows * cols)[:count])
-    cells = labels.view(rows, OUTPUT_SCALE, cols, OUTPUT_SCALE).transpose(0, 1).flatten(1, 2)
+    sampled = torch.from_numpy(random.permutation(far_rows * far_cols)[:count])
+    cells = _output_labels(context).view(far_rows, OUTPUT_SCALE, far_cols, OUTPUT_SCALE)
     return Crop(
-        torch.cat([window_of(deep).flatten(0, 1), deep.flatten(0, 1)[sampled]]),
+        torch.cat([window_of(view["deep"]).flatten(0, 1), context["deep"].flatten(0, 1)[sampled]]),
         window_of(view["early"]),
-        window_of(pixels),
+        window_of(view["pixels"]),
         window_of(labels),
-        cells[:, sampled].flatten(1),
+        cells.transpose(0, 1).flatten(1, 2)[:, sampled].flatten(1),
     )
 
 
-def _anchor_pixel(labels: np.ndarray, focus: bool, random: np.random.Generator) -> tuple[int, int]:
-    """Sample a (row, col) for the window to cover. `focus` picks a class uniformly first."""
-    flat = labels.ravel()
-    present = np.flatnonzero(np.bincount(flat, minlength=256)[:UNLABELLED])
-    if focus and len(present):
-        index = random.choice(np.flatnonzero(flat == random.choice(present)))
-    else:
-        index = random.integers(flat.size)
-    return divmod(int(index), len(labels[0]))
+def _output_labels(view: Mapping[str, Tensor]) -> Tensor:
+    size = [OUTPUT_SCALE * side for side in view["deep"].shape[:2]]
+    return functional.interpolate(view["labels"][None, None], size, mode="nearest-exact")[0, 0]

@@ -4,20 +4,16 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-import numpy as np
-import torch
-from PIL import Image
 from safetensors.torch import save_file
 from torch import nn
-from torch.nn import functional
 
 from camn.backends.cpu.backend import CpuBackend
-from camn.errors import ExportError
+from camn.crf.settings import CrfSettings
 from camn.images.classes import ClassInfo, class_colors
 from camn.images.decoding import MAX_MEGAPIXELS
-from camn.images.pictures import Picture, read_input
+from camn.images.pictures import read_input
+from camn.images.resolution import Resolution
 from camn.network.backbones import find_backbone
-from camn.network.episodic_head import TrainableHead
 from camn.progress import SILENT, Reporter
 from camn.segmentation.model import LoadedModel
 from camn.segmentation.segmenter import Segmenter
@@ -27,15 +23,11 @@ from camn.store.models import PRETRAINED, ModelStore, StoredModel, check_own_nam
 from camn.system.cores import usable_cores
 from camn.system.files import scratch_folder
 from camn.system.fingerprints import sha256_of
+from camn.training.agreement import LEAST_AGREEMENT as LEAST_AGREEMENT  # released under this path
+from camn.training.agreement import MOST_DRIFT as MOST_DRIFT
+from camn.training.agreement import compare, synthetic_pictures
 from camn.training.checkpoint import Checkpoint
-from camn.training.graphs import trace_backbone, trace_head
-
-LEAST_AGREEMENT = 0.999
-"""The minimum fraction of each picture's labels on which ONNX and torch must agree."""
-MOST_DRIFT = 0.02
-"""Tolerance for a class probability's difference, and an attention map's total variation."""
-
-_SYNTHETIC_SIZES = ((256, 256), (400, 300), (180, 320), (640, 160))
+from camn.training.graphs import trace_backbone, trace_detail, trace_head
 
 
 def export(
@@ -61,13 +53,15 @@ def export(
             or trace_backbone(backbone, weights, checkpoint.preprocessing),
             **trace_head(head, checkpoint.preprocessing),
         }
+        if detail := checkpoint.detail_decoder():
+            graphs["detail"] = trace_detail(detail)
         files = {f"{graph}.onnx": data for graph, data in graphs.items()}
         manifest = _build_manifest(checkpoint, source, graphs)
         model = LoadedModel(StoredModel(manifest, files, weights), CpuBackend(usable_cores()))
-        test_pictures = [_synthetic_picture(size) for size in _SYNTHETIC_SIZES]
+        test_pictures = synthetic_pictures()
         test_pictures += [read_input(path, max_megapixels).image for path in pictures]
         agreement = min(
-            _compare(Segmenter(name, manifest, model), backbone, head, picture)
+            compare(Segmenter(name, manifest, model), backbone, head, detail, picture)
             for picture in reporter.track(test_pictures, "Comparing ONNX with torch")
         )
         reporter.say(f"ONNX and torch agree on at least {agreement:.3%} of each picture's labels.")
@@ -108,6 +102,8 @@ def _build_manifest(
     checkpoint: Checkpoint, backbone: HubFile | OwnFile, graphs: dict[str, bytes]
 ) -> Manifest:
     colors = checkpoint.colors or class_colors(checkpoint.classes)
+    resolution = checkpoint.resolution or Resolution.whole(checkpoint.preprocessing)
+    resolution = resolution.model_copy(update={"detail": "detail" in graphs})
     return Manifest(
         format_version=FORMAT_VERSION,
         classes=tuple(
@@ -116,6 +112,8 @@ def _build_manifest(
         ),
         episodes=checkpoint.recipe.episodes,
         preprocessing=checkpoint.preprocessing,
+        resolution=resolution,
+        crf=checkpoint.crf or (CrfSettings() if resolution.is_fine else None),
         backbone=backbone,
         graphs={graph: sha256_of(data) for graph, data in graphs.items()},
         provenance=checkpoint.provenance
@@ -125,43 +123,3 @@ def _build_manifest(
             "camn": version("camn"),
         },
     )
-
-
-def _synthetic_picture(size: tuple[int, int]) -> Image.Image:
-    """Return smooth coloured blobs with some noise."""
-    random = np.random.default_rng(size)
-    blobs = Image.fromarray(random.integers(0, 256, (5, 5, 3), np.uint8))
-    grain = Image.fromarray(random.integers(0, 256, (size[1], size[0], 3), np.uint8))
-    return Image.blend(blobs.resize(size, Image.Resampling.BICUBIC), grain, 0.1)
-
-
-@torch.no_grad()
-def _compare(
-    segmenter: Segmenter, backbone: nn.Module, head: TrainableHead, picture: Image.Image
-) -> float:
-    """Return the fraction of labels on which ONNX and torch agree, or raise ExportError.
-
-    Probabilities and attention are compared too: labels alone would pass a broken graph on a
-    picture that is all one class.
-    """
-    result = segmenter.segment(Picture(picture, *picture.size))  # a Picture is not downscaled again
-    pixels = torch.from_numpy(segmenter.manifest.preprocessing(picture))
-    logits, attentions = head(*backbone(pixels), pixels)
-    labels = functional.interpolate(logits, picture.size[::-1], mode="bilinear")[0].argmax(0)
-    agreement = float((labels.numpy() == result.labels).mean())
-    drifts = [(logits[0].softmax(0) - torch.from_numpy(result.logits).softmax(0)).abs().max()]
-    for episode, expected in enumerate(attentions, 1):
-        found = segmenter.attention(result.record, episode=episode)
-        patch = found.row * found.weights.shape[1] + found.col
-        drifts.append(
-            (expected[0, patch] - torch.from_numpy(found.weights).ravel()).abs().sum() / 2
-        )
-    drift = float(torch.stack(drifts).max())
-    if not (agreement >= LEAST_AGREEMENT and drift <= MOST_DRIFT):  # NaN fails too
-        raise ExportError(
-            f"On a {picture.width}x{picture.height} picture, ONNX and torch agree on "
-            f"{agreement:.2%} of the labels (expected {LEAST_AGREEMENT:.1%}), and probabilities "
-            f"differ by {drift:.3f} (expected at most {MOST_DRIFT}). Nothing was installed, and "
-            "the checkpoint is unchanged. Check the versions of torch and onnxruntime."
-        )
-    return agreement

@@ -14,10 +14,12 @@ from torch import Tensor, nn
 
 from camn.datasets import Dataset, Sample
 from camn.images.preprocessing import Grid, Preprocessing
+from camn.images.resolution import Resolution
+from camn.images.tiles import Extractor, blend_features
 from camn.network.backbones import BackboneSpec
 from camn.system.files import write_atomically
 from camn.system.fingerprints import fingerprint, sha256_of
-from camn.training.views import make_view
+from camn.training.views import View, tile_view, whole_view
 
 CACHE_VERSION = 2
 """Part of the cache key. Increment it when the augmentation or a backbone's outputs change."""
@@ -39,13 +41,23 @@ class FeatureCache:
     """A content-addressed cache: runs share its files, and a killed run loses at most one.
 
     A file holds `deep` and `early`, (rows, cols, channels) float16; `pixels`, (height, width, 3)
-    uint8 RGB; and `labels`, (height, width) uint8 class ids.
+    uint8 RGB; and `labels`, (height, width) uint8 class ids. For a model with tiles or a detail
+    decoder, `detail_pixels` and `detail_labels` are the same at that decoder's size. A tiled
+    model's view 0 is the whole picture, the others are single tiles, and `context_of` names the
+    file of their coarse pass.
     """
 
     def __init__(
-        self, home: Path, spec: BackboneSpec, preprocessing: Preprocessing, device: torch.device
+        self,
+        home: Path,
+        spec: BackboneSpec,
+        preprocessing: Preprocessing,
+        device: torch.device,
+        resolution: Resolution | None = None,
     ) -> None:
-        self.fingerprint = fingerprint(CACHE_VERSION, spec.weights.sha256, preprocessing)
+        self.resolution = resolution or Resolution.whole(preprocessing)
+        fine = [self.resolution.model_dump(exclude={"detail"})] * self.resolution.is_fine
+        self.fingerprint = fingerprint(CACHE_VERSION, spec.weights.sha256, preprocessing, *fine)
         """A hash of everything that determines a view's features, except its picture."""
         self._folder = home / "features" / self.fingerprint
         self._home = home
@@ -71,25 +83,52 @@ class FeatureCache:
         The key hashes the mask's class ids, not its file, so a recoloured mask is a cache hit.
         """
         picture_hash = sha256_of(sample.picture_path)
-        picture, ids = dataset.read(sample)
+        picture, ids = dataset.read(sample, self.resolution.reading_side())
         name = fingerprint(picture_hash, ids.tobytes())
         paths = [self._folder / f"{name}-{view}.safetensors" for view in views]
-        for view, path in zip(views, paths, strict=True):
-            if not path.exists():
-                seed = int(picture_hash[:8], 16)
-                self._compute(path, *make_view(picture.image, ids, self.preprocessing, view, seed))
+        seed = int(picture_hash[:8], 16)
+        image = picture.image
+        plan = self.resolution.plan(
+            self.preprocessing, len(dataset.classes), picture.width, picture.height
+        )
+        detail_zoom = np.divide(plan.detail_size, image.size) if self.resolution.is_fine else None
+        for number, path in zip(views, paths, strict=True):
+            if path.exists():
+                continue
+            if number and self.resolution.tiled:
+                side = self.resolution.tile // self.preprocessing.patch_size
+                view, grid = tile_view(image, ids, plan, side, number, seed)
+            else:
+                view, grid = whole_view(image, ids, number, seed), plan.grid
+            self._compute(path, view, grid, detail_zoom)
+        if plan.context and not (context := self.context_of(paths[0])).exists():
+            self._compute(context, whole_view(image, ids, 0, seed), plan.context, None)
         return paths
 
-    def _compute(self, path: Path, pixels: NDArray[np.uint8], labels: NDArray[np.uint8]) -> None:
-        normalised = torch.from_numpy(self.preprocessing.normalise(pixels[None]))
-        with torch.no_grad():
-            deep, early = self._backbone(normalised.to(self.device))
-        tensors = {
-            "deep": deep[0].permute(1, 2, 0).half().contiguous().cpu(),
-            "early": early[0].permute(1, 2, 0).half().contiguous().cpu(),
-            "pixels": torch.from_numpy(pixels),
-            "labels": torch.from_numpy(labels),
-        }
+    def context_of(self, path: Path) -> Path:
+        """Return the file whose patches a view attends over: its own, unless it is tiled."""
+        name = path.name.partition("-")[0]
+        return path.with_stem(f"{name}-context") if self.resolution.tiled else path
+
+    def features(self, pixels: NDArray[np.float32], backbone: nn.Module) -> list[Tensor]:
+        """Return the deep and early maps of (1, 3, height, width) pixels, tiled as in serving."""
+        patch = self.preprocessing.patch_size
+        grid = pixels.shape[2] // patch, pixels.shape[3] // patch
+        tiles = self.resolution.tiles_of(grid, patch) if self.resolution.tiled else []
+        maps = blend_features(extractor(backbone, self.device), pixels, tiles, patch)
+        return [torch.from_numpy(each) for each in maps]
+
+    def _compute(self, path: Path, view: View, grid: Grid, detail_zoom: np.ndarray | None) -> None:
+        patch = self.preprocessing.patch_size
+        arrays = {}
+        arrays["pixels"], arrays["labels"] = view.at((patch * grid[1], patch * grid[0]))
+        if detail_zoom is not None:
+            width, height = (detail_zoom * view.picture.size).round().clip(1).astype(int).tolist()
+            arrays["detail_pixels"], arrays["detail_labels"] = view.at((width, height))
+        tensors = {name: torch.from_numpy(each) for name, each in arrays.items()}
+        maps = self.features(self.preprocessing.normalise(arrays["pixels"][None]), self._backbone)
+        for name, each in zip(("deep", "early"), maps, strict=True):
+            tensors[name] = each[0].permute(1, 2, 0).half().contiguous()
         write_atomically(path, save(tensors))
 
     def load(self, paths: Sequence[Path]) -> ViewBatch:
@@ -106,6 +145,16 @@ class FeatureCache:
             torch.from_numpy(pixels).to(self.device),
             labels,
         )
+
+
+def extractor(backbone: nn.Module, device: torch.device | str = "cpu") -> Extractor:
+    """Return a function that runs a torch backbone on NumPy arrays."""
+
+    @torch.no_grad()
+    def extract(pixels: NDArray[np.float32]) -> list[NDArray[np.float32]]:
+        return [each.cpu().numpy() for each in backbone(torch.from_numpy(pixels).to(device))]
+
+    return extract
 
 
 def grid_of(path: Path) -> Grid:

@@ -13,6 +13,7 @@ from torch.export import Dim
 
 from camn.backends.editor import GraphEditor, feature_map
 from camn.images.preprocessing import Preprocessing
+from camn.network.detail import DetailDecoder
 from camn.network.episodic_head import TrainableHead
 from camn.store.backbones import BACKBONE_WEIGHTS
 
@@ -91,6 +92,13 @@ def trace_head(head: TrainableHead, preprocessing: Preprocessing) -> dict[str, b
         outputs = ["new_memory", "attention"]
         graphs["episode"] = _trace(head.memory.episode, inputs, outputs, growing)
     return {name: graph.SerializeToString() for name, graph in graphs.items()}
+
+
+def trace_detail(decoder: DetailDecoder) -> bytes:
+    """Return the graph `detail`."""
+    channels = {"pixels": 3, "scores": decoder.classify.out_channels}
+    inputs = {name: torch.zeros(2, count, 24, 40) for name, count in channels.items()}
+    return bytes(_trace(decoder, inputs, ["logits"]).SerializeToString())
 
 
 def _example_pixels(preprocessing: Preprocessing) -> Tensor:

@@ -17,6 +17,16 @@ def class_weights(pixel_counts: Tensor, balance: float) -> Tensor:
     return (weights / (weights * frequency).sum()).float()
 
 
+def labelling_loss(logits: Tensor, labels: Tensor, weights: Tensor, lovasz_weight: float) -> Tensor:
+    """Return both losses of (batch, classes, rows, cols) logits and (batch, rows, cols) labels."""
+    logits = logits.permute(0, 2, 3, 1).flatten(0, 2)
+    labels = labels.flatten().long()
+    loss = cross_entropy(logits, labels, weights)
+    if lovasz_weight:  # sorting is slow, so use every fifth pixel
+        loss = loss + lovasz_weight * lovasz(logits[::5], labels[::5])
+    return loss
+
+
 def cross_entropy(logits: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
     """Return the scalar class-weighted cross-entropy (equation 5), per labelled pixel.
 

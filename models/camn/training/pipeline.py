@@ -1,6 +1,7 @@
 """The whole of `camn train`: check the data set, train, export, evaluate and write a report."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,13 +9,14 @@ from camn.backends.devices import Device
 from camn.datasets import Dataset
 from camn.datasets.survey import survey
 from camn.errors import InputError
+from camn.evaluation.crf_choice import CrfChoice
 from camn.evaluation.metrics import Scores
 from camn.network.backbones import FCN_STRIDES, find_backbone
 from camn.network.vgg import import_weights
 from camn.progress import SILENT, Reporter
 from camn.segmentation.segmenter import Segmenter
 from camn.store.manifest import Manifest
-from camn.store.models import check_own_name
+from camn.store.models import ModelStore, check_own_name
 from camn.system.files import write_atomically
 from camn.training.checkpoint import Checkpoint
 from camn.training.export import export
@@ -77,9 +79,15 @@ def train_and_install(
         name, home=home, device="cpu" if device == "cpu" else "auto", threads=threads
     )
     step = math.ceil(len(checked.training) / _MAX_SCORED_WITHOUT_VAL)
-    reviewed = review(segmenter, dataset, checked.validation or checked.training[::step], reporter)
-    history = Checkpoint.load(checkpoint).history
     held_out = bool(checked.validation)
+    crf = CrfChoice(segmenter, dataset.classes) if held_out else None
+    scored = checked.validation or checked.training[::step]
+    reviewed = review(segmenter, dataset, scored, reporter, crf)
+    saved = Checkpoint.load(checkpoint)
+    history = saved.history
+    if crf:
+        manifest = crf.store(ModelStore(home), reporter)
+        replace(saved, crf=manifest.crf).save(checkpoint)
     report = home / "reports" / f"{name}.html"
     write_atomically(report, render(name, manifest, reviewed, history, checked.notes, held_out))
     split = "val" if held_out else "train"

@@ -5,12 +5,25 @@ from typing import Self
 
 from pydantic import ConfigDict, Field
 
+from camn.images.region_widths import ResolutionOptions
+from camn.images.resolution import DEFAULT_SIZE, MAX_SIZE, MAX_TILE, MIN_SIZE, MIN_TILE, TILE
 from camn.network.choices import ClassifyFrom, ScoreFunction, Weighting
 from camn.options import Options
 
+_TILES = 280
+"""A small set gets about this many tiles in all, each seen about `_TILE_DRAWS / _TILES` times."""
+_TILE_DRAWS = 8000
+_DETAIL_EPOCHS = 10
+_DETAIL_STEPS = 5
+"""The detail decoder's steps for each of the head's."""
+_CHOSEN = ResolutionOptions.model_fields
+
 
 class Recipe(Options):
-    """Training hyperparameters. Unless given, `epochs` and `views` depend on the data's size."""
+    """Training hyperparameters. Unless given, `size`, `detail`, `epochs` and `views` suit the data.
+
+    `tile` and `detail` are not stored at their defaults, so that earlier releases' runs resume.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -20,7 +33,19 @@ class Recipe(Options):
     )
     weights_sha256: str | None = Field(None, pattern="^[0-9a-f]{64}$")
     """For a backbone that is not on the hub: the hash from `camn.network.vgg.import_weights`."""
-    size: int = Field(336, ge=32, le=896, description="A square input's side, in pixels.")
+    size: int = Field(
+        DEFAULT_SIZE, ge=MIN_SIZE, le=MAX_SIZE, description=_CHOSEN["size"].description
+    )
+    tile: int = Field(
+        TILE,
+        ge=MIN_TILE,
+        le=MAX_TILE,
+        description=_CHOSEN["tile"].description,
+        exclude_if=lambda tile: tile == TILE,
+    )
+    detail: bool = Field(
+        False, description=_CHOSEN["detail"].description, exclude_if=lambda detail: not detail
+    )
 
     episodes: int = Field(3, ge=0, le=16, description="The paper's T. 0 has no attention.")
     width: int = Field(256, ge=1, description="Channels of a projected patch and of the memory.")
@@ -52,11 +77,36 @@ class Recipe(Options):
     focus: float = Field(0.5, ge=0, le=1)
     """The fraction of crops placed on a uniformly chosen class of the picture, however small."""
 
+    @property
+    def resolution_options(self) -> ResolutionOptions:
+        """Those of `size`, `tile` and `detail` that were given."""
+        given = self.model_fields_set & _CHOSEN.keys()
+        return ResolutionOptions(**{name: getattr(self, name) for name in given})
+
+    @property
+    def tiled(self) -> bool:
+        """Whether a view is one tile. An epoch then takes all of a picture's views, not one."""
+        return self.size > self.tile
+
+    @property
+    def detail_epochs(self) -> int:
+        """The epochs of the detail decoder, which follow all the others."""
+        return self.detail * min(_DETAIL_EPOCHS, self.epochs)
+
+    def detail_steps(self, views: int) -> int:
+        """Return the steps of a detail epoch, given the number of all pictures' views."""
+        draws = self.epochs * views / (1 if self.tiled else self.views)
+        return math.ceil(_DETAIL_STEPS * draws / self.batch_size / self.detail_epochs)
+
     def scaled_to(self, pictures: int) -> Self:
         """Return a copy with any unset `views` and `epochs` filled in. A small set gets more."""
         schedule = {
             "views": 4 if pictures <= 1000 else 2,
             "epochs": max(12, min(200, round(800 / math.sqrt(pictures)))),
         }
+        if self.tiled:
+            views = max(schedule["views"], min(32, round(_TILES / pictures)))
+            epochs = max(6, min(200, round(_TILE_DRAWS / (views * pictures))))
+            schedule = {"views": views, "epochs": epochs}
         unset = schedule.keys() - self.model_fields_set
         return self.model_copy(update={name: schedule[name] for name in unset})

@@ -1,12 +1,13 @@
 """One training run: cache the features, resume or start, and save a checkpoint each epoch."""
 
 import math
+from functools import partial
 from pathlib import Path
 
 import torch
 
 from camn.datasets import Dataset
-from camn.datasets.survey import Survey, survey
+from camn.datasets.survey import Survey, resolution_for, survey
 from camn.errors import UnavailableError
 from camn.network.backbones import find_backbone
 from camn.progress import SILENT, Reporter
@@ -14,6 +15,7 @@ from camn.store.models import ModelStore
 from camn.system.fingerprints import fingerprint, sha256_of
 from camn.system.home import check_name
 from camn.training.checkpoint import Checkpoint
+from camn.training.detail_trainer import DetailTrainer
 from camn.training.feature_cache import FeatureCache
 from camn.training.old_runs import adopt_old_run
 from camn.training.recipe import Recipe
@@ -50,21 +52,25 @@ def train(
     """
     check_name(name)
     backbone = find_backbone(recipe.backbone, recipe.weights_sha256)
-    preprocessing = backbone.preprocessing(recipe.size)
-    cache = FeatureCache(home, backbone, preprocessing, choose_device(device))
+    chosen_device = choose_device(device)
     ModelStore(home).tidy()
     checked = checked or survey(dataset, reporter)
     training = checked.training
     validation = checked.validation
-    recipe = recipe.scaled_to(len(training))
-    epochs = recipe.epochs + recipe.fine_tune
     checked.report(reporter)
+    resolution, why = resolution_for(dataset, training, recipe.resolution_options)
+    reporter.say(why)
+    recipe = recipe.model_copy(update=resolution.model_dump(include={"size", "detail"}))
+    recipe = recipe.scaled_to(len(training))
+    preprocessing = backbone.preprocessing(resolution.whole_size)
+    cache = FeatureCache(home, backbone, preprocessing, chosen_device, resolution)
+    epochs = recipe.epochs + recipe.fine_tune
     reporter.say(
         f"Training on {len(training)} pictures, with {len(validation)} for validation: "
         f"{recipe.views} views of each, {epochs} epochs, on {cache.device}."
     )
     views = [
-        cache.ensure_views(dataset, sample, range(recipe.views))
+        cache.ensure_views(dataset, sample, range(recipe.tiled, recipe.tiled + recipe.views))
         for sample in reporter.track(training, "Caching features")
     ]
     held_out = [
@@ -86,6 +92,10 @@ def train(
         "torch": str(torch.__version__),
     }
     history: list[dict[str, float]] = []
+    all_views = [path for paths in views for path in paths]
+    detail = DetailTrainer(
+        recipe, trainer.class_weights, all_views, partial(trainer.logits, step=2)
+    )
 
     def save() -> None:
         Checkpoint(
@@ -99,13 +109,16 @@ def train(
             checked.colors,
             history,
             trainer.tuned,
+            resolution,
+            detail.state if len(history) > epochs else None,
         ).save(path)
 
     if path.exists():
         saved = Checkpoint.load(path)
         trainer.resume(saved)
         history += saved.history
-        reporter.say(f"Resuming after epoch {len(history)} of {epochs}.")
+        detail.resume(saved)
+        reporter.say(f"Resuming after epoch {len(history)} of {epochs + recipe.detail_epochs}.")
         if saved.colors != checked.colors:  # new colours need no new training
             save()
     for epoch in range(len(history) + 1, epochs + 1):
@@ -118,4 +131,9 @@ def train(
         history.append(metrics)
         save()
         reporter.say(line)
+    for epoch in range(len(history) - epochs, recipe.detail_epochs):
+        loss = detail.run_epoch(epoch, reporter)
+        history.append({"epoch": epochs + epoch + 1, "detail_loss": loss})
+        save()
+        reporter.say(f"Detail epoch {epoch + 1}/{recipe.detail_epochs}: loss {loss:.3f}")
     return path

@@ -1,10 +1,20 @@
-"""Sampling of each epoch's batches from the cached views."""
+"""What a step gets: its batch of cached views, the places of its crops, and its learning rate."""
 
+import math
 from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+
+from camn.images.label_maps import UNLABELLED
+
+_WARM_UP = 0.05
+
+
+def rate_at(progress: float) -> float:
+    """Return the learning rate's factor for `progress` from 0 to 1: a warm-up, then a cosine."""
+    return min(progress / _WARM_UP, (1 + math.cos(math.pi * progress)) / 2)
 
 
 def repeat_factors(present: NDArray[np.bool_], threshold: float) -> NDArray[np.float64]:
@@ -47,3 +57,20 @@ def draw_batches(
         for start in range(0, len(paths), size)
     ]
     return [batches[index] for index in random.permutation(len(batches))]
+
+
+def span_over(position: int, length: int, limit: int, random: np.random.Generator) -> slice:
+    """Return a random range of up to `length` that holds `position` and lies within `limit`."""
+    start = max(min(position - int(random.integers(length)), limit - length), 0)
+    return slice(start, min(start + length, limit))
+
+
+def anchor_pixel(labels: np.ndarray, focus: bool, random: np.random.Generator) -> tuple[int, int]:
+    """Sample a (row, col) for the window to cover. `focus` picks a class uniformly first."""
+    flat = labels.ravel()
+    present = np.flatnonzero(np.bincount(flat, minlength=256)[:UNLABELLED])
+    if focus and len(present):
+        index = random.choice(np.flatnonzero(flat == random.choice(present)))
+    else:
+        index = random.integers(flat.size)
+    return divmod(int(index), len(labels[0]))

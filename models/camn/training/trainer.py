@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from safetensors.torch import load_file
 from torch import Tensor, nn
-from torch.nn import functional
 
+from camn.backends.upsampling import upsample_labels
 from camn.evaluation.metrics import ConfusionMatrix, Scores
 from camn.network.decoder import OUTPUT_SCALE
 from camn.progress import Reporter
@@ -19,10 +20,8 @@ from camn.training.checkpoint import Checkpoint, build_head
 from camn.training.crops import Crop, crop_shape, draw_crop
 from camn.training.feature_cache import FeatureCache, grid_of, labels_of
 from camn.training.recipe import Recipe
-from camn.training.sampling import draw_batches, repeat_factors
+from camn.training.sampling import draw_batches, rate_at, repeat_factors
 
-_WARM_UP = 0.05
-"""The learning rate's linear warm-up, as a fraction of the schedule."""
 _EARLY_EXIT = 0.3
 """The fraction of pictures decoded from a random earlier episode, to allow early exit."""
 _HEAD_RATE_IN_FINE_TUNING = 0.1
@@ -42,12 +41,18 @@ class Trainer:
         self._recipe = recipe
         self._classes = classes
         self._cache = cache
+        if recipe.tiled:  # each tile is drawn as if it were a picture
+            views = [[path] for paths in views for path in paths]
         self._views = views
-        self._shapes = {p: crop_shape(grid_of(p), recipe) for paths in views for p in paths}
+        self._shapes = {
+            path: crop_shape(grid_of(path), recipe, grid_of(cache.context_of(path)))
+            for paths in views
+            for path in paths
+        }
         pixels = [labels_of(paths[0]).flatten().bincount(minlength=256) for paths in views]
         counts = torch.stack(pixels)[:, : len(classes)]
         weights = losses.class_weights(counts.sum(0), recipe.class_balance)
-        self._class_weights = weights.to(cache.device)
+        self.class_weights = weights.to(cache.device)
         self._repeats = repeat_factors(counts.numpy() > 0, recipe.repeat_below)
         torch.manual_seed(recipe.seed)
         self.head = build_head(recipe, len(classes)).to(cache.device)
@@ -101,10 +106,8 @@ class Trainer:
         for step, paths in enumerate(reporter.track(batches, title)):
             progress = (epoch - phase_start + (step + 0.5) / len(batches)) / phase_epochs
             for group, rate in groups:
-                group["lr"] = rate * min(
-                    progress / _WARM_UP, (1 + math.cos(math.pi * progress)) / 2
-                )
-            crops = [draw_crop(self._read(path), recipe, random) for path in paths]
+                group["lr"] = rate * rate_at(progress)
+            crops = [self._draw(path, random) for path in paths]
             loss = self._loss(Crop.stack(crops))
             torch.autograd.backward(loss)
             nn.utils.clip_grad_norm_([p for group, _ in groups for p in group["params"]], 2.0)
@@ -114,18 +117,20 @@ class Trainer:
             total += loss.item()
         return total / len(batches)
 
-    @torch.no_grad()
     def score(self, paths: Iterable[Path]) -> Scores:
-        """Score cached views at the network's input size."""
-        self.head.eval()
+        """Score the head on cached views, at the network's input size."""
         confusion = ConfusionMatrix(self._classes)
         for path in paths:
-            batch = self._cache.load([path])
-            maps = self._tuning[0](batch.pixels) if self._tuning else (batch.deep, batch.early)
-            logits, _ = self.head(*maps, batch.pixels)
-            logits = functional.interpolate(logits, batch.labels.shape[1:], mode="bilinear")
-            confusion.add(batch.labels.cpu().numpy(), logits.argmax(1).cpu().numpy())
+            labels = labels_of(path).numpy()
+            confusion.add(labels, upsample_labels(self.logits(path), *labels.shape[::-1]))
         return confusion.scores()
+
+    @torch.no_grad()
+    def logits(self, path: Path, step: int = 1) -> NDArray[np.float32]:
+        """Return a view's (classes, rows, cols) logits. `step` thins out the context's grid."""
+        context = self._maps(self._cache.context_of(path))[0][..., ::step, ::step]
+        logits, _ = self.head.eval()(*self._maps(path), context)
+        return np.asarray(logits[0].cpu().numpy())
 
     def _unfreeze_backbone(self) -> tuple[nn.Module, torch.optim.Optimizer]:
         """Return the trainable backbone and its optimiser, creating them on first use.
@@ -136,6 +141,17 @@ class Trainer:
             backbone = self._cache.load_backbone().requires_grad_(True)
             self._tuning = backbone, torch.optim.AdamW(backbone.parameters(), fused=True)
         return self._tuning
+
+    def _draw(self, path: Path, random: np.random.Generator) -> Crop:
+        context = self._read(self._cache.context_of(path)) if self._recipe.tiled else None
+        return draw_crop(self._read(path), self._recipe, random, context)
+
+    def _maps(self, path: Path) -> tuple[Tensor, Tensor, Tensor]:
+        """Return a view's deep and early maps from the backbone as it is now, and its pixels."""
+        deep, early, pixels, _ = self._cache.load([path])
+        if self._tuning:
+            deep, early = self._cache.features(pixels.cpu().numpy(), self._tuning[0])
+        return deep.to(pixels.device), early.to(pixels.device), pixels
 
     def _read(self, path: Path) -> dict[str, Tensor]:
         view = load_file(path)
@@ -166,12 +182,8 @@ class Trainer:
             for each in (labels, context_labels)
         )
         loss = recipe.attention_weight * losses.attention_loss(attentions, *shares)
-        logits = logits.permute(0, 2, 3, 1).flatten(0, 2)
-        labels = labels.flatten()
-        loss = loss + losses.cross_entropy(logits, labels, self._class_weights)
-        if recipe.lovasz_weight:  # sorting is slow, so use every fifth pixel
-            loss = loss + recipe.lovasz_weight * losses.lovasz(logits[::5], labels[::5])
-        return loss
+        weights = self.class_weights
+        return loss + losses.labelling_loss(logits, labels, weights, recipe.lovasz_weight)
 
     def _exit_episode(self) -> int:
         last = self._recipe.episodes

@@ -8,6 +8,7 @@ from PIL import Image
 from pydantic import ValidationError
 
 from camn.errors import InputError
+from camn.images.resolution import MAX_TILE
 from camn.segmentation.heads import HEADS
 from camn.segmentation.model import LoadedModel, load_model
 from camn.store.backbones import BACKBONE_WEIGHTS
@@ -95,14 +96,15 @@ def _manifest_fault(manifest: Manifest) -> str | None:
     patches = max(map(math.prod, given.grids))
     if patches > _MAX_PATCHES or patches * given.patch_size**2 > _MAX_PIXELS:
         return f"has a grid over the limit of {_MAX_PATCHES:,} patches or {_MAX_PIXELS:,} pixels"
+    if manifest.resolution.tile > max(MAX_TILE, given.size):
+        return f"has tiles of {manifest.resolution.tile} px, over the limit of {MAX_TILE}"
     if not (np.isfinite([given.mean, given.std]).all() and min(given.std) > 0):
         return "has a mean or a std that is not finite, or a std that is not positive"
     return None
 
 
 def _run(model: LoadedModel, manifest: Manifest, picture: Image.Image) -> None:
-    pixels = manifest.preprocessing(picture.convert("RGB"))
-    features = model.head.project(model.backbone.run(pixels, model.on_batch))
+    features = model.trial_features(manifest, picture.convert("RGB"))
     scores = model.head.scores(features, manifest.episodes)
     logits = scores.logits()
     if logits.ndim != 3 or len(logits) != len(manifest.classes):
@@ -113,7 +115,7 @@ def _run(model: LoadedModel, manifest: Manifest, picture: Image.Image) -> None:
     scores.confidence(64, 64)
     if manifest.episodes:
         weights = model.head.attention(features, 0, 0, manifest.episodes)
-        if weights.shape != features.patches.shape[:2] or not np.isfinite(weights).all():
+        if weights.shape != features.attended.shape[:2] or not np.isfinite(weights).all():
             raise ValueError("its attention is not a finite weight for each patch")
 
 

@@ -19,7 +19,7 @@ from camn_service.settings import start_command
 
 
 @with_dataset_flags
-@with_flags({"Options": ["episodes", "as_json", "refine"]})
+@with_flags({"Options": ["episodes", "as_json", "refine", "size"]})
 def evaluate(
     dataset: DatasetFolder,
     split: Annotated[
@@ -45,9 +45,11 @@ def evaluate(
 
 def print_scores(scores: camn.Scores, model: str, split: str) -> None:
     """Print a table of per-class scores, and a line with the means."""
-    numbers = (Column(title, justify="right") for title in ("pixels", "accuracy", "IoU"))
-    table = Table("class", *numbers, box=None)
+    titles = ("pixels", "accuracy", "IoU", "boundary IoU")
+    table = Table("class", *(Column(title, justify="right") for title in titles), box=None)
     for each in scores.per_class:
-        table.add_row(each.name, f"{each.pixels:,}", f"{each.accuracy:.1f}", f"{each.iou:.1f}")
+        shares = (each.accuracy, each.iou, each.boundary_iou)
+        cells = ("" if share is None else f"{share:.1f}" for share in shares)
+        table.add_row(each.name, f"{each.pixels:,}", *cells)
     Console(markup=False, emoji=False).print(table)
     typer.echo(f"{model} on {split}: {scores}")

@@ -13,6 +13,8 @@ from camn import DatasetOptions, InputError, Options
 
 Command = Callable[..., None]
 
+BY_THE_LABELS = dict.fromkeys(["size", "detail"], "by how thin the regions are")
+
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 ModelFlag = Annotated[str | None, typer.Option(help="Default: CAMN_DEFAULT_MODEL.")]
 DatasetFolder = Annotated[
@@ -93,8 +95,9 @@ def _validate_options(kind: type[Options], given: Mapping[str, Any]) -> Options:
 
 def _flag(kind: type[Options], name: str, panel: str, shown: str | None) -> inspect.Parameter:
     field = kind.model_fields[name]
+    flag = name.replace("_", "-")
     option = typer.Option(
-        f"--{name.replace('_', '-')}",
+        f"--{flag}/--no-{flag}" if shown and _plain_type(field.annotation) is bool else f"--{flag}",
         help=field.description,
         rich_help_panel=panel,
         show_default=shown or True,

@@ -10,19 +10,21 @@ from camn_service.cli.console import ConsoleReporter
 from camn_service.cli.options import AsJson, ModelFlag, with_flags
 from camn_service.settings import start_command
 
-_FORMATS = "; ".join(f"{name}: {each.description}" for name, each in camn.OUTPUT_FORMATS.items())
+_FORMATS = "; ".join(f"{name}: {each.description}" for name, each in camn.BATCH_FORMATS.items())
 
 
-@with_flags()
+@with_flags({"Options": ["episodes", "refine", "overwrite", "as_json", "size"]})
 def segment(
     paths: Annotated[
         list[Path], typer.Argument(help="Pictures, or folders to search recursively.")
     ],
     out: Annotated[Path, typer.Option(help="The folder to write in.")],
     model: ModelFlag = None,
-    format: Annotated[camn.FormatName, typer.Option(metavar="NAME", help=f"{_FORMATS}.")] = "png",
+    format: Annotated[
+        camn.BatchFormatName, typer.Option(metavar="NAME", help=f"{_FORMATS}.")
+    ] = "png",
     *,
-    options: camn.SegmentOptions,
+    options: camn.BatchOptions,
     overwrite: Annotated[
         bool,
         typer.Option(

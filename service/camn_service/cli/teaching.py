@@ -7,12 +7,19 @@ import typer
 
 import camn
 from camn_service.cli.console import ConsoleReporter
-from camn_service.cli.options import AsJson, DatasetFolder, with_dataset_flags
+from camn_service.cli.options import (
+    BY_THE_LABELS,
+    AsJson,
+    DatasetFolder,
+    with_dataset_flags,
+    with_flags,
+)
 from camn_service.cli.training import Name
 from camn_service.settings import start_command
 
 
 @with_dataset_flags
+@with_flags({"Fine detail": camn.ResolutionOptions.model_fields}, BY_THE_LABELS)
 def teach(
     dataset: DatasetFolder,
     name: Name,
@@ -21,6 +28,7 @@ def teach(
     ] = False,
     as_json: AsJson = False,
     *,
+    options: camn.ResolutionOptions,
     reading: camn.DatasetOptions,
 ) -> None:
     """Make a model from brush strokes or whole masks, in seconds and without torch.
@@ -35,6 +43,7 @@ def teach(
         data,
         name,
         append=append,
+        **dict(options),
         home=settings.home,
         base=settings.load_model(camn.Teacher.BASE_MODEL),
         max_megapixels=settings.max_megapixels,
@@ -44,12 +53,14 @@ def teach(
     if as_json:
         model = {"name": name, "model_version": manifest.model_version, "pictures": taught.pictures}
         classes = [each.model_dump() for each in manifest.classes]
-        reporter.print_json(model | {"classes": classes})
+        reporter.print_json(model | {"classes": classes, "resolution": dict(manifest.resolution)})
     else:
         pictures = f"{taught.pictures:,} picture{'s' * (taught.pictures != 1)}"
+        colors = "the colours of some marked pixels, but no"
+        pixels = colors if manifest.resolution.detail else "no pixels or"
         typer.echo(
             f"Taught {name} from {pictures}. It keeps the features of "
-            f"{manifest.provenance['patches']:,} marked patches, and no pixels or file names.\n"
+            f"{manifest.provenance['patches']:,} marked patches, and {pixels} file names.\n"
             f"Use /segment?model={name}"
         )
 

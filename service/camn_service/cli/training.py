@@ -11,7 +11,13 @@ import camn
 from camn import Manifest, UnavailableError
 from camn_service.cli.console import ConsoleReporter
 from camn_service.cli.evaluate import print_scores
-from camn_service.cli.options import AsJson, DatasetFolder, with_dataset_flags, with_flags
+from camn_service.cli.options import (
+    BY_THE_LABELS,
+    AsJson,
+    DatasetFolder,
+    with_dataset_flags,
+    with_flags,
+)
 from camn_service.settings import start_command
 
 Name = Annotated[str, typer.Option(help="The model's name. It replaces a model of that name.")]
@@ -25,8 +31,10 @@ Name = Annotated[str, typer.Option(help="The model's name. It replaces a model o
             "classify_from",
         ],
         "Schedule": ["epochs", "views", "fine_tune", "seed"],
+        "Options": ["as_json"],
+        "Fine detail": ["tile", "detail"],
     },
-    chosen_later=dict.fromkeys(["epochs", "views"], "by the data's size"),
+    chosen_later=dict.fromkeys(["epochs", "views"], "by the data's size") | BY_THE_LABELS,
 )  # fmt: skip
 def train(
     dataset: DatasetFolder,
@@ -60,7 +68,9 @@ def train(
         model = {"model": name, "model_version": trained.manifest.model_version}
         paths = {"checkpoint": str(trained.checkpoint), "report": str(trained.report)}
         scores = {"split": trained.split} | trained.scores.model_dump()
-        reporter.print_json(model | paths | scores)
+        reporter.print_json(
+            model | paths | scores | {"resolution": dict(trained.manifest.resolution)}
+        )
         return
     print_scores(trained.scores, name, trained.split)
     if trained.split == "train":

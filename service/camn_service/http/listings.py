@@ -16,6 +16,7 @@ def model_body(store: ModelStore, name: str, manifest: Manifest, default: str) -
         model_version=manifest.model_version,
         classes=list(manifest.classes),
         episodes=manifest.episodes,
+        resolution=manifest.resolution,
         backbone=manifest.backbone.name,
         size_bytes=store.size(name, manifest),
         built_in=built_in,

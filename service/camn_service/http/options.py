@@ -25,7 +25,7 @@ _FORMATS = "; ".join(f"`{name}`, {each.description}" for name, each in camn.OUTP
 _DEFAULT_FORMAT = "Default: `json`, or `png` with `Accept: image/png`."
 
 
-class ResultQuery(camn.SegmentOptions):
+class ResultQuery(camn.RelabelOptions):
     """The query parameters of GET /results/{id}."""
 
     format: ResultFormat | None = Field(
@@ -33,7 +33,7 @@ class ResultQuery(camn.SegmentOptions):
     )
 
 
-class SegmentQuery(ResultQuery):
+class SegmentQuery(ResultQuery, camn.SegmentOptions):
     """The query parameters of POST /segment."""
 
     model: ModelName = None
@@ -91,7 +91,7 @@ class _ClassesQuery(Options):
     )
 
 
-class TeachQuery(_ClassesQuery):
+class TeachQuery(camn.ResolutionOptions, _ClassesQuery):
     """The query parameters of POST /teach."""
 
     name: str = Field(description="It replaces a model of this name.", examples=["field"])

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from camn import ClassInfo, ClassShare, Method, Notice
+from camn import ClassInfo, ClassShare, Method, Notice, Resolution
 
 EXAMPLE_ID = "3f2b8c0d9e5a41768b1c2d3e4f5a6b7c"
 _EXAMPLE_VERSION = "9c1d5e7a20b34f68"
@@ -104,6 +104,9 @@ class ModelBody(BaseModel):
     )
     classes: list[ClassInfo]
     episodes: int = Field(examples=[3])
+    resolution: Resolution | None = Field(
+        default=None, description="How it sees a picture.", examples=[Resolution(size=336)]
+    )
     backbone: str = Field(examples=["facebook/dinov2-small"])
     size_bytes: int = Field(
         description="Of its files. A backbone from the hub is shared, and is not counted.",

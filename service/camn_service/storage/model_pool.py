@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from camn import InputError, ModelStore, NotFoundError, Segmenter, UnavailableError
+from camn import InputError, Manifest, ModelStore, NotFoundError, Segmenter, UnavailableError
 from camn_service.settings import Settings
 
 _DAMAGE_CODES = ("model_damaged", "model_too_new")
@@ -54,6 +54,13 @@ class ModelPool:
             if older := self._loaded.get(name):
                 return older
             raise
+
+    def manifest(self, name: str | None) -> Manifest:
+        """Return the manifest of the model that `get` would, loading none if it is readable."""
+        try:
+            return self.store.manifest(name or self._settings.default_model)
+        except UnavailableError:
+            return self.get(name).manifest
 
     def default(self) -> Segmenter:
         """Return the default model as `get` would, but without loading a new version of it."""

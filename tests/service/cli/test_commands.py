@@ -83,7 +83,8 @@ def test_train_survives_a_kill_then_export_and_evaluate_work(
     (checkpoint,) = home.glob("checkpoints/*.pt")
     assert version in run(f"export {checkpoint} --name copy", home)[1]
     scores = json.loads(run(f"evaluate {dataset.root} --split val --model copy --json", home)[1])
-    assert set(scores) == {"pixel_accuracy", "class_accuracy", "mean_iou", "per_class", "notices"}
+    means = {"pixel_accuracy", "class_accuracy", "mean_iou", "boundary_iou"}
+    assert set(scores) == {*means, "per_class", "notices"}
     assert scores["mean_iou"] > 85
 
 

@@ -58,28 +58,32 @@ def read_frame(frame: Frame, max_megapixels: float) -> Decoded:
     """Decode a frame, upright."""
     page = frame.pages[0]
     with frame.file.reporting_damage():
-        samples, notices = _shown_bands(frame, max_megapixels)
+        samples, notices = _decode_bands(frame, max_megapixels)
         notices += frame.notices
         samples = turn_array(samples, turn_for(page.tags.valueof("Orientation", 1)))
         lossy = page.compression in tiff_pages.JPEG or (
             page.compression == COMPRESSION.WEBP
             and is_lossy_webp(frame.file.data[page.dataoffsets[0] :])
         )
-        profile = page.iccprofile if isinstance(page.iccprofile, bytes) else None
-        image = _as_image(samples, page)
+        return interpret(samples, page)._replace(lossy=lossy, notices=notices)
+
+
+def interpret(samples: NDArray[Any], page: TiffPage) -> Decoded:
+    """Return (height, width, channels) samples of a page, in its colours and with its profile."""
+    profile = page.iccprofile if isinstance(page.iccprofile, bytes) else None
+    image = _as_image(samples, page)
     if image is None:
         white_is_zero = page.photometric == PHOTOMETRIC.MINISWHITE
-        return Decoded(Deep(samples, profile), lossy, _nodata(page), white_is_zero, notices)
+        return Decoded(Deep(samples, profile), False, _nodata(page), white_is_zero)
     if profile:
         image.info["icc_profile"] = profile
-    return Decoded(image, lossy, _nodata(page), notices=notices)
+    return Decoded(image, False, _nodata(page))
 
 
-def _shown_bands(frame: Frame, max_megapixels: float) -> tuple[NDArray[Any], tuple[Notice, ...]]:
+def _decode_bands(frame: Frame, max_megapixels: float) -> tuple[NDArray[Any], tuple[Notice, ...]]:
     """Return the (height, width, channels) samples to show, and a notice if any are left out."""
     file, pages, _ = frame
     first = pages[0]
-    extra = first.extrasamples[:1]
     if len(pages) > 1 and not tiff_pages.rows_as_pages(first):
         planes = [tiff_pages.decode_page(each, file, max_megapixels) for each in pages[:3]]
         samples = np.dstack([*planes, np.zeros_like(planes[0])][:3])  # two are red and green
@@ -92,7 +96,14 @@ def _shown_bands(frame: Frame, max_megapixels: float) -> tuple[NDArray[Any], tup
         samples = np.stack(rows)
     else:
         samples = tiff_pages.decode_page(first, file, max_megapixels)
-    bands = samples.shape[2]
+    return shown_bands(samples, first, samples.shape[2])
+
+
+def shown_bands(
+    samples: NDArray[Any], first: TiffPage, bands: int
+) -> tuple[NDArray[Any], tuple[Notice, ...]]:
+    """Keep the bands to show, of samples that hold at least the first four of a page's `bands`."""
+    extra = first.extrasamples[:1]
     shown = 4 if first.photometric == PHOTOMETRIC.SEPARATED else 3 if bands >= 3 else 1
     untagged_rgba = first.photometric == PHOTOMETRIC.RGB and bands == 4 and not extra
     may_be_alpha = untagged_rgba or extra == (EXTRASAMPLE.UNASSALPHA,)

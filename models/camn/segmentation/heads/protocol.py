@@ -21,6 +21,15 @@ class Features(NamedTuple):
     """(channels, 2 * rows, 2 * cols): early features, for finer edges."""
     guide: NDArray[np.float16]
     """(3, 4 * rows, 4 * cols): the normalised RGB picture, downsampled."""
+    context: NDArray[np.float16] = np.empty((0, 0, 0), np.float16)
+    """As `patches`, from the coarse pass over a tiled picture. Otherwise empty."""
+    pixels: NDArray[np.uint8] = np.empty((0, 0, 3), np.uint8)
+    """(height, width, 3) RGB, for a model with a detail decoder. Otherwise empty."""
+
+    @property
+    def attended(self) -> NDArray[np.float16]:
+        """The patches that attention is over: `context` if there is one, or else `patches`."""
+        return self.context if self.context.size else self.patches
 
 
 class Head(Protocol):
@@ -35,7 +44,7 @@ class Head(Protocol):
     def attention(
         self, features: Features, row: int, col: int, episode: int
     ) -> NDArray[np.float32]:
-        """Return one patch's attention: (rows, cols) float32, summing to 1.
+        """Return one patch's attention: float32 on the grid of `attended`, summing to 1.
 
         Episodes count from 1.
         """

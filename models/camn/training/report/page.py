@@ -14,7 +14,12 @@ from camn.images.label_maps import UNLABELLED, palette_image
 from camn.store.manifest import Manifest
 from camn.training.report.review import Case, Review
 
-_CURVES = {"loss": "Training loss", "pixel_accuracy": "Pixel accuracy", "mean_iou": "Mean IoU"}
+_CURVES = {
+    "loss": "Training loss",
+    "pixel_accuracy": "Pixel accuracy",
+    "mean_iou": "Mean IoU",
+    "detail_loss": "The detail decoder's loss",
+}
 _TOP_CONFUSIONS = 10
 _MAX_MATRIX_CLASSES = 40
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from camn.datasets import Dataset, Sample
+from camn.evaluation.crf_choice import CrfChoice
 from camn.evaluation.metrics import ConfusionMatrix
 from camn.images.label_maps import UNLABELLED
 from camn.progress import SILENT, Reporter
@@ -41,15 +42,22 @@ class Review(NamedTuple):
 
 
 def review(
-    segmenter: Segmenter, dataset: Dataset, samples: Sequence[Sample], reporter: Reporter = SILENT
+    segmenter: Segmenter,
+    dataset: Dataset,
+    samples: Sequence[Sample],
+    reporter: Reporter = SILENT,
+    crf: CrfChoice | None = None,
 ) -> Review:
-    """Segment the samples, and compare the results with their ground truth."""
+    """Segment the samples, and compare the results with their ground truth. So does `crf`."""
     confusion = ConfusionMatrix(dataset.classes)
     worst = list[Case]()
     for sample in reporter.track(samples, "Scoring the installed model"):
-        picture, truth = dataset.read(sample)
-        chosen = segmenter.segment(picture).labels
-        confusion.add(truth, chosen)
+        picture, truth = dataset.read(sample, segmenter.manifest.resolution.reading_side())
+        result = segmenter.segment(picture)
+        chosen = result.labels
+        confusion.add_maps(truth, chosen)
+        if crf:
+            crf.add(result, truth)
         labelled = truth != UNLABELLED
         wrong = 100 * np.count_nonzero(labelled & (truth != chosen)) / max(1, labelled.sum())
         thumbnail = picture.image.copy()

@@ -67,7 +67,13 @@ async def huggingface(
     def memory() -> int:
         nonlocal threshold
         threshold = _unwrap_json(upload).threshold or 0
-        return estimates.for_segment(upload, limit, refine=options.refine != "none")
+        return estimates.for_segment(
+            upload,
+            limit,
+            refine=options.refine != "none",
+            manifest=state.models.manifest(options.model),
+            size=options.size,
+        )
 
     def work() -> Response:
         segmenter = state.models.get(options.model)

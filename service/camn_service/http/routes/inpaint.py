@@ -1,7 +1,6 @@
 """POST /inpaint."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Annotated, BinaryIO
 
 from anyio import to_thread
@@ -104,13 +103,16 @@ async def inpaint(
         response.headers.update({"X-Hole-Pixels": str(result.hole_pixels), "Vary": "Accept"})
         return with_notices(response, result.notices)
 
+    def memory() -> int:
+        manifest = state.models.manifest(stored.record.model) if stored else None
+        return estimates.for_inpaint(files.values(), stored, settings.max_megapixels, manifest)
+
     state.queue.check_room()
     async with receive_files(request, settings.max_upload_mb, _USAGE, others=["mask"]) as files:
         _check_inputs(files, options)
         stored = (
             None if options.id is None else await to_thread.run_sync(state.results.get, options.id)
         )
-        memory = partial(estimates.for_inpaint, files.values(), stored, settings.max_megapixels)
         return await run_queued(request, state, work, memory)
 
 

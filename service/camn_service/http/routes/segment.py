@@ -70,7 +70,12 @@ async def segment(
     def memory() -> int:
         overlay = output_format != "json" and OUTPUT_FORMATS[output_format].uses_picture
         return estimates.for_segment(
-            upload, limit, overlay=overlay, refine=options.refine != "none"
+            upload,
+            limit,
+            overlay=overlay,
+            refine=options.refine != "none",
+            manifest=state.models.manifest(options.model),
+            size=options.size,
         )
 
     state.queue.check_room()
@@ -99,7 +104,10 @@ async def get_result(
         result = segmenter.relabel(stored.record, episodes=episodes, refine=refine)
         return _respond(result, id, output_format, stopwatch, file_name(request))
 
-    memory = estimates.for_result(stored.record.pixels, refine=refine != "none")
+    def memory() -> int:
+        manifest = state.models.manifest(stored.record.model)
+        return estimates.for_record(stored.record, manifest, refine=refine != "none")
+
     return await run_queued(request, state, work, memory)
 
 

@@ -14,7 +14,13 @@ import camn
 from camn import InputError, Record
 from camn_service.http.admission import run_queued
 from camn_service.http.errors import error_responses
-from camn_service.http.options import PreviewQuery, SuggestQuery, TeachQuery, refuse_options
+from camn_service.http.options import (
+    PreviewQuery,
+    SuggestQuery,
+    TeachQuery,
+    library_options,
+    refuse_options,
+)
 from camn_service.http.responses import Stopwatch, base64_png, json_response, with_notices
 from camn_service.http.schemas import BINARY
 from camn_service.http.state import ServiceState, State
@@ -25,7 +31,8 @@ from camn_service.scheduler import estimates
 
 router = APIRouter(prefix="/teach", tags=["teaching"], responses=error_responses(401, 422, 503))
 
-_PICTURES_A_TIMEOUT = 50
+_AREA_A_TIMEOUT = 50 * 336**2
+"""In the backbone's pixels."""
 _USAGE = (
     "Send each picture as the multipart file `image`, and its label map as the file `strokes` "
     "(curl -F image=@a.jpg -F strokes=@a.png -F image=@b.jpg -F strokes=@b.png)."
@@ -56,6 +63,8 @@ async def teach(
     unmarked.
     """
     settings = state.settings
+    given = camn.ResolutionOptions(**library_options(options, camn.ResolutionOptions))
+    size = given.size or camn.MAX_CHOSEN_SIZE  # the choice comes later, so allow for the largest
 
     def work() -> Response:
         teacher = _teacher(state)
@@ -66,6 +75,7 @@ async def teach(
             _split(options.classes),
             colors=_split(options.colors) or None,
             append=options.append,
+            resolution=given,
         )
         stopwatch.lap("teach")
         body = TeachBody(
@@ -86,8 +96,10 @@ async def teach(
         pictures = len(parts["image"])
         _check_pairs(pictures, len(parts["strokes"]), _USAGE)
         files = [each.file for uploads in parts.values() for each in uploads]
-        memory = partial(estimates.for_teaching, files, settings.max_megapixels)
-        timeouts = math.ceil(pictures / _PICTURES_A_TIMEOUT)
+        memory = partial(
+            estimates.for_teaching, files, settings.max_megapixels, size * (size > given.tile)
+        )
+        timeouts = math.ceil(pictures * size**2 / _AREA_A_TIMEOUT)
         return await run_queued(request, state, work, memory, timeouts=timeouts)
 
 

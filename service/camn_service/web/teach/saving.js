@@ -52,7 +52,8 @@ async function upload(teach, name, task) {
     pairs.push([["image", picture.source.file], ["strokes", await writePng(strokeMap(picture, classes), "strokes.png")]]);
   }
   const colors = classes.map((each) => each.color.slice(1)).join();
-  const query = { name, classes: classes.map((each) => each.name).join(), colors };
+  // The preview sees each picture whole, so the saved model does too.
+  const query = { name, classes: classes.map((each) => each.name).join(), colors, size: 336, detail: "false" };
   const notices = new Map();
   let maxBytes = MAX_BYTES;
   for (let sent = 0; sent < pairs.length;) {

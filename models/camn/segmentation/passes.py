@@ -1,0 +1,46 @@
+"""Run the backbone as a picture's plan says, and project its features."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from PIL import Image
+
+from camn.backends.protocol import FeatureMaps
+from camn.images.preprocessing import Grid, Preprocessing
+from camn.images.resolution import Plan
+from camn.images.tiles import Extractor, Tile, blend_features
+from camn.segmentation.heads.protocol import Features
+from camn.system.cancellation import stop_if_cancelled
+
+
+def feature_maps(
+    extract: Extractor,
+    preprocessing: Preprocessing,
+    picture: Image.Image,
+    grid: Grid | None = None,
+    tiles: Sequence[Tile] = (),
+) -> FeatureMaps:
+    """Return an RGB picture's features on `grid`: from one pass, or blended from its `tiles`."""
+    stop_if_cancelled()
+    pixels = preprocessing(picture, grid)
+    deep, early = blend_features(extract, pixels, tiles, preprocessing.patch_size)
+    return FeatureMaps(deep, early, pixels)
+
+
+def planned_features(
+    extract: Extractor,
+    project: Callable[[FeatureMaps], Features],
+    preprocessing: Preprocessing,
+    picture: Image.Image,
+    plan: Plan,
+    detail: bool,
+) -> Features:
+    """Return all that a head needs of an RGB picture. `detail` keeps its pixels too."""
+    features = project(feature_maps(extract, preprocessing, picture, plan.grid, plan.tiles))
+    if plan.context:
+        coarse = project(feature_maps(extract, preprocessing, picture, plan.context))
+        features = features._replace(context=coarse.patches)
+    if detail:
+        pixels = np.array(picture.resize(plan.detail_size, Image.Resampling.BICUBIC))
+        features = features._replace(pixels=pixels)
+    return features
