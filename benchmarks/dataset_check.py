@@ -1,9 +1,6 @@
 """The time and memory of `camn dataset check` on many generated pairs, against a tenth as many."""
 
 import json
-import os
-import subprocess
-import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -12,6 +9,7 @@ import numpy as np
 import typer
 from PIL import Image, ImageDraw
 
+from benchmarks.commands import peak_megabytes
 from benchmarks.measures import median_and_range, timed
 
 _SIDE = 256
@@ -54,25 +52,14 @@ def generate(root: Path, layout: str, pairs: int) -> Path:
     return root
 
 
-def peak_megabytes(root: Path) -> float:
-    """Run the check, and return its peak resident size."""
-    command = [sys.executable, "-m", "camn_service", "dataset", "check", str(root), "--json"]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, process.returncode, usage = os.wait4(process.pid, 0)
-    if process.returncode:
-        raise SystemExit(f"The check of {root} failed.")
-    return usage.ru_maxrss / 1024
-
-
 def main(pairs: int = 10_000, rounds: int = 3) -> None:
     """Needs Linux. The two sizes take turns."""
     print("| layout | seconds | ratio | peak MB | ratio |\n|---|---|---|---|---|")
     for layout in ("plain", "masks", "yolo", "coco"):
         with tempfile.TemporaryDirectory() as scratch:
             roots = [generate(Path(scratch, str(n)), layout, n) for n in (pairs // 10, pairs)]
-            runs = np.array(
-                [[timed(partial(peak_megabytes, r)) for r in roots] for _ in range(rounds)]
-            )
+            checks = [partial(peak_megabytes, "dataset", "check", each) for each in roots]
+            runs = np.array([list(map(timed, checks)) for _ in range(rounds)])
         (few_ms, few_mb), (many_ms, many_mb) = np.median(runs, 0)
         times, sizes = (runs[:, 1] / runs[:, 0]).T.tolist()
         print(

@@ -140,7 +140,8 @@ def main(
     outcomes = {}
     for name in backbone:
         plan = PLANS[name]
-        common = {"backbone": name, "size": plan.size, "epochs": epochs, "views": 1, "width": 128}
+        common = {"backbone": name, "size": plan.size, "detail": False}
+        common |= {"epochs": epochs, "views": 1, "width": 128}
         outcomes[name] = {
             count: [
                 study.run(Recipe.model_validate(common | {"episodes": count, "seed": seed}))

@@ -1,10 +1,6 @@
 """`camn train` with no options on 100 SIFT Flow pictures, in an empty CAMN_HOME."""
 
-import json
-import os
 import shutil
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -12,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import typer
 
+from benchmarks.commands import scores_of
 from benchmarks.server import processor
 from camn.datasets import Dataset
-from camn.evaluation.metrics import Scores
 
 
 def copy_part(dataset: Dataset, count: int, target: Path) -> None:
@@ -26,15 +22,6 @@ def copy_part(dataset: Dataset, count: int, target: Path) -> None:
     for index in np.linspace(0, len(samples) - 1, count, dtype=int):
         shutil.copy(samples[index].picture_path, target / "images")
         shutil.copy(samples[index].labels_path, target / "labels")
-
-
-def scores_of(home: Path, *arguments: str | Path) -> Scores:
-    """Run a camn command with --json, and return the scores that it prints."""
-    command = [sys.executable, "-m", "camn_service", *arguments, "--json"]
-    printed = json.loads(
-        subprocess.check_output(command, env=os.environ | {"CAMN_HOME": str(home)})
-    )
-    return Scores.model_validate({name: printed[name] for name in Scores.model_fields})
 
 
 def main(dataset: Path, pictures: int = 100, keep: Path | None = None) -> None:

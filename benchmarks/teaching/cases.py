@@ -17,6 +17,8 @@ Labelled = tuple[Picture, NDArray[np.uint8]]
 
 SCORED_SPLITS = {"siftflow": "test", "voc-subset": "val", "cracks": "test"}
 """Each data set's folder, and a split that no setting was chosen on."""
+WHOLE = {"size": 336, "detail": False}
+"""Every method sees the same features, as the web page's models do."""
 
 
 class Case(NamedTuple):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 import camn
 from benchmarks.teaching import forests
-from benchmarks.teaching.cases import Labelled
+from benchmarks.teaching.cases import WHOLE, Labelled
 from camn.evaluation.metrics import ConfusionMatrix
 from camn.segmentation.heads.protocol import Features, Head
 from camn.segmentation.heads.taught import TaughtHead
@@ -38,7 +38,10 @@ class ScoredSplit:
 
     def taught(self, labelled: Sequence[Labelled], episodes: Sequence[int] = (3,)) -> list[float]:
         """Teach a model, and return its mean IoU after each number of episodes."""
-        self._teacher.teach(labelled, "benchmark", self._classes, allow_unmarked_classes=True)
+        whole = camn.ResolutionOptions.checked(**WHOLE)
+        self._teacher.teach(
+            labelled, "benchmark", self._classes, allow_unmarked_classes=True, resolution=whole
+        )
         head = self._head("benchmark")
         return [self._score_head(head, self._features, each) for each in episodes]
 

@@ -10,7 +10,7 @@ from PIL import Image
 
 from benchmarks.measures import median_and_range, timed
 from benchmarks.server import running_server
-from benchmarks.teaching.cases import Case, random_samples
+from benchmarks.teaching.cases import WHOLE, Case, random_samples
 from camn import Dataset, encode_png
 from camn.images.label_maps import UNLABELLED
 
@@ -36,7 +36,7 @@ def time_ratios(dataset: Dataset, case: Case, rounds: int) -> list[str]:
         query = {"classes": classes, "pictures": ",".join(ids)}
         jobs: dict[str, Callable[[], object]] = {
             "teach": lambda: post(
-                "/teach", params={"name": "timed", "classes": classes}, files=form
+                "/teach", params={"name": "timed", "classes": classes} | WHOLE, files=form
             ),
             "segment": lambda: [post("/segment?model=timed", content=each) for each in photos],
             "preview": lambda: [

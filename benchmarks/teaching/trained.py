@@ -1,11 +1,11 @@
-"""`camn train`, with its defaults, on the same labels."""
+"""`camn train` on the same labels, with its defaults but for the resolution."""
 
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 import camn
-from benchmarks.teaching.cases import Labelled, write_dataset
+from benchmarks.teaching.cases import WHOLE, Labelled, write_dataset
 from camn.system.fingerprints import fingerprint
 
 
@@ -16,5 +16,5 @@ def train_once(classes: Sequence[str], labelled: Sequence[Labelled], home: Path)
     if name not in camn.ModelStore(home).names():
         with tempfile.TemporaryDirectory() as folder:
             dataset = write_dataset(Path(folder), classes, labelled)
-            camn.train_and_install(dataset, name, camn.Recipe.checked(), home)
+            camn.train_and_install(dataset, name, camn.Recipe.checked(**WHOLE), home)
     return name

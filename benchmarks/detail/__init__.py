@@ -1,0 +1,1 @@
+"""Thin things and large pictures: accuracy beside a U-Net, and GeoTIFFs by windows."""
