@@ -1,4 +1,4 @@
-"""Fine detail: accuracy beside a U-Net, what the context adds, and a very large GeoTIFF."""
+"""Fine detail: accuracy beside a U-Net, and a very large GeoTIFF."""
 
 import tempfile
 from functools import partial
