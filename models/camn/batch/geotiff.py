@@ -28,7 +28,9 @@ from camn.segmentation.segmenter import Segmenter
 from camn.system.files import atomic_path
 
 _BLOCK = 256
-_CACHE_BYTES = 192 * 2**20
+_MIN_CACHE_BYTES = 32 * 2**20
+_MAX_CACHE_BYTES = 192 * 2**20
+_SAMPLE_BYTES = {"uint8": 1, "int16": 2, "uint16": 2, "float32": 4}
 _NOT_A_TIFF = Notice(
     code="not_georeferenced", message="The file is no TIFF, so its labels have no georeferencing."
 )
@@ -50,7 +52,6 @@ def label_to_geotiff(
     with path.open("rb") as file:
         start = file.read(4)
     with ExitStack() as stack:
-        stack.enter_context(rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES))
         stack.enter_context(
             warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning)
         )
@@ -62,6 +63,7 @@ def label_to_geotiff(
             raster = stack.enter_context(rasterio.open(path.resolve(), driver="GTiff"))
         way = manifest.resolution
         tiles, size = mosaic.plan_windows(way, raster.width, raster.height, options.size)
+        stack.enter_context(rasterio.Env(GDAL_CACHEMAX=_cache_bytes(raster, tiles[0][0].stop)))
         picture = LargeTiff(path, raster)
         read = partial(picture.read, side=way.reading_side(size))
         segment = partial(
@@ -70,6 +72,14 @@ def label_to_geotiff(
         strips = mosaic.label_rows(tiles, read, segment, workers, reporter)
         write(strips, width=raster.width, height=raster.height, **_georeferencing(raster))
         return picture.notices
+
+
+def _cache_bytes(raster: rasterio.io.DatasetReader, window_rows: int) -> int:
+    """Return room for the blocks that are read again: a row of tiles, or a window's strips."""
+    rows, cols = raster.block_shapes[0]
+    rows += window_rows * (cols >= raster.width)
+    row_bytes = raster.width * raster.count * _SAMPLE_BYTES.get(raster.dtypes[0], 8)
+    return int(min(_MIN_CACHE_BYTES + rows * row_bytes, _MAX_CACHE_BYTES))
 
 
 def _georeferencing(raster: rasterio.io.DatasetReader) -> dict[str, Any]:
