@@ -96,9 +96,19 @@ def test_without_the_hub_the_message_says_which_file_to_put_where(hub, env, back
     failed = subprocess.run(SERVE, env=env, capture_output=True, text=True, timeout=120)
     assert failed.returncode == 2
     assert f"Download {backbone.url} " in failed.stderr
+    assert "403" in failed.stderr
     assert f"save it as {backbone.path(tmp_path)} " in failed.stderr
     backbone.path(tmp_path).write_bytes(hub.data)
     subprocess.run(LOAD, env=env, check=True, timeout=120)
+
+
+def test_offline_the_hub_s_own_cache_is_used(hub, env, backbone):
+    fetch = (
+        f"import huggingface_hub as h; h.hf_hub_download('{backbone.name}', '{backbone.filename}')"
+    )
+    subprocess.run([sys.executable, "-c", fetch], env=env, check=True, timeout=120)
+    subprocess.run(LOAD, env=env | {"HF_HUB_OFFLINE": "1"}, check=True, timeout=120)
+    assert hub.downloads == 1
 
 
 def test_a_download_with_another_hash_is_not_kept(hub, env, backbone, tmp_path):

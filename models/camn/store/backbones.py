@@ -98,6 +98,14 @@ class BackboneStore:
                 return stored if path == stored or try_link(path, stored) else path
         return None
 
+    def size(self, backbone: HubFile | OwnFile) -> int:
+        """Return the bytes of a backbone's file, or 0 if it is not here."""
+        stored = self._path(backbone)
+        for path in (stored, self._built_in / "backbones" / stored.name):  # no need to hash these
+            with suppress(OSError):
+                return path.stat().st_size
+        return found.stat().st_size if (found := self.find(backbone)) else 0
+
     def fetch(self, backbone: HubFile | OwnFile) -> Path:
         """Return a verified local file, and download it if it is missing or damaged."""
         if found := self.find(backbone):
@@ -166,6 +174,10 @@ class BackboneStore:
 
     def _download(self, backbone: HubFile) -> Path:
         path = self._path(backbone)
+        cached = hub.cached(backbone.repository, backbone.filename)
+        if cached and _has_hash(cached, backbone.sha256):
+            self.add(backbone, cached)
+            return path
         staging = self._root / ".partial"
         by_hand = f"Download {backbone.url} on any machine, save it as {path} and try again."
         shutil.rmtree(staging, ignore_errors=True)  # leftovers of a killed download
@@ -178,7 +190,7 @@ class BackboneStore:
                     _verify(damaged, backbone, str(damaged), by_hand)
                 raise UnavailableError(
                     f"Could not fetch the backbone {backbone.name} from the Hugging Face hub "
-                    f"({type(error).__name__}). {by_hand}",
+                    f"({hub.explanation(error)}). {by_hand}",
                     "backbone_unavailable",
                 ) from error
             _verify(fetched, backbone, f"The download of {backbone.name}", by_hand)

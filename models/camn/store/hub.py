@@ -1,4 +1,4 @@
-"""Download one file from the Hugging Face hub."""
+"""Get one file from the Hugging Face hub."""
 
 from pathlib import Path
 from typing import Any
@@ -17,3 +17,17 @@ def download(repository: str, filename: str, folder: Path) -> Path:
             super().__init__(**options | shown)  # type: ignore[no-untyped-call]
 
     return Path(hf_hub_download(repository, filename, local_dir=folder, tqdm_class=Bar))
+
+
+def cached(repository: str, filename: str) -> Path | None:
+    """Return a file from the hub client's own cache, if another program has fetched it."""
+    from huggingface_hub import try_to_load_from_cache
+
+    found = try_to_load_from_cache(repository, filename)
+    return Path(found) if isinstance(found, str) else None
+
+
+def explanation(error: BaseException) -> str:
+    """Return on one line what the client said, and the cause beneath that."""
+    said = (str(each) or type(each).__name__ for each in (error, error.__cause__) if each)
+    return " ".join(" ".join(said).split()).rstrip(".")
