@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from camn.system.cores import usable_cores
+from camn.system.cores import usable_cores, usable_memory
 
 V1 = "sys/fs/cgroup/cpu/cpu.cfs_"
 
@@ -25,3 +25,14 @@ def test_the_lowest_quota_binds(group, files, cores, tmp_path, monkeypatch):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert usable_cores(tmp_path) == cores
+
+
+@pytest.mark.parametrize(
+    ("group", "file"), [("0::/a", "a/memory.max"), ("4:memory:/", "memory/memory.limit_in_bytes")]
+)
+def test_a_cgroup_limits_the_memory(group, file, tmp_path):
+    files = {"proc/self/cgroup": group, f"sys/fs/cgroup/{file}": "4096"}
+    for name, text in (files | {"sys/fs/cgroup/memory.max": "max"}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert usable_memory(tmp_path) == 4096 < usable_memory()

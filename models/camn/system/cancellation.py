@@ -1,11 +1,11 @@
 """Cooperative cancellation. A thread cannot be killed, so long-running work polls an event."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-_signal: ContextVar[threading.Event | None] = ContextVar("cancellation", default=None)
+_signal: ContextVar[Callable[[], bool] | None] = ContextVar("cancellation", default=None)
 
 
 class CancelledError(Exception):
@@ -13,9 +13,9 @@ class CancelledError(Exception):
 
 
 @contextmanager
-def cancelled_by(signal: threading.Event) -> Iterator[None]:
-    """Once `signal` is set, camn's work in this block raises CancelledError at its next check."""
-    token = _signal.set(signal)
+def cancelled_by(signal: threading.Event | Callable[[], bool]) -> Iterator[None]:
+    """Once `signal` is set, or returns True, camn's work in this block raises CancelledError."""
+    token = _signal.set(signal if callable(signal) else signal.is_set)
     try:
         yield
     finally:
@@ -23,6 +23,6 @@ def cancelled_by(signal: threading.Event) -> Iterator[None]:
 
 
 def stop_if_cancelled() -> None:
-    """Raise CancelledError if the event of the enclosing `cancelled_by` is set."""
-    if (signal := _signal.get()) and signal.is_set():
+    """Raise CancelledError if the signal of the enclosing `cancelled_by` is set."""
+    if (signal := _signal.get()) and signal():
         raise CancelledError

@@ -1,6 +1,7 @@
-"""Count the usable CPU cores. Thread pools default to the host's count, and ignore CPU quotas."""
+"""The cores and memory that the process may use. In a container, that is less than the host's."""
 
 import math
+import mmap
 import os
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
@@ -12,24 +13,38 @@ def usable_cores(root: Path = Path("/")) -> int:
     return max(1, min([allowed or 1, *(math.ceil(quota) for quota in _quotas(root))]))
 
 
+def usable_memory(root: Path = Path("/")) -> int:
+    """Return the machine's bytes of memory, or the cgroup's limit if lower. 8 GiB if unknown."""
+    pages = os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 0
+    limits = [pages * mmap.PAGESIZE or 8 * 2**30]
+    for folder in _cgroups(root, "memory"):
+        limit = _read(folder / "memory.max") or _read(folder / "memory.limit_in_bytes")
+        if limit.isdecimal():
+            limits.append(int(limit))
+    return min(limits)
+
+
 def _quotas(root: Path) -> Iterator[float]:
-    """Yield the CPU quotas, in cores, of the process's cgroup and its ancestors, which all apply.
+    """Yield the cgroups' CPU quotas, in cores."""
+    for folder in _cgroups(root, "cpu"):
+        words = _read(folder / "cpu.max").split() or [
+            _read(folder / f"cpu.cfs_{part}_us") for part in ("quota", "period")
+        ]
+        if len(words) == 2 and all(word.isdecimal() and int(word) for word in words):
+            yield int(words[0]) / int(words[1])
+
+
+def _cgroups(root: Path, controller: str) -> Iterator[Path]:
+    """Yield the folders of the process's cgroup and its ancestors, whose limits all apply.
 
     A container sees its own cgroup at the root of the mount.
     """
     for line in _read(root / "proc/self/cgroup").splitlines():
         _, controllers, group = line.split(":", 2)
         own = PurePosixPath(group.lstrip("/"))
-        for path in (own, *own.parents):
-            if not controllers:  # cgroup v2
-                words = _read(root / "sys/fs/cgroup" / path / "cpu.max").split()
-            elif "cpu" in controllers.split(","):
-                folder = root / "sys/fs/cgroup/cpu" / path
-                words = [_read(folder / f"cpu.cfs_{part}_us") for part in ("quota", "period")]
-            else:
-                break
-            if len(words) == 2 and all(word.isdecimal() and int(word) for word in words):
-                yield int(words[0]) / int(words[1])
+        if not controllers or controller in controllers.split(","):  # cgroup v2 names none
+            mount = root / "sys/fs/cgroup" / (controller if controllers else "")
+            yield from (mount / path for path in (own, *own.parents))
 
 
 def _read(path: Path) -> str:

@@ -9,6 +9,7 @@ from camn.images.decoding.codecs import PICTURE_FORMATS as FORMATS
 from camn.images.decoding.codecs import SUFFIXES, is_lossy
 from camn.images.decoding.decoded import Decoded, Deep, frames_ignored
 from camn.images.decoding.header import stored_size
+from camn.images.decoding.heif import is_heif, read_heif
 from camn.images.decoding.orientation import turn_for, upright, upright_turn
 from camn.images.decoding.pillow import has_more_frames, open_image
 from camn.images.decoding.png import is_16_bit_png, read_16_bit_png
@@ -44,6 +45,8 @@ def decode(
         decoded = read_frame(first, max_megapixels)
         ignored = [frames_ignored(1 + len(others))] if others else []
         yield decoded._replace(notices=(*decoded.notices, *ignored))
+    elif is_heif(file.data):
+        yield read_heif(file, max_megapixels)
     else:
         with open_image(file, max_megapixels) as image:
             notices = (frames_ignored(),) if has_more_frames(image) else ()

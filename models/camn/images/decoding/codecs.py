@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from PIL import AvifImagePlugin, Image
 
 from camn.errors import InputError, UnsupportedFormatError
+from camn.system.cores import usable_cores
 
 try:
     import pillow_heif
@@ -92,6 +93,11 @@ def limit_decoder_threads(threads: int) -> None:
     AvifImagePlugin.DEFAULT_MAX_THREADS = threads
     if HAS_HEIF:
         pillow_heif.options.DECODE_THREADS = threads
+
+
+def decoder_threads() -> int:
+    """Return the limit on the AVIF and HEIC decoders' threads."""
+    return AvifImagePlugin.DEFAULT_MAX_THREADS or usable_cores()
 
 
 def format_by_signature(data: bytes) -> str | None:

@@ -5,12 +5,14 @@ from typing import BinaryIO, NamedTuple
 
 from PIL import Image
 
-from camn.errors import InputError
+from camn.errors import InputError, UnavailableError
 from camn.images.decoding import tiff_pages
 from camn.images.decoding.codecs import accepted_formats
+from camn.images.decoding.heif import heif_size, is_heif
 from camn.images.decoding.png import is_16_bit_png
 from camn.images.decoding.sources import Encoded, check_size
 from camn.images.decoding.tiff import is_tiff
+from camn.system.cancellation import CancelledError
 
 
 class PictureHeader(NamedTuple):
@@ -26,6 +28,9 @@ class PictureHeader(NamedTuple):
     """(width, height), before any EXIF orientation."""
     sample_bytes: int = 0
     """The size of a TIFF's bands, decoded."""
+    isolated: bool = False
+    """Whether it may be decoded in a worker process."""
+    webp: bool = False
 
 
 def read_header(file: BinaryIO) -> PictureHeader:
@@ -36,7 +41,12 @@ def read_header(file: BinaryIO) -> PictureHeader:
     try:
         if is_tiff(start):
             size, sample_bytes = tiff_pages.first_frame_size(file)
-            return PictureHeader(size[0] * size[1], deep=True, size=size, sample_bytes=sample_bytes)
+            return PictureHeader(
+                size[0] * size[1], deep=True, size=size, sample_bytes=sample_bytes, isolated=True
+            )
+        if is_heif(start):
+            size = heif_size(file)
+            return PictureHeader(size[0] * size[1], deep=True, size=size, isolated=True)
         with Image.open(file, formats=accepted_formats()) as image:
             return PictureHeader(
                 image.width * image.height,
@@ -44,7 +54,10 @@ def read_header(file: BinaryIO) -> PictureHeader:
                 progressive=bool(image.info.get("progressive")),
                 deep=is_16_bit_png(start),
                 size=image.size,
+                webp=image.format == "WEBP",
             )
+    except (UnavailableError, CancelledError):
+        raise
     except Exception:  # decoders report bad data with almost every built-in type
         return PictureHeader(None, deep=True) if is_tiff(start) else PictureHeader(0)
     finally:

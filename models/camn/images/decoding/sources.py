@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from camn.errors import CamnError, InputError, TooLargeError
+from camn.system.cancellation import CancelledError
 
 FileSource = bytes | str | os.PathLike[str]
 
@@ -54,7 +55,7 @@ class Encoded(NamedTuple):
         """Report a decoder's failure in the block as a damaged file."""
         try:
             yield
-        except CamnError:
+        except (CamnError, CancelledError):
             raise
         except Exception as error:  # decoders report bad data with almost every built-in type
             raise self.damaged(error) from error
@@ -72,6 +73,11 @@ def check_size(width: int, height: int, max_megapixels: float, name: str = "The 
             "Scale it down, or cut it into parts.",
             "too_many_pixels",
         )
+
+
+def decoding_seconds(pixels: int) -> float:
+    """Return how long a decoder in a worker process may take, which allows for a busy machine."""
+    return 30 + 2 * pixels / 1e6
 
 
 def too_many_pixels(what: str, limit: float) -> TooLargeError:

@@ -85,17 +85,17 @@ def _decode_bands(frame: Frame, max_megapixels: float) -> tuple[NDArray[Any], tu
     file, pages, _ = frame
     first = pages[0]
     if len(pages) > 1 and not tiff_pages.rows_as_pages(first):
-        planes = [tiff_pages.decode_page(each, file, max_megapixels) for each in pages[:3]]
+        planes = tiff_pages.decode_pages(pages[:3], file, max_megapixels)
         samples = np.dstack([*planes, np.zeros_like(planes[0])][:3])  # two are red and green
         return samples, _bands_ignored(len(pages), 3)
     if len(pages) > 1:
         check_size(first.imagelength, len(pages), max_megapixels, file.name)
         size = len(pages) * tiff_pages.decoded_bytes(first)
         tiff_pages.check_bytes(size, first.imagewidth, file.name, max_megapixels)
-        rows = [tiff_pages.decode_page(each, file, max_megapixels)[..., 0] for each in pages]
-        samples = np.stack(rows)
+        rows = tiff_pages.decode_pages(pages, file, max_megapixels)
+        samples = np.stack(rows)[..., 0]
     else:
-        samples = tiff_pages.decode_page(first, file, max_megapixels)
+        (samples,) = tiff_pages.decode_pages(pages, file, max_megapixels)
     return shown_bands(samples, first, samples.shape[2])
 
 

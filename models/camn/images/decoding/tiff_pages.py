@@ -5,6 +5,7 @@ import json
 import logging
 import math
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any, BinaryIO, cast
@@ -15,15 +16,27 @@ from PIL import Image
 from tifffile import COMPRESSION, PHOTOMETRIC, FileHandle, TiffFile, TiffFileError, TiffPage
 
 from camn.errors import TooLargeError, UnsupportedFormatError
-from camn.images.decoding.sources import MAX_METADATA_MB, Encoded, check_size, too_much_metadata
+from camn.images.decoding.sources import (
+    MAX_METADATA_MB,
+    Encoded,
+    check_size,
+    decoding_seconds,
+    too_much_metadata,
+)
+from camn.system.isolation import call_isolated
 
 _MAX_PAGES = 20_000
 _MAX_TAGS = 30 * _MAX_PAGES
 _MAX_SEGMENTS = 2**20
 _CHUNK_BYTES = 2**20
+_ANY_PICTURE_TILE = 4096
 _MAX_BYTES_PER_PIXEL = 32
 """A page may decode to this many bytes for each pixel of the size limit."""
 _MAX_BANDS_AS_COLUMNS = 16
+_DECODER_BYTES = 96 * 2**20
+"""For a codec's library and tables. LZMA's dictionary takes up to 64 MiB."""
+_COPIES = 4
+"""A page that is one strip is held as that, undifferenced, as an array and in pixel order."""
 
 JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG)
 _NESTED_FILES = (*JPEG, COMPRESSION.WEBP)
@@ -34,7 +47,7 @@ _COMPRESSIONS = (
 )  # fmt: skip
 """The schemes whose output size is known before they run."""
 
-logging.getLogger("tifffile").addHandler(logging.NullHandler())  # camn reports faults itself
+logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # it logs a line for each bad tag
 
 
 class _MeteredFile(io.RawIOBase):
@@ -106,10 +119,45 @@ def first_frame_size(file: BinaryIO) -> tuple[tuple[int, int], int]:
     )
 
 
-def decode_page(page: TiffPage, file: Encoded, max_megapixels: float) -> NDArray[Any]:
-    """Return a page's (height, width, bands) samples, as stored."""
-    _check_supported(page, file.name)
-    _check_limits(page, file.name, max_megapixels)
+def decode_pages(
+    pages: Sequence[TiffPage], file: Encoded, max_megapixels: float
+) -> list[NDArray[Any]]:
+    """Return each page's (height, width, bands) samples, as stored. The pages are alike.
+
+    Compressed ones are decoded in a worker process, with only the memory that their size explains.
+    """
+    for page in pages:
+        _check_supported(page, file.name)
+        _check_limits(page, file.name, max_megapixels)
+        _check_segments(page, file)
+    if pages[0].compression == COMPRESSION.NONE:
+        return [_samples(page) for page in pages]
+    size = sum(map(decoded_bytes, pages))
+    return call_isolated(
+        _samples_at,
+        io.BytesIO(file.data),
+        [page.offset for page in pages],
+        seconds=decoding_seconds(size),
+        memory=_DECODER_BYTES + _COPIES * size + 2 * len(file.data),
+    )
+
+
+def _samples_at(file: BinaryIO, offsets: Sequence[int]) -> list[NDArray[Any]]:
+    tiff = _open(file)
+    found = []
+    for offset in offsets:
+        tiff.filehandle.seek(offset)
+        found.append(_samples(TiffPage(tiff, 0)))
+    return found
+
+
+def _samples(page: TiffPage) -> NDArray[Any]:
+    planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
+    samples = np.moveaxis(planes, 0, 2).reshape(*planes.shape[1:3], page.samplesperpixel)
+    return samples.astype(samples.dtype.newbyteorder("="), copy=False)
+
+
+def _check_segments(page: TiffPage, file: Encoded) -> None:
     segments = list(zip(page.dataoffsets, page.databytecounts, strict=True))
     cut = page.compression != COMPRESSION.NONE and max(map(sum, segments)) > len(file.data)
     if cut or len(segments) < math.prod(page.chunked):
@@ -122,12 +170,9 @@ def decode_page(page: TiffPage, file: Encoded, max_megapixels: float) -> NDArray
             segment = io.BytesIO(file.data[offset : offset + count])
             if math.prod(Image.open(segment, formats=["JPEG", "WEBP"]).size) > 4 * allowed + 256:
                 raise file.damaged("a strip or tile is larger than its picture")
-    planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
-    samples = np.moveaxis(planes, 0, 2).reshape(*planes.shape[1:3], page.samplesperpixel)
-    return samples.astype(samples.dtype.newbyteorder("="), copy=False)
 
 
-def _open(file: _MeteredFile) -> TiffFile:
+def _open(file: BinaryIO | _MeteredFile) -> TiffFile:
     return TiffFile(
         FileHandle(cast(BinaryIO, file), name="picture"),
         is_lsm=False,
@@ -202,6 +247,13 @@ def _check_limits(page: TiffPage, name: str, max_megapixels: float) -> None:
     check_size(page.imagewidth, page.imagelength, max_megapixels, name)
     if page.is_tiled:
         check_size(page.tilewidth, page.tilelength, max_megapixels, f"{name} has a tile that")
+        tile = page.tilewidth * page.tilelength
+        if tile > max(4 * page.imagewidth * page.imagelength, _ANY_PICTURE_TILE**2):
+            raise TooLargeError(
+                f"{name} is {page.imagewidth}x{page.imagelength}, in a tile of {page.tilewidth}x"
+                f"{page.tilelength}. Save it with tiles of at most {_ANY_PICTURE_TILE} px.",
+                "too_many_pixels",
+            )
     segments = math.prod(page.chunked)
     check_bytes(decoded_bytes(page), page.samplesperpixel, name, max_megapixels)
     if segments > _MAX_SEGMENTS:
