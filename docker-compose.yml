@@ -9,12 +9,18 @@ x-confined: &confined
     driver: json-file
     options: {max-size: 20m, max-file: "5"}
 
+x-mirrors: &mirrors
+  APT_MIRROR:
+  HF_ENDPOINT:
+  PIP_INDEX_URL:
+
 services:
   camn:
     <<: *confined
     build:
       context: .
       dockerfile: docker/Dockerfile
+      args: *mirrors
     ports:
       - "${CAMN_PUBLISH_HOST:-127.0.0.1}:${CAMN_PUBLISH_PORT:-8000}:8000"
     environment:
@@ -26,13 +32,16 @@ services:
       CAMN_DEVICE:
       CAMN_DRAIN_S:
       CAMN_FORMATS:
+      CAMN_KEEP_ALIVE_S:
       CAMN_LOG_FORMAT:
       CAMN_LOG_LEVEL:
       CAMN_MAX_HOLE_MEGAPIXELS:
       CAMN_MAX_MEGAPIXELS:
       CAMN_MAX_QUEUE:
       CAMN_MAX_UPLOAD_MB:
+      CAMN_MODEL_MEMORY_MB:
       CAMN_OPEN_WRITES:
+      CAMN_REDIS_PASSWORD:
       CAMN_REQUEST_TIMEOUT_S:
       CAMN_RESULT_STORE_MB:
       CAMN_RESULT_TTL_S:
@@ -55,7 +64,8 @@ services:
     <<: *confined
     image: redis:8-alpine
     user: redis
-    command: [redis-server, --maxmemory, 256mb, --maxmemory-policy, allkeys-lru, --save, ""]
+    command: [redis-server, --maxmemory, 256mb, --maxmemory-policy, allkeys-lru, --save, "",
+              --requirepass, "${CAMN_REDIS_PASSWORD:-}"]
     mem_limit: 384m
     healthcheck:
       test: [CMD, redis-cli, ping]
@@ -69,6 +79,7 @@ services:
       context: .
       dockerfile: docker/Dockerfile
       args:
+        <<: *mirrors
         EXTRAS: cpu,train
         PIP_EXTRA_INDEX_URL:
     command: [train, --help]

@@ -50,17 +50,18 @@ from camn.segmentation.record import PREVIEW_SIDE, Record
 from camn.segmentation.results import OVERLAY_SIDE, Attention, ClassShare, Segmentation
 from camn.segmentation.segmenter import Segmenter
 from camn.shapes.cache import MemoryCache
-from camn.shapes.index import IndexHeader
+from camn.shapes.index import IndexHeader, ShapeIndex
 from camn.shapes.options import IndexOptions
 from camn.store.manifest import Manifest
 from camn.store.models import ModelStore, check_own_name
-from camn.system.cancellation import cancelled_by, stop_if_cancelled
-from camn.system.cores import usable_cores
+from camn.system.cancellation import CancelledError, cancelled_by, stop_if_cancelled
+from camn.system.cores import usable_cores, usable_memory
 from camn.system.home import resolve_home
 from camn.training.recipe import Recipe
 
 if TYPE_CHECKING:
     from camn.inpainting.api import Inpainting, inpaint
+    from camn.inpainting.memory import fill_bytes
     from camn.shapes.folders import build_index
     from camn.shapes.store import DEFAULT_INDEX, IndexStore
     from camn.teaching.api import teach
@@ -79,18 +80,19 @@ __version__ = version("camn")
 __all__ = [
     "BATCH_FORMATS", "DEFAULT_INDEX", "MAX_CHOSEN_SIZE", "MAX_HOLE_MEGAPIXELS", "MAX_MEGAPIXELS",
     "OUTPUT_FORMATS", "OVERLAY_SIDE", "PICTURE_FORMATS", "PREVIEW_SIDE", "Attention",
-    "BatchFormatName", "BatchOptions", "CamnError", "ClassInfo", "ClassShare", "Dataset",
-    "DatasetOptions", "Device", "FormatName", "IndexHeader", "IndexOptions", "IndexStore",
-    "InpaintOptions", "Inpainting", "InputError", "LabellingJob", "Manifest", "MemoryCache",
-    "Method", "ModelStore", "NotFoundError", "Notice", "Options", "PictureHeader", "PictureSource",
-    "Precision", "Recipe", "Record", "RecordingReporter", "Refine", "RelabelOptions", "Reporter",
-    "Resolution", "ResolutionOptions", "Scores", "SegmentOptions", "Segmentation", "Segmenter",
-    "Survey", "Taught", "Teacher", "TooLargeError", "UnavailableError", "UnsupportedFormatError",
-    "add_index", "add_model", "alias_modules", "build_index", "cancelled_by", "check_dataset",
-    "check_own_name", "encode_png", "evaluate", "has_cuda_build", "inpaint",
-    "limit_decoder_threads", "only_formats", "onnxruntime_version", "parse_formats", "read_header",
-    "read_picture", "resolve_home", "save_index", "save_model", "stop_if_cancelled", "suggest",
-    "teach", "usable_cores", "usable_device", "warm_up", "write_sheet",
+    "BatchFormatName", "BatchOptions", "CamnError", "CancelledError", "ClassInfo", "ClassShare",
+    "Dataset", "DatasetOptions", "Device", "FormatName", "IndexHeader", "IndexOptions",
+    "IndexStore", "InpaintOptions", "Inpainting", "InputError", "LabellingJob", "Manifest",
+    "MemoryCache", "Method", "ModelStore", "NotFoundError", "Notice", "Options", "PictureHeader",
+    "PictureSource", "Precision", "Recipe", "Record", "RecordingReporter", "Refine",
+    "RelabelOptions", "Reporter", "Resolution", "ResolutionOptions", "Scores", "SegmentOptions",
+    "Segmentation", "Segmenter", "ShapeIndex", "Survey", "Taught", "Teacher", "TooLargeError",
+    "UnavailableError", "UnsupportedFormatError", "add_index", "add_model", "alias_modules",
+    "build_index", "cancelled_by", "check_dataset", "check_own_name", "encode_png", "evaluate",
+    "fill_bytes", "has_cuda_build", "inpaint", "limit_decoder_threads", "only_formats",
+    "onnxruntime_version", "parse_formats", "read_header", "read_picture", "resolve_home",
+    "save_index", "save_model", "stop_if_cancelled", "suggest", "teach", "usable_cores",
+    "usable_device", "usable_memory", "warm_up", "write_sheet",
 ]  # fmt: skip
 
 _LAZY = {
@@ -103,6 +105,7 @@ _LAZY = {
     "add_model": "camn.transfer.model_files",
     "build_index": "camn.shapes.folders",
     "export": "camn.training.export",
+    "fill_bytes": "camn.inpainting.memory",
     "inpaint": "camn.inpainting.api",
     "save_index": "camn.transfer.index_files",
     "save_model": "camn.transfer.model_files",

@@ -24,12 +24,17 @@ from camn import (
     parse_formats,
     resolve_home,
     usable_cores,
+    usable_memory,
 )
 
 MOST_WORKERS = 64
 
-_SECRET_FIELDS = ("api_keys", "admin_keys", "redis_url")
+_SECRET_FIELDS = ("api_keys", "admin_keys", "redis_url", "redis_password")
 _WEEK_S = 7 * 24 * 3600
+
+
+def _share_mb(share: float, at_least_mb: float) -> float:
+    return max(at_least_mb, share * usable_memory() // 2**20)
 
 
 class Settings(BaseSettings):
@@ -48,6 +53,7 @@ class Settings(BaseSettings):
     max_megapixels: float = Field(default=MAX_MEGAPIXELS, gt=0)
     max_hole_megapixels: float = Field(default=MAX_HOLE_MEGAPIXELS, gt=0)
     redis_url: str | None = Field(default=None, repr=False)
+    redis_password: str | None = Field(default=None, repr=False)
     result_ttl_s: float = Field(default=3600, gt=0)
     result_store_mb: float = Field(default=128, gt=0)
     api_keys: Annotated[tuple[str, ...], NoDecode] = Field(default=(), repr=False)
@@ -56,10 +62,12 @@ class Settings(BaseSettings):
     threads: int = Field(default_factory=usable_cores, ge=1, le=1024)
     workers: int | None = Field(default=None, ge=1, le=MOST_WORKERS)
     max_queue: int = Field(default=32, ge=0)
-    work_memory_mb: float = Field(default=640, gt=0)
+    work_memory_mb: float = Field(default_factory=lambda: _share_mb(1 / 2, 640), gt=0)
+    model_memory_mb: float = Field(default_factory=lambda: _share_mb(1 / 6, 256), gt=0)
     upload_spool_mb: float = Field(default=1024, gt=0)
     request_timeout_s: float = Field(default=120, gt=0, le=_WEEK_S)
     upload_timeout_s: float = Field(default=20, gt=0, le=_WEEK_S)
+    keep_alive_s: int = Field(default=620, ge=1, le=_WEEK_S)
     drain_s: int = Field(default=0, ge=0)
     log_format: Literal["auto", "json", "text"] = "auto"
     log_level: Literal["debug", "info", "warning", "error"] = "info"

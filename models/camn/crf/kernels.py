@@ -17,6 +17,11 @@ _CUTOFF = 9.0
 """The kernel is truncated where the Gaussian window alone brings it down to exp(-9)."""
 
 
+def kernel_radius(sigma_w: float, sigma_f: float) -> float:
+    """Return the distance, in pixels, at which the kernel is truncated."""
+    return max(2 * math.sqrt(_CUTOFF) * sigma_w * sigma_f, 1.5)
+
+
 class WindowedKernel:
     """One label's kernel, which gives the messages to the free nodes. Each row sums to 1."""
 
@@ -36,7 +41,7 @@ class WindowedKernel:
         free_count = len(nodes) - len(clamped)
         side = int(nodes.max()) + 1
         falloff = 1 / (2 * sigma_w**2 * 2 * sigma_f**2)
-        radius = min(max(math.sqrt(_CUTOFF / falloff), 1.5), 1.5 * side)
+        radius = min(kernel_radius(sigma_w, sigma_f), 1.5 * side)
         reach = min(int(radius), side)
         node_grid = np.full((side + 2 * reach,) * 2, -1, np.int32)
         node_grid[tuple(nodes.T + reach)] = np.arange(len(nodes))

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from camn.system.cancellation import stop_if_cancelled
+
 Kernel = Callable[[NDArray[np.float32]], NDArray[np.float32]]
 """Maps float32 marginals to messages of the same shape: their kernel-weighted sum at every node."""
 
@@ -20,6 +22,7 @@ def mean_field(
     """
     marginals = _softmax(-unary)
     for _ in range(iterations):
+        stop_if_cancelled()
         if callable(kernels):
             messages = kernels(marginals)
         else:

@@ -14,6 +14,7 @@ from camn.inpainting.window import Window
 from camn.shapes.cache import Lookups
 from camn.shapes.index import REACH
 from camn.shapes.patches import patch_densities, patch_keys
+from camn.system.cancellation import stop_if_cancelled
 
 _MIN_DENSITY = 0.15
 """A floor that keeps equation 7 finite, and stops rare offsets from dominating the embedding."""
@@ -53,6 +54,7 @@ class Crf:
         offsets = Offsets(nodes, landmarks, p.sigma_w)
         kernels = []
         for label, densities in self._densities(window, rim[chosen]).items():
+            stop_if_cancelled()
             features = landmark_mds(offsets.dissimilarities(densities), landmarks, p.dimensions)
             kernels.append(WindowedKernel(features, nodes, clamped == label, p.sigma_w, p.sigma_f))
         return kernels

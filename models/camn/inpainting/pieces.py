@@ -31,6 +31,7 @@ In each tile on the hole's edge, every label beyond the first counts as one.
 
 _MAX_PIECE = 48
 """The longest side, in pixels, that one CRF labels. Bounds the exact kernel's quadratic cost."""
+MAX_PIECE_PIXELS = (_MAX_PIECE + BLOCK) ** 2
 _TILE = 32
 _THIN_TILE = 16
 _WINDOW_RATIO = 1.55

@@ -22,6 +22,7 @@ from camn.shapes.index import (
     ShapeIndex,
 )
 from camn.shapes.matching import MAX_SHIFT, sketch
+from camn.system.cancellation import stop_if_cancelled
 
 _MAX_WINDOWS = 1_000_000
 """Bounds the file's size and the time of a look-up."""
@@ -100,6 +101,7 @@ class IndexBuilder:
 
         Once the atlas is full, the planes with the lowest random priority are dropped.
         """
+        stop_if_cancelled()
         image = Image.fromarray(_crop(shape) * np.uint8(255))
         first = max(0, math.ceil(math.log(max(image.size) / _MAX_SIDE, SCALE_STEP)))
         last = max(0, math.floor(math.log(max(image.size) / GRID, SCALE_STEP)))

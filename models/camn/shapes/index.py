@@ -1,4 +1,4 @@
-"""A shape index and its file format: one header, then arrays that are memory-mapped in place.
+"""A shape index and its file format: one header, then arrays that are used in place.
 
 "CAMNINDX" | the header's length, 4 bytes, little-endian | the header, JSON | the arrays
 """
@@ -7,6 +7,7 @@ import hashlib
 import json
 import math
 import mmap
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Self
@@ -130,7 +131,7 @@ class ShapeIndex:
 
     @classmethod
     def open(cls, path: Path, name: str | None = None, *, verify: bool = True) -> Self:
-        """Memory-map an index file.
+        """Read an index file. It is not mapped, or writing over it would kill the process.
 
         `verify` checks its hash, because the compiled loops use its offsets with no bounds checks.
         """
@@ -138,12 +139,14 @@ class ShapeIndex:
             with path.open("rb") as file:
                 header = IndexHeader.from_file(file, path)
                 offset = file.tell()
-                mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                memory = mmap.mmap(-1, file.seek(0, os.SEEK_END))  # aligned, unlike bytes
+                file.seek(0)
+                data = memoryview(memory)[: file.readinto(memory)].toreadonly()
             found: list[NDArray[Any]] = []
             for field, dtype in _TYPES._asdict().items():
                 shape = header.array_shapes[field]
                 offset += -offset % _ALIGNMENT
-                found.append(np.frombuffer(mapped, dtype, math.prod(shape), offset).reshape(shape))
+                found.append(np.frombuffer(data, dtype, math.prod(shape), offset).reshape(shape))
                 offset += found[-1].nbytes
         except OSError as error:
             raise_if_exhausted(error)
@@ -153,12 +156,10 @@ class ShapeIndex:
         arrays = IndexArrays(*found)
         if verify and _hash(arrays) != header.content_hash:
             raise _damaged(path, "its content differs from its hash")
-        if hasattr(mmap, "MADV_DONTNEED"):  # hashing made every page resident
-            mapped.madvise(mmap.MADV_DONTNEED)
         return cls(name or path.stem, header, arrays)
 
     def save(self, path: Path) -> None:
-        """Write the index to `path` atomically. A process that has the old file mapped keeps it."""
+        """Write the index to `path` atomically."""
         header = self.header.model_dump_json().encode()
         with atomic_path(path) as partial, partial.open("wb") as file:
             file.write(MAGIC + len(header).to_bytes(4, "little") + header)

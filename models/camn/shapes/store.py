@@ -6,6 +6,7 @@ built-in/default-N.index      N is the generator's version, so an upgrade makes 
 
 import logging
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -30,7 +31,7 @@ def check_own_name(name: str) -> None:
 
 
 class IndexStore:
-    """The indexes in one home folder. Thread-safe. Each stays mapped until its file changes."""
+    """The indexes in one home folder. Thread-safe. Each stays open until its file changes."""
 
     check_own_name = staticmethod(check_own_name)
 
@@ -62,8 +63,8 @@ class IndexStore:
         self.forget_removed()
         if name == DEFAULT_INDEX:
             with self._default_lock:
-                self._default = self._default or self._open_default()
-                return self._default
+                index = self._default = self._default or self._open_default()
+                return index
         with self._lock:
             try:
                 if not is_name(name):
@@ -100,11 +101,25 @@ class IndexStore:
         self.forget_removed()
 
     def forget_removed(self) -> None:
-        """Unmap the indexes that any process has removed, once nothing uses them."""
+        """Close the indexes that any process has removed."""
         for name in list(self._opened):
             if not self._path(name).exists():
-                with self._lock:
-                    self._opened.pop(name, None)
+                self.close(name)
+
+    def close(self, name: str) -> None:
+        """Free an index, once nothing uses it. The next `open` reads it again."""
+        if name == DEFAULT_INDEX and self._default_path.exists():  # generating it again is slow
+            self._default = None
+        with self._lock:
+            self._opened.pop(name, None)
+
+    def unread_bytes(self, name: str) -> int:
+        """Return the size of the file that `open` would read, or 0 if the index is open."""
+        is_default = name == DEFAULT_INDEX
+        if is_name(name) and not (self._default if is_default else name in self._opened):
+            with suppress(OSError):
+                return (self._default_path if is_default else self._path(name)).stat().st_size
+        return 0
 
     def _unknown(self, name: str) -> NotFoundError:
         return NotFoundError(

@@ -96,16 +96,17 @@ class ModelStore:
 
     def size(self, name: str, manifest: Manifest) -> int:
         """Return the bytes of a model's files. A backbone from the hub is shared, and left out."""
+        head, backbone = self.sizes(name, manifest)
+        return head + backbone * isinstance(manifest.backbone, OwnFile)
+
+    def sizes(self, name: str, manifest: Manifest) -> tuple[int, int]:
+        """Return the bytes of a model's head, and of its backbone. A missing file counts as 0."""
         folder = self._folder(name, manifest)
-        paths = [folder / filename for filename in manifest.files]
-        own = isinstance(manifest.backbone, OwnFile)
-        if own and (weights := BackboneStore(self.home).find(manifest.backbone)):
-            paths.append(weights)
-        total = 0
-        for path in paths:
+        head = 0
+        for filename in manifest.files:
             with suppress(OSError):  # the model is damaged, or was replaced meanwhile
-                total += path.stat().st_size
-        return total
+                head += (folder / filename).stat().st_size
+        return head, BackboneStore(self.home).size(manifest.backbone)
 
     def fingerprint(self, name: str) -> str:
         """Return a hash of the current files of a user's model, even if they are damaged."""

@@ -11,11 +11,12 @@ import numpy as np
 import redis
 from PIL import Image
 from pydantic import BaseModel
+from redis.exceptions import RedisClusterException
 
 import camn
 from camn import IndexStore, ModelStore, PictureSource
 from camn_service.settings import Settings, misspelt_variables
-from camn_service.storage.redis_link import client_for
+from camn_service.storage.redis_link import connect
 
 Status = Literal["ok", "warning", "failed"]
 Verdict = tuple[Status, str]
@@ -75,11 +76,11 @@ class Diagnosis:
         if not self._settings.redis_url:
             return "ok", "memory. Set CAMN_REDIS_URL to share results between replicas."
         try:
-            with client_for(self._settings.redis_url) as client:
+            with connect(self._settings.redis_url, self._settings.redis_password) as client:
                 client.set("camn:doctor", b"", px=1000)
                 self.cache = "redis"
                 memory = client.info("memory")
-        except redis.RedisError as error:
+        except (redis.RedisError, RedisClusterException) as error:
             if self.cache == "redis":  # managed servers may refuse INFO
                 return "ok", "redis takes writes."
             return "failed", (

@@ -13,7 +13,7 @@ _log = logging.getLogger(__name__)
 
 
 def serve(
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    host: Annotated[str, typer.Option(help="The address to listen on. :: is all.")] = "127.0.0.1",
     port: Annotated[
         int, typer.Option(min=0, max=65535, help="The port. 0 picks a free one.")
     ] = 8000,
@@ -44,7 +44,9 @@ def serve(
     server = Server(app)
     with listen(host, port, settings.request_timeout_s) as listener:
         app.state.listens_on = listener.getsockname()[0]
-        address = f"[{host}]" if listener.family == socket.AF_INET6 else host
+        address = host.replace("::", "0.0.0.0")
+        if listener.family == socket.AF_INET6:
+            address = f"[{host}]"
         url = f"http://{address}:{listener.getsockname()[1]}"
         _log.info("camn listens on %s (API reference: %s/docs)", url, url)
         server.run([listener])

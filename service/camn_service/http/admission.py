@@ -3,43 +3,74 @@
 import asyncio
 import time
 from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 from anyio import to_thread
-from fastapi import Request, Response
+from fastapi import Request
 from starlette.requests import ClientDisconnect
 
-from camn import only_formats
+from camn import TooLargeError, only_formats
+from camn_service.http.middleware.auth import KEY_NUMBER
 from camn_service.http.state import ServiceState
-from camn_service.scheduler.work_queue import BusyError, Job
-from camn_service.telemetry.traces import record_stage
+from camn_service.scheduler.work_queue import BusyError, Job, Lane
+from camn_service.telemetry.traces import record_estimate, record_stage
+
+_Answer = TypeVar("_Answer")
+
+
+class Demand(NamedTuple):
+    """What a request needs."""
+
+    memory: int
+    """The estimated peak, in bytes."""
+    lane: Lane = "short"
+    loading: int = 0
+    """The bytes that it takes to load the request's model or index, if that is not in memory."""
+    restartable: bool = False
+
+
+def check_room(request: Request, state: ServiceState, lane: Lane = "short") -> None:
+    """Raise BusyError if the queue has no room for this request. Call it before the upload."""
+    state.queue.check_room(_flow(request), lane)
 
 
 async def run_queued(
     request: Request,
     state: ServiceState,
-    work: Callable[[], Response],
-    memory: int | Callable[[], int],
+    work: Callable[[], _Answer],
+    memory: int | Demand | Callable[[], int | Demand],
     *,
     quick: bool = False,
     timeouts: float = 1,
-) -> Response:
-    """Queue `work` and return its response. Call this only once the body has been read.
+) -> _Answer:
+    """Queue `work` and return its answer. Call this only once the body has been read.
 
-    `memory` is the estimated peak in bytes, or a function that returns it and may block. The
-    deadline is `timeouts` times CAMN_REQUEST_TIMEOUT_S. Raise BusyError on a full queue or at the
-    deadline, and ClientDisconnect if the client disconnects.
+    `memory` is the demand, its bytes alone, or a function that returns either and may block. The
+    deadline is `timeouts` times CAMN_REQUEST_TIMEOUT_S. Raise TooLargeError for a demand over the
+    whole budget, BusyError on a full queue or at the deadline, and ClientDisconnect.
     """
     arrived = time.monotonic()
     timeout_s = timeouts * state.settings.request_timeout_s
 
-    def timed() -> Response:
+    def timed() -> _Answer:
         record_stage("queue", time.monotonic() - arrived)
         return work()
 
     with only_formats(state.settings.formats):  # the thread and the job both copy this context
         if callable(memory):
-            memory = await to_thread.run_sync(memory, limiter=state.estimating)
-        job = Job(timed, memory, quick)
+            limiter = state.estimating[request.scope["route"].path]
+            memory = await to_thread.run_sync(memory, limiter=limiter)
+        demand = (
+            Demand(memory, "quick" if quick else "short") if isinstance(memory, int) else memory
+        )
+        job = Job(
+            timed,
+            _within_budget(demand, state.queue.memory_budget),
+            lane="medium" if demand.loading and demand.lane != "long" else demand.lane,
+            flow=_flow(request),
+            restartable=demand.restartable,
+        )
+    record_estimate(job.memory)
     state.queue.submit(job)
     answer = asyncio.wrap_future(job.future)
     disconnected = asyncio.create_task(_wait_for_disconnect(request))
@@ -59,12 +90,28 @@ async def run_queued(
                 "deadline_exceeded",
                 state.queue.retry_after_s,
             )
-        response: Response = answer.result()
-        return response
+        result: _Answer = answer.result()
+        return result
     finally:
         state.queue.cancel(job)
         answer.cancel()
         disconnected.cancel()
+
+
+def _within_budget(demand: Demand, budget: float) -> int:
+    """Return the bytes to reserve. Loading never causes a refusal: at worst, it runs alone."""
+    if demand.memory > budget:
+        raise TooLargeError(
+            f"The request would take about {demand.memory / 2**20:,.0f} MB of memory, over the "
+            f"limit of {budget / 2**20:,.0f} MB. Send a smaller picture, use lighter options, or "
+            "raise CAMN_WORK_MEMORY_MB.",
+            "too_much_memory",
+        )
+    return min(demand.memory + demand.loading, int(budget))
+
+
+def _flow(request: Request) -> tuple[int | None, str]:
+    return request.scope.get(KEY_NUMBER), request.scope["route"].path
 
 
 async def _wait_for_disconnect(request: Request) -> None:

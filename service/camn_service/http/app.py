@@ -11,6 +11,7 @@ import camn
 from camn_service.http.errors import add_error_handlers
 from camn_service.http.middleware.auth import SECURITY_SCHEMES, RequireKey
 from camn_service.http.middleware.body_drain import BodyDrain
+from camn_service.http.middleware.redirects import RelativeRedirects
 from camn_service.http.middleware.request_log import RequestLog
 from camn_service.http.middleware.upload_guard import UploadGuard
 from camn_service.http.options import refuse_repeats
@@ -76,6 +77,7 @@ def create_app(
         app.include_router(routes.router)
     add_error_handlers(app)
     app.add_middleware(UploadGuard, settings=state.settings)  # the first added is the innermost
+    app.add_middleware(RelativeRedirects)
     if state.settings.all_keys:
         app.add_middleware(RequireKey, keys=state.settings.all_keys, open_paths=_OPEN_PATHS)
         _add_security_to_openapi(app)

@@ -1,6 +1,8 @@
 """Turn every error into a JSON response: {"error": ..., "code": ...}."""
 
 import errno
+import logging
+import os
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
@@ -43,11 +45,19 @@ _STATUS_DESCRIPTIONS = {
     403: "A write needs a key from CAMN_ADMIN_KEYS, is turned off, or came from another site.",
     404: "No such model or index, or the result id is unknown or has expired.",
     408: "The upload stalled.",
-    413: "The upload, its content or the hole is over a limit, which the message names.",
+    413: "The upload, its content, the hole or the memory is over a limit that the message names.",
     415: "The file is not a picture in a supported format.",
     422: "An option is wrong, or a file is missing, damaged or of the wrong kind.",
     503: "The queue is full, the deadline passed, or a model, an index or Redis is not usable.",
 }
+_DISK_FAULTS = {
+    **dict.fromkeys([errno.ENOSPC, errno.EDQUOT, errno.EFBIG], "disk_full"),
+    **dict.fromkeys([errno.EROFS, errno.EACCES, errno.EPERM], "disk_unavailable"),
+    **dict.fromkeys([errno.ENOENT, errno.ENOTDIR, errno.EIO, errno.ESTALE], "disk_unavailable"),
+    **dict.fromkeys([errno.EMFILE, errno.ENFILE], "out_of_resources"),
+}
+
+_log = logging.getLogger(__name__)
 
 
 def error_responses(*statuses: int) -> dict[int | str, dict[str, Any]]:
@@ -71,11 +81,16 @@ def add_error_handlers(app: FastAPI) -> None:
         return error_response(status, str(error), error.code, headers)
 
     @app.exception_handler(OSError)
-    async def on_full_disk(request: Request, error: OSError) -> JSONResponse:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+    async def on_disk_fault(request: Request, error: OSError) -> JSONResponse:
+        if error.errno not in _DISK_FAULTS:
             raise error
-        message = f"Cannot write a temporary file: {error.strerror}. Make room in TMPDIR."
-        return await on_camn_error(request, camn.UnavailableError(message, "disk_full"))
+        message = (
+            f"The server cannot use a file: {os.strerror(error.errno)}. Make sure that TMPDIR and "
+            "CAMN_HOME can be written, and have room."
+        )
+        _log.warning("%s", message, exc_info=error)
+        code = _DISK_FAULTS[error.errno]
+        return await on_camn_error(request, camn.UnavailableError(message, code))
 
     @app.exception_handler(RequestValidationError)
     async def on_invalid_option(request: Request, error: RequestValidationError) -> JSONResponse:

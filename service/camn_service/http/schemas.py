@@ -208,7 +208,10 @@ class ReadyBody(BaseModel):
     provider: str = Field(
         description="onnxruntime's execution provider.", examples=["CPUExecutionProvider"]
     )
-    cache: str = Field(description="`redis` if it answers now, else `memory`.", examples=["memory"])
+    cache: str = Field(description="`redis` if it works now, else `memory`.", examples=["memory"])
+    cache_fault: str | None = Field(
+        default=None, description="Why Redis is not in use, if one is set.", examples=["is full"]
+    )
 
 
 BINARY = {"type": "string", "format": "binary"}

@@ -35,6 +35,7 @@ class Server(uvicorn.Server):
             loop="asyncio",  # the tested event loop, even if uvloop is installed
             log_config=None,
             access_log=False,
+            timeout_keep_alive=settings.keep_alive_s,
             timeout_lame_duck=settings.drain_s,
             timeout_graceful_shutdown=round(longest_s) + 5,
         )
@@ -62,11 +63,14 @@ def exit_on_sigterm() -> None:
 def listen(host: str, port: int, timeout_s: float) -> socket.socket:
     """Return a listening TCP socket, whose options the accepted connections inherit.
 
-    On Linux, a connection is dropped when its client takes no data for `timeout_s`.
+    The host `::` means every address: of IPv4, and of IPv6 if the machine has it. On Linux, a
+    connection is dropped when its client takes no data for `timeout_s`.
     """
+    if host == "::" and not socket.has_dualstack_ipv6():
+        host = "0.0.0.0"
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server((host, port), family=family)
+        listener = socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
     except OSError as error:
         raise InputError(
             f"Cannot listen on {host}, port {port}: {error.strerror}. "
@@ -83,7 +87,7 @@ def listen(host: str, port: int, timeout_s: float) -> socket.socket:
 
 def _idle_timeout_protocol(timeout_s: float) -> type[asyncio.Protocol]:
     class IdleTimeoutProtocol(H11Protocol):
-        """Closes a connection that has no request in progress after `timeout_s`.
+        """Closes a connection that takes over `timeout_s` to send a request's headers.
 
         uvicorn alone waits for ever for headers, and for the rest of a body that was refused.
         """
@@ -96,9 +100,13 @@ def _idle_timeout_protocol(timeout_s: float) -> type[asyncio.Protocol]:
             self._timer.cancel()
             super().connection_lost(exc)
 
+        def data_received(self, data: bytes) -> None:
+            if self.timeout_keep_alive_task:  # these bytes end uvicorn's own timer
+                self._start_idle_timer()
+            super().data_received(data)
+
         def on_response_complete(self) -> None:
             self._timer.cancel()
-            self._start_idle_timer()
             super().on_response_complete()
 
         def shutdown(self) -> None:

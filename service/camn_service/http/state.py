@@ -1,16 +1,20 @@
 """The state that all routes share."""
 
+from collections import defaultdict
 from typing import Annotated
 
 from anyio import CapacityLimiter
 from fastapi import Depends, Request
 
 import camn
-from camn import DEFAULT_INDEX, IndexStore, MemoryCache, NotFoundError, usable_device
+from camn import DEFAULT_INDEX, MemoryCache, NotFoundError, usable_device
+from camn_service.scheduler.memory import trim_heap
 from camn_service.scheduler.work_queue import WorkQueue
 from camn_service.settings import Settings
+from camn_service.storage.index_pool import IndexPool
 from camn_service.storage.model_pool import ModelPool
 from camn_service.storage.redis_link import RedisLink
+from camn_service.storage.residents import Residents
 from camn_service.storage.result_store import ResultStore
 from camn_service.storage.shared_results import SharedResultStore
 from camn_service.telemetry.metrics import Metrics
@@ -25,22 +29,25 @@ class ServiceState:
         self.queue = WorkQueue(
             settings.workers_on("cpu"), settings.max_queue, settings.work_memory_mb * 2**20
         )
-        self.estimating = CapacityLimiter(2)
-        """Limits concurrent memory estimates: some formats are read whole to find the header."""
+        self.estimating: dict[str, CapacityLimiter] = defaultdict(lambda: CapacityLimiter(2))
+        """Limits each route's concurrent estimates: some files are read whole for the header."""
         self.metrics = Metrics(self.queue)
-        self.models = ModelPool(settings, self.metrics.batch_size.observe)
-        self.indexes = IndexStore(settings.home)
-        self.redis = RedisLink(settings.redis_url) if settings.redis_url else None
+        residents = Residents(settings.model_memory_mb * 2**20, trim_heap)
+        self.models = ModelPool(settings, self.metrics.batch_size.observe, residents)
+        self.indexes = IndexPool(settings.home, residents)
+        url = settings.redis_url
+        self.redis = RedisLink(url, settings.redis_password) if url else None
         self.lookups = MemoryCache()
         bounds = settings.result_store_mb * 2**20, settings.result_ttl_s
         self.results = (
             SharedResultStore(self.redis, *bounds) if self.redis else ResultStore(*bounds)
         )
         self.metrics.redis_up.set_function(lambda: bool(self.redis and self.redis.up))
+        self.metrics.model_memory.set_function(residents.total_bytes)
         self.metrics.damaged_models.set_function(self.models.known_faults)
 
     def prepare(self) -> None:
-        """Load the default model and index, and compile the CRFs, which is slow on a first start.
+        """Load the default model, make the default index and compile the CRFs.
 
         The checks that fail fastest come first.
         """
@@ -52,6 +59,7 @@ class ServiceState:
         self.models.store.tidy()
         camn.warm_up()
         self.indexes.open(DEFAULT_INDEX)
+        self.indexes.close(DEFAULT_INDEX)  # it exists now, and many servers never fill a hole
 
     def warm_up(self) -> None:
         """Prepare, then run the default model once. That comes last, as it makes /readyz pass."""

@@ -9,6 +9,7 @@ from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 
 from camn import InputError
+from camn_service.http.admission import check_room
 from camn_service.http.schemas import BINARY
 from camn_service.http.state import ServiceState
 from camn_service.http.uploads import receive_files
@@ -25,7 +26,7 @@ ZIP_ANSWER: dict[int | str, dict[str, Any]] = {
 @asynccontextmanager
 async def receive_zip(request: Request, state: ServiceState) -> AsyncIterator[BinaryIO]:
     """Yield the one file of a request. A full queue refuses it before it is read."""
-    state.queue.check_room()
+    check_room(request, state, "long")
     async with receive_files(request, state.settings.max_upload_mb, _USAGE) as files:
         if not files:
             raise InputError(f"The request has no file. {_USAGE}", "missing_file")

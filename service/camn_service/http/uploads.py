@@ -69,6 +69,8 @@ class _StrictMultiPartParser(MultiPartParser):
         if b"filename" not in parse_options_header(part.content_disposition)[1]:
             part.content_disposition = (part.content_disposition or b"") + b'; filename=""'
         super().on_headers_finished()
+        if part.file is None:  # an open quote has swallowed that file name
+            raise MultiPartException("A part's Content-Disposition is malformed.")
 
     def on_end(self) -> None:
         self._ended = True

@@ -6,18 +6,26 @@ import math
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
-from camn import UnavailableError, cancelled_by
+from camn import CancelledError, UnavailableError, cancelled_by
 from camn_service.scheduler.memory import trim_heap
 from camn_service.settings import MOST_WORKERS
 
 RETRY_AFTER_S = 5
 
+Lane = Literal["quick", "short", "medium", "long"]
+"""Each lane has workers of its own, so that no kind of work waits for a slower kind."""
+
 _QUICK_WORKERS = 2
+_MEDIUM_S = 1
+"""How long a restartable job may stay in the medium lane."""
+_SHORT_LANE_BYTES = 128 * 2**20
+"""Memory that the slower lanes leave free, unless one job needs it."""
 _TRIM_ABOVE_BYTES = 128 * 2**20
 _TRIM_EVERY_JOBS = 8
 """How often smaller jobs trim the heap, which their stored results fragment."""
@@ -39,29 +47,39 @@ class Job:
     memory: int
     """The estimated peak, in bytes."""
     quick: bool = False
-    """Quick jobs are short and small: they have their own workers, and overtake other jobs."""
+    """The same as `lane="quick"`."""
     future: Future[Any] = field(default_factory=Future)
     cancelled: threading.Event = field(default_factory=threading.Event)
     context: contextvars.Context = field(default_factory=contextvars.copy_context)
+    lane: Lane = "short"
+    flow: Hashable = None
+    """Whose work this is, and of what kind. Flows share the workers and the queue evenly."""
+    restartable: bool = False
+    """Whether a medium job that proves long may be stopped, to start again in the long lane."""
+
+    def __post_init__(self) -> None:
+        if self.quick:
+            self.lane = "quick"
 
 
 class WorkQueue:
-    """A FIFO queue that starts a job once a worker is free and the job's memory fits the budget.
+    """A fair queue that starts a job once its lane has a free worker and its memory fits.
 
-    A job over the whole budget runs alone. A cancelled job keeps its worker and its memory until
-    its thread has really stopped.
+    A cancelled job keeps its worker and its memory until its thread has really stopped.
     """
 
     def __init__(self, workers: int, max_waiting: int, memory_budget: float) -> None:
         self.workers = workers
+        self.memory_budget = memory_budget
         self._max_waiting = max_waiting
-        self._budget = memory_budget
         self.waiting: list[Job] = []
         self.running: list[Job] = []
+        self._last_turns: dict[Hashable, int] = {}
+        self._turns = itertools.count(1)
         self._mean_duration_s = 1.0  # an exponential moving average
         self._finished_count = itertools.count(1)
         self._lock = threading.Lock()
-        self._threads = ThreadPoolExecutor(MOST_WORKERS + _QUICK_WORKERS, "work")
+        self._threads = ThreadPoolExecutor(3 * MOST_WORKERS, "work")
 
     @property
     def reserved_memory(self) -> int:
@@ -75,19 +93,21 @@ class WorkQueue:
             60, max(1, math.ceil(self._mean_duration_s * len(self.waiting) / self.workers / 2))
         )
 
-    def check_room(self) -> None:
-        """Raise BusyError if the queue is full. Call it before reading an upload, to fail early."""
+    def check_room(self, flow: Hashable = None, lane: Lane = "short") -> None:
+        """Raise BusyError if `submit` would. Call it before reading an upload, to fail early."""
+        job = Job(bool, 0, lane=lane, flow=flow)
         with self._lock:
-            if len(self.waiting) >= self._max_waiting and not self._can_start(Job(bool, 0)):
+            if not self._has_worker(lane) and self._surplus([*self.waiting, job]) is job:
                 raise self._full_error()
 
     def submit(self, job: Job) -> None:
-        """Start a job or queue it. Raise BusyError if it would have to wait in a full queue."""
+        """Start a job or queue it. A full queue fails the newest job of its longest flow.
+
+        Raise BusyError if that is this one.
+        """
         with self._lock:
-            if len(self.waiting) >= self._max_waiting and not self._can_start(job):
+            if self._enqueue(job) is job:
                 raise self._full_error()
-            self.waiting.append(job)
-            self._dispatch()
 
     def cancel(self, job: Job) -> None:
         """Remove a waiting job, or ask a running one to stop at its next cancellation check."""
@@ -105,31 +125,74 @@ class WorkQueue:
             self.retry_after_s,
         )
 
-    def _can_start(self, job: Job) -> bool:
-        """Return whether a job is first in line among its kind, and has a worker and memory."""
-        if next((each for each in self.waiting if each.quick == job.quick), job) is not job:
-            return False
-        same_kind = [each for each in self.running if each.quick == job.quick]
-        if job.quick:
-            return len(same_kind) < _QUICK_WORKERS
-        needed = job.memory + sum(each.memory for each in same_kind)
-        return not same_kind or (len(same_kind) < self.workers and needed <= self._budget)
+    def _enqueue(self, job: Job) -> Job | None:
+        """Add a job, and return the one that was dropped for lack of room, if any."""
+        self.waiting.append(job)
+        self._dispatch()
+        if dropped := self._surplus(self.waiting):
+            self.waiting.remove(dropped)
+            if _claim(dropped):
+                dropped.future.set_exception(self._full_error())
+            self._dispatch()
+        return dropped
+
+    def _surplus(self, jobs: list[Job]) -> Job | None:
+        lengths = Counter(job.flow for job in jobs)
+        too_many = len(jobs) > self._max_waiting
+        return max(reversed(jobs), key=lambda job: lengths[job.flow]) if too_many else None
+
+    def _has_worker(self, lane: Lane) -> bool:
+        workers = {"quick": _QUICK_WORKERS, "long": max(1, self.workers // 2)}
+        return sum(job.lane == lane for job in self.running) < workers.get(lane, self.workers)
+
+    def _fits(self, job: Job, beside: list[Job]) -> bool:
+        slow = [each.memory for each in beside if each.lane in ("medium", "long")]
+        reserve = _SHORT_LANE_BYTES if slow and job.lane in ("medium", "long") else 0
+        return not beside or (
+            job.memory + sum(each.memory for each in beside) <= self.memory_budget
+            and job.memory + sum(slow) + reserve <= self.memory_budget
+        )
+
+    def _next(self) -> Job | None:
+        """Return the oldest job that can start, of the flow whose last turn is longest ago."""
+        lasting = [job for job in self.running if job.lane == "long"]
+        held_back = False
+        for job in sorted(self.waiting, key=lambda job: self._last_turns.get(job.flow, 0)):
+            if self._has_worker(job.lane) and (job.quick or not held_back):
+                if self._fits(job, self.running):
+                    return job
+                # Memory that brief jobs will soon free is kept for this one, or it would starve.
+                held_back = held_back or self._fits(job, lasting)
+        return None
 
     def _dispatch(self) -> None:
-        for job in self.waiting.copy():
-            if self._can_start(job):
-                self.waiting.remove(job)
-                self.running.append(job)
-                self._threads.submit(job.context.run, self._run, job)
+        while job := self._next():
+            self.waiting.remove(job)
+            self.running.append(job)
+            self._last_turns[job.flow] = next(self._turns)
+            self._threads.submit(job.context.copy().run, self._run, job)
+
+    def _move_to_long_lane(self, job: Job) -> bool:
+        """Move a running job there if a worker is free, and return whether one was."""
+        with self._lock:
+            if moved := self._has_worker("long"):
+                job.lane = "long"
+                self._dispatch()
+            return moved
 
     def _run(self, job: Job) -> None:
         start = time.monotonic()
-        started = job.future.set_running_or_notify_cancel()
+
+        def must_stop() -> bool:
+            on_trial = job.restartable and job.lane == "medium"
+            overdue = on_trial and time.monotonic() - start > _MEDIUM_S
+            return job.cancelled.is_set() or (overdue and not self._move_to_long_lane(job))
+
         result = None
         failure = None
         try:
-            with cancelled_by(job.cancelled):
-                result = job.work() if started else None
+            with cancelled_by(must_stop):
+                result = job.work() if _claim(job) else None
         except BaseException as error:
             _clear_frames(error)
             failure = error
@@ -139,13 +202,22 @@ class WorkQueue:
             trim_heap()
         with self._lock:  # free the slot first, so that the client's next request finds it free
             self.running.remove(job)
+            if isinstance(failure, CancelledError) and not job.cancelled.is_set():
+                job.lane = "long"
+                self._enqueue(job)
+                return
             if not job.quick:
                 self._mean_duration_s += 0.2 * (time.monotonic() - start - self._mean_duration_s)
             self._dispatch()
         if failure is not None:
             job.future.set_exception(failure)
-        elif started:
+        elif job.future.running():
             job.future.set_result(result)
+
+
+def _claim(job: Job) -> bool:
+    """Mark a job's future as running, and return whether anybody still waits for it."""
+    return job.future.running() or job.future.set_running_or_notify_cancel()
 
 
 def _clear_frames(error: BaseException | None) -> None:

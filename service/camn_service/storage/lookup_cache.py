@@ -19,7 +19,7 @@ class LookupCache:
     """Uses Redis until it fails or is slow, then falls back to the in-process cache."""
 
     def __init__(self, link: RedisLink | None, memory: MemoryCache) -> None:
-        self._link = link if link and link.up else None
+        self._link = link if link and link.reachable else None
         self._memory = memory
         self._delay_s = 0.0
 
@@ -51,5 +51,5 @@ class LookupCache:
         start = monotonic()
         yield
         self._delay_s += max(0, monotonic() - start - _CALL_ALLOWANCE_S)
-        if self._delay_s > _MAX_DELAY_S or not link.up:
+        if self._delay_s > _MAX_DELAY_S or not link.reachable:
             self._link = None

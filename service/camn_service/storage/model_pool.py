@@ -2,15 +2,23 @@
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from functools import partial
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from PIL import Image
 
 from camn import InputError, Manifest, ModelStore, NotFoundError, Segmenter, UnavailableError
 from camn_service.settings import Settings
+from camn_service.storage.residents import Resident, Residents
 
 _DAMAGE_CODES = ("model_damaged", "model_too_new")
+
+# A loaded part's bytes for each byte of its files.
+_HEAD = 4
+_BACKBONE = {"int8": 1.0, "fp32": 2.4, "fp16": 1.0}
+_WHILE_LOADING = 5
 
 _log = logging.getLogger(__name__)
 
@@ -25,16 +33,24 @@ class Fault(NamedTuple):
 class ModelPool:
     """Loads each model on its first use, and again whenever its manifest's fingerprint changes.
 
+    The default model stays loaded, and the others while the residents' budget allows.
     A failure is remembered only to report it. The next request always tries again.
     """
 
-    def __init__(self, settings: Settings, on_batch: Callable[[int], None] | None = None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        on_batch: Callable[[int], None] | None = None,
+        residents: Residents | None = None,
+    ) -> None:
         self.store = ModelStore(settings.home)
         self.warm: Segmenter | None = None
         """The default model, once warm-up has finished."""
         self._settings = settings
         self._on_batch = on_batch
         self._loaded: dict[str, Segmenter] = {}
+        self._residents = residents or Residents(settings.model_memory_mb * 2**20)
+        self._parts: WeakKeyDictionary[Segmenter, dict[Hashable, int]] = WeakKeyDictionary()
         self._locks: dict[str, threading.Lock] = {}
         self._faults: dict[str, tuple[str, Fault]] = {}
         """By model name: the fingerprint of the model's files when it failed, and the fault."""
@@ -47,13 +63,30 @@ class ModelPool:
         name = name or self._settings.default_model
         self.forget_removed()
         try:
-            return self._load_if_changed(name)
+            model = self._load_if_changed(name)
         except UnavailableError as error:
             if error.code in _DAMAGE_CODES:
                 self._record_fault(name, error)
             if older := self._loaded.get(name):
                 return older
             raise
+        unload = partial(self._loaded.pop, name, None)
+        pinned = name == self._settings.default_model
+        self._residents.use(("model", name), Resident(self._parts[model], unload, pinned))
+        return model
+
+    def loading_bytes(self, name: str | None, manifest: Manifest) -> int:
+        """Return the peak memory that loading this version of a model takes, or 0 if it is."""
+        name = name or self._settings.default_model
+        loaded = self._loaded.copy()
+        if name in loaded and loaded[name].manifest.fingerprint == manifest.fingerprint:
+            return 0
+        head, backbone = self.store.sizes(name, manifest)
+        if self._backbone_of(name, manifest) in (
+            self._backbone_of(key, each.manifest) for key, each in loaded.items()
+        ):
+            backbone = 0
+        return _WHILE_LOADING * (head + backbone)
 
     def manifest(self, name: str | None) -> Manifest:
         """Return the manifest of the model that `get` would, loading none if it is readable."""
@@ -85,6 +118,7 @@ class ModelPool:
         for name in list(self._loaded):
             if not self.store.has(name):
                 self._loaded.pop(name, None)
+                self._residents.forget(("model", name))
 
     def faults(self) -> dict[str, Fault]:
         """Check the files of the user's models, and return the fault of each damaged one."""
@@ -118,6 +152,11 @@ class ModelPool:
         segmenter.segment(Image.new("RGB", (64, 64)))
         self.warm = segmenter
 
+    def _backbone_of(self, name: str, manifest: Manifest) -> Hashable:
+        """Return what decides which models share a loaded backbone. Only some default to int8."""
+        may_be_int8 = self.store.is_built_in(name) or manifest.head == "taught"
+        return manifest.backbone.sha256, manifest.graphs.get("backbone"), may_be_int8
+
     def _load_if_changed(self, name: str) -> Segmenter:
         if loaded := self._if_unchanged(name):
             return loaded
@@ -130,11 +169,19 @@ class ModelPool:
         return loaded if loaded and loaded.manifest.fingerprint == on_disk.fingerprint else None
 
     def _load(self, name: str) -> Segmenter:
-        loaded = self._loaded[name] = self._settings.load_model(name, on_batch=self._on_batch)
+        loaded = self._settings.load_model(name, on_batch=self._on_batch)
+        manifest = loaded.manifest
+        head, backbone = self.store.sizes(name, manifest)
+        shared = manifest.backbone.sha256, manifest.graphs.get("backbone"), loaded.precision
+        self._parts[loaded] = {
+            name: _HEAD * head,
+            shared: round(_BACKBONE[loaded.precision] * backbone),
+        }
+        self._loaded[name] = loaded
         self._faults.pop(name, None)
         if self.warm and self.warm.name == name:
             self.warm = loaded
-        version = loaded.manifest.model_version
+        version = manifest.model_version
         _log.info("Loaded %s %s on %s, in %s.", name, version, loaded.provider, loaded.precision)
         return loaded
 

@@ -5,11 +5,11 @@ import logging
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from operator import call
 from typing import Any
 
 import redis
 from redis.backoff import NoBackoff
+from redis.exceptions import OutOfMemoryError, ReadOnlyError
 from redis.retry import Retry
 
 _PREFIX = "camn:"
@@ -17,52 +17,76 @@ _TIMEOUT_S = 0.4
 _PROBE_INTERVAL_S = 0.2
 _CHECKSUM_BYTES = 16
 
+Client = redis.Redis | redis.RedisCluster
+
 _log = logging.getLogger(__name__)
 
 
-def client_for(url: str) -> redis.Redis:
-    """Return a client with short time-outs and no retries.
+def client_for(url: str, password: str | None = None) -> redis.Redis:
+    """Return a client of one server. A password in the URL comes before `password`."""
+    return redis.Redis.from_url(url, **_options(password))
 
-    redis-py's default retries ten times, and waits 5 s each.
-    """
-    return redis.Redis.from_url(
-        url,
-        socket_timeout=_TIMEOUT_S,
-        socket_connect_timeout=_TIMEOUT_S,
-        retry=Retry(NoBackoff(), 0),
-    )
+
+def connect(url: str, password: str | None = None) -> Client:
+    """Return a client of the server at `url`, or of its whole cluster if it is a node of one."""
+    client = client_for(url, password)
+    try:
+        client.execute_command("CLUSTER KEYSLOT", _PREFIX)  # type: ignore[no-untyped-call]
+    except redis.ResponseError:  # no cluster, or an ACL that has no use for one
+        return client
+    except BaseException:
+        client.close()
+        raise
+    client.close()
+    return redis.RedisCluster.from_url(url, require_full_coverage=False, **_options(password))
+
+
+def _options(password: str | None) -> dict[str, Any]:
+    """Return short time-outs and no retries. redis-py retries ten times, and waits 5 s each."""
+    return {
+        "socket_timeout": _TIMEOUT_S,
+        "socket_connect_timeout": _TIMEOUT_S,
+        "retry": Retry(NoBackoff(), 0),
+        **({"password": password} if password else {}),
+    }
 
 
 class RedisLink:
     """A Redis client with a circuit breaker. No method raises, or takes longer than the time-out.
 
-    After one failure every call returns at once, until a background probe gets an answer again.
+    After one failure every call returns at once, until a background probe can write again. A Redis
+    that is only full or read-only is still asked, because it can be read.
     """
 
-    def __init__(self, url: str) -> None:
-        self._client = client_for(url)
+    def __init__(self, url: str, password: str | None = None) -> None:
+        self._address = url, password
+        self._client: Client | None = None
+        self._connecting = threading.Lock()
         # Calls run in threads: socket time-outs cover neither DNS nor a reply that trickles in.
         self._executor = ThreadPoolExecutor(16, "redis")
         self._closed = threading.Event()
-        self._down = threading.Lock()  # held while Redis is down, so that only one probe starts
-        self._last_refusal = ""
+        self._state = threading.Lock()
+        self.reachable = True
+        """Whether calls are made."""
+        self.fault: str | None = None
+        """Why Redis takes no writes, or None if it does."""
         self.on_recovery: Callable[[], None] = lambda: None
 
     @property
     def up(self) -> bool:
-        """Whether Redis is believed to be reachable. Reading this makes no call."""
-        return not self._down.locked()
+        """Whether Redis is believed to take reads and writes. Reading this makes no call."""
+        return self.fault is None
 
     def check(self) -> bool:
-        """Return whether Redis answers a read now."""
-        return self.get_many(["probe"]) is not None
+        """Return whether Redis takes a write and a read now."""
+        return self.up and self._call(_try_out) is not None
 
     def get_many(self, keys: Sequence[str]) -> list[bytes | None] | None:
         """Return each key's value, or None in place of the list if Redis did not answer.
 
         A value is None if it is missing or fails its checksum.
         """
-        values = self._call(lambda: self._client.mget([_PREFIX + key for key in keys]))
+        values = self._call(lambda client: _read(client, [_PREFIX + key for key in keys]))
         if values is None:
             return None
         return [_verified_value(key, value) for key, value in zip(keys, values, strict=True)]
@@ -72,8 +96,8 @@ class RedisLink:
     ) -> bool:
         """Write in one round trip, deletions first. Return whether every command succeeded."""
 
-        def write() -> Any:
-            with self._client.pipeline(transaction=False) as pipeline:
+        def write(client: Client) -> Any:
+            with client.pipeline(transaction=False) as pipeline:
                 for key in delete:
                     pipeline.delete(_PREFIX + key)
                 for key, value in entries.items():
@@ -87,36 +111,79 @@ class RedisLink:
         """Stop the probe, cancel pending calls and close the connections."""
         self._closed.set()
         self._executor.shutdown(wait=False, cancel_futures=True)
-        self._client.close()
+        if self._client:
+            self._client.close()
 
-    def _call(self, command: Callable[[], Any]) -> Any:
-        if not self.up or self._closed.is_set():
+    def _run(self, command: Callable[[Client], Any]) -> Any:
+        with self._connecting:
+            client = self._client = self._client or connect(*self._address)
+        return command(client)
+
+    def _call(self, command: Callable[[Client], Any]) -> Any:
+        if not self.reachable or self._closed.is_set():
             return None
         try:  # the iterator of `map` also cancels a command that has not started in time
-            return next(self._executor.map(call, [command], timeout=_TIMEOUT_S))
-        except redis.ResponseError as error:  # Redis is up, but full or read-only
-            if self._last_refusal != (kind := type(error).__name__):
-                self._last_refusal = kind
-                _log.warning("Redis refuses commands (%s), so less is cached and shared.", kind)
+            return next(self._executor.map(self._run, [command], timeout=_TIMEOUT_S))
         except Exception as error:  # whatever answers at that address, a request must not fail
-            if self._down.acquire(blocking=False):
-                _log.warning("Redis does not answer (%r). Using this process's memory.", error)
-                threading.Thread(target=self._probe, name="redis-probe", daemon=True).start()
-        return None
+            with self._state:
+                if self.up:
+                    threading.Thread(target=self._probe, name="redis-probe", daemon=True).start()
+                self._record(error)
+            return None
+
+    def _record(self, error: Exception) -> None:
+        fault = _describe(error)
+        if fault != self.fault:
+            _log.warning("Redis %s, so less is cached and shared: %r", fault, error)
+        self.fault = fault
+        self.reachable = isinstance(error, OutOfMemoryError | ReadOnlyError)
 
     def _probe(self) -> None:
+        """Try a new connection each time: after a failover, the address leads to another server."""
         while not self._closed.wait(_PROBE_INTERVAL_S):
+            client = None
             try:
-                # Probe with a write, because writes can hang while reads work.
-                self._client.set(f"{_PREFIX}probe", b"", px=1000)
-            except redis.ResponseError:
-                pass
-            except Exception:
+                client = connect(*self._address)
+                _try_out(client)
+            except Exception as error:
+                if client:
+                    client.close()
+                with self._state:
+                    self._record(error)
                 continue
-            _log.warning("Redis answers again.")
-            self._down.release()
+            with self._connecting, self._state:
+                old = self._client
+                self._client = client
+                self.reachable = True
+                self.fault = None
+            if old:
+                old.close()
+            _log.warning("Redis works again.")
             self.on_recovery()
             return
+
+
+def _read(client: Client, keys: Sequence[str]) -> Any:
+    return client.mget(keys) if isinstance(client, redis.Redis) else client.mget_nonatomic(keys)
+
+
+def _try_out(client: Client) -> Any:
+    """Use each of camn's commands, since an ACL may refuse any one of them."""
+    key = f"{_PREFIX}probe"
+    client.set(key, b"", px=1000)
+    client.delete(key)
+    return _read(client, [key])
+
+
+def _describe(error: Exception) -> str:
+    """Name a fault without quoting Redis, because /readyz shows it to anyone."""
+    faults: dict[type[Exception], str] = {
+        OutOfMemoryError: "is full",
+        ReadOnlyError: "is read-only",
+        redis.AuthenticationError: "refuses the password",
+        redis.ResponseError: "refuses commands",
+    }
+    return next((text for kind, text in faults.items() if isinstance(error, kind)), "is away")
 
 
 def _checksum(key: str, value: bytes) -> bytes:

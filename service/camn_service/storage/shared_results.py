@@ -24,12 +24,16 @@ class SharedResultStore(ResultStore):
         self._link = link
         self._pending_deletions: deque[str] = deque(maxlen=_MAX_PENDING_DELETIONS)
         """Ids that were deleted on this replica, but not yet in Redis."""
+        self._unshared: deque[str] = deque(maxlen=_MAX_PENDING_DELETIONS)
+        """Ids that were never sent to Redis."""
         link.on_recovery = self._send_deletions
 
     def add(self, record: Record, episodes: int | None, refine: Refine = "none") -> str:
         """Store a result locally, and in Redis if it is up. Return its new id."""
         result_id = super().add(record, episodes, refine)
-        if self._link.up:
+        if not self._link.up:
+            self._unshared.append(result_id)
+        else:
             value = bytes([refine == "crf"]) + (episodes or 0).to_bytes(3) + record.to_bytes()
             self._link.put_many({_key("result1", result_id): value}, self._ttl_s)
         return result_id
@@ -44,23 +48,29 @@ class SharedResultStore(ResultStore):
         return StoredResult(Record.from_bytes(found[4:]), episodes, math.inf, refine)
 
     def delete(self, result_id: str) -> None:
-        """Delete a result on all replicas. While Redis is down, the tombstone is queued.
+        """Delete a result on all replicas. Raise NotFoundError for an unknown id.
 
-        Raise NotFoundError for an unknown id, or UnavailableError if only Redis could know it.
+        Raise UnavailableError if Redis has not taken the deletion, which is then sent on recovery.
         """
-        try:
-            self._find_anywhere(result_id)
-        except NotFoundError:
-            if self._link.up or result_id in self._pending_deletions:
-                raise
-            raise UnavailableError(
-                "Redis does not answer, so a result that another replica made cannot be deleted "
-                "now. Try again.",
-                "cache_unavailable",
-            ) from None
-        self._delete_local(result_id)
-        self._pending_deletions.append(result_id)
+        if result_id in self._unshared:
+            super().delete(result_id)
+            return
+        if result_id not in self._pending_deletions:
+            try:
+                self._find_anywhere(result_id)
+            except NotFoundError:
+                if self._link.reachable:
+                    raise
+            self._delete_local(result_id)
+            self._pending_deletions.append(result_id)
         self._send_deletions()
+        if result_id in self._pending_deletions:
+            raise UnavailableError(
+                f"Redis {self._link.fault or 'is away'}, so other replicas may still answer for "
+                "this result. This one does not, and passes the deletion on once Redis recovers. "
+                "Try again, until the answer is 204 or 404.",
+                "cache_unavailable",
+            )
 
     def _find_anywhere(self, result_id: str) -> StoredResult | bytes:
         """Return this replica's own copy, or else the value in Redis, not yet decoded."""

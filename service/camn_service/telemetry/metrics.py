@@ -48,7 +48,10 @@ class Metrics:
             "device",
             "provider",
         )
-        self.redis_up = gauge("camn_redis_up", "1 if Redis is set and its last call was answered.")
+        self.redis_up = gauge("camn_redis_up", "1 if Redis is set, and takes reads and writes.")
+        self.model_memory = gauge(
+            "camn_model_memory_bytes", "Estimated memory of the loaded models and indexes."
+        )
         self.damaged_models = gauge("camn_damaged_models", "Damaged models found so far.")
         gauge("camn_queue_depth", "Queued requests.").set_function(lambda: len(queue.waiting))
         gauge("camn_queue_running", "Running requests.").set_function(lambda: len(queue.running))

@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 
 @dataclass
 class Trace:
-    """One request's id, stage durations and error code."""
+    """One request's id, stage durations, error code and memory estimate."""
 
     request_id: str
     stages: dict[str, float] = field(default_factory=dict)
     """The duration of each stage, in seconds."""
     error_code: str | None = None
+    estimate: int = 0
+    """The bytes that the queue reserved for it."""
 
 
 current_trace: ContextVar[Trace | None] = ContextVar("trace", default=None)
@@ -21,6 +23,12 @@ def record_stage(stage: str, seconds: float) -> None:
     """Store a stage's duration in the current request's trace, if there is one."""
     if trace := current_trace.get():
         trace.stages[stage] = seconds
+
+
+def record_estimate(memory: int) -> None:
+    """Store a job's reserved bytes in the current request's trace, if there is one."""
+    if trace := current_trace.get():
+        trace.estimate = max(trace.estimate, memory)
 
 
 def record_error(code: str) -> None:

@@ -1,6 +1,7 @@
 """A real uvicorn in this process, so that a test can hold its work up and watch its queue."""
 
 import json
+import select
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -9,12 +10,15 @@ from http.client import HTTPConnection
 from types import SimpleNamespace
 
 import httpx2
+import numpy as np
 import pytest
+from PIL import Image
 
 from camn.segmentation.heads.episodic import EpisodicHead
 from camn_service.http.app import create_app
 from camn_service.http.server import Server, listen
 from camn_service.settings import Settings
+from tests.service.http.routes.test_inpaint import FILES
 from tests.tiny import encode, scene
 from tests.waiting import wait_until
 
@@ -111,21 +115,93 @@ def test_silent_connections_time_out(serve):
     assert read_all(mute) == read_all(halfway) == b""
 
 
-def test_stalled_uploads_take_no_place_in_the_queue_but_their_room_is_bounded(serve):
-    s = serve(max_queue=0, max_upload_mb=1, upload_spool_mb=9)
+def test_slow_uploads_give_up_their_room(serve):
+    s = serve(max_queue=0, max_upload_mb=1, upload_spool_mb=2)
     s.gate.set()
-    stalled = [s.begin(PHOTO[:500]) for _ in range(3)]
+    slow = [s.begin(bytes(2**20 - 1), length=2**20) for _ in range(2)]
+
+    def one_is_dropped():
+        return s.post().result().status_code == 200 and select.select(slow, [], [], 0)[0]
+
+    wait_until(one_is_dropped)
+    assert b" 503 " in select.select(slow, [], [], 0)[0][0].recv(100)
+
+
+def test_many_tiny_uploads_leave_room(serve):
+    s = serve(upload_spool_mb=200)
+    s.gate.set()
+    for _ in range(128):
+        s.begin(b"x")
     assert s.post().result().status_code == 200
 
-    def one_more_fills_it():
-        """A stalled upload that races with the post may be the one refused, so keep adding."""
-        stalled.append(s.begin(PHOTO[:500]))
-        return "CAMN_UPLOAD_SPOOL_MB" in s.post().result().text
 
-    wait_until(one_more_fills_it)
-    for each in stalled:
-        each.close()
-    wait_until(lambda: s.post().result().status_code == 200)
+def test_a_fast_start_buys_no_time_for_a_trickle(serve):
+    connection = serve(upload_timeout_s=0.5).begin(bytes(2**22), length=2**23)
+
+    def is_answered():
+        return select.select([connection], [], [], 0.1)[0] or not connection.send(b"x")
+
+    wait_until(is_answered)
+    assert b" 408 " in connection.recv(100)
+
+
+def test_one_key_cannot_fill_the_queue_for_another(serve):
+    s = serve(max_queue=2, api_keys="one,two")
+
+    def post(key, token):
+        headers = {"X-API-Key": key, "Authorization": f"Bearer {token}"}
+        return s.pool.submit(s.client.post, "/segment", content=PHOTO, headers=headers)
+
+    greedy = [post("one", token) for token in range(3)]
+    wait_until(lambda: len(s.queue.waiting) == 2)
+    modest = post("two", 0)
+    wait_until(lambda: any(each.done() for each in greedy))
+    s.gate.set()
+    assert modest.result().status_code == 200
+    assert sorted(each.result().status_code for each in greedy) == [200, 200, 503]
+
+
+def test_a_fill_and_a_tiled_picture_have_other_workers_than_a_photo(serve):
+    s = serve()
+    s.post()
+    s.pool.submit(s.client.post, "/segment?size=500", content=PHOTO)
+    wait_until(lambda: {job.lane for job in s.queue.running} == {"short", "long"})
+    assert s.client.post("/inpaint", files=FILES).status_code == 200
+
+
+def test_what_can_never_fit_is_refused(serve):
+    client = serve(work_memory_mb=300).client
+    labels = encode(Image.fromarray(np.arange(128 * 128, dtype="u1").reshape(128, 128) // 16))
+    for url, upload in [
+        ("/segment", encode(Image.new("1", (5000, 5000)))),
+        ("/inpaint?box=36,36,52,52&sigma_f=1", labels),
+    ]:
+        refused = client.post(url, content=upload)
+        assert (refused.status_code, refused.json()["code"]) == (413, "too_much_memory")
+        assert "300 MB" in refused.text
+    assert client.post("/inpaint?sigma_f=1&iterations=1", files=FILES).status_code == 200
+
+
+def test_an_idle_connection_outlasts_the_time_for_headers(serve):
+    s = serve(upload_timeout_s=0.3)
+    idle = s.begin(head="HEAD /readyz HTTP/1.1\r\nHost: a\r\n\r\n")
+    assert b" 200 " in idle.recv(1000)
+    for _ in range(2):
+        assert read_all(s.begin(head="")) == b""
+    idle.sendall(b"HEAD /healthz HTTP/1.1\r\nHost: a\r\n\r\n")
+    assert b" 200 " in idle.recv(1000)
+    idle.sendall(b"GET /hea")
+    assert read_all(idle) == b""
+    assert s.server.config.timeout_keep_alive > 600
+
+
+def test_a_redirect_keeps_the_scheme_and_host_that_the_client_used(serve):
+    assert serve().client.post("/segment/?format=png").headers["location"] == "/segment?format=png"
+
+
+def test_json_with_very_many_values_is_refused_unparsed(serve):
+    refused = serve().client.post("/huggingface", json=dict.fromkeys(map(str, range(10**5))))
+    assert (refused.status_code, "over 100 values" in refused.text) == (422, True)
 
 
 def test_a_key_is_checked_before_the_body(serve):

@@ -2,10 +2,13 @@
 
 import json
 import signal
+import socket
+from unittest.mock import Mock
 
 from benchmarks.load.bursts import burst
 from benchmarks.load.faults import under_faults
 from benchmarks.server import running_server
+from camn_service.http.server import listen
 from tests.tiny import encode, scene
 from tests.waiting import wait_until
 
@@ -44,3 +47,11 @@ def test_the_log_is_json_with_no_secret_and_a_drain_fails_readiness_first(tiny_h
     assert any(each.get("code") == "invalid_api_key" for each in lines)
     assert "secret" not in log
     assert answer.json()["id"] not in log
+
+
+def test_two_colons_mean_every_address(monkeypatch):
+    monkeypatch.setattr(socket, "create_server", create := Mock())
+    for dual, host in [(True, "::"), (False, "0.0.0.0")]:
+        monkeypatch.setattr(socket, "has_dualstack_ipv6", lambda dual=dual: dual)
+        listen("::", 8000, 1)
+        assert (create.call_args[0][0][0], create.call_args[1]["dualstack_ipv6"]) == (host, dual)

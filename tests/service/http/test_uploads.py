@@ -1,9 +1,11 @@
-"""Files from other programs."""
+"""Files from other programs, and a disk that cannot hold them."""
 
 import csv
+from pathlib import Path
 
 import numpy as np
 import png
+import pytest
 
 from camn.images.pictures import read_picture
 from tests.tiny import decode, encode, scene
@@ -39,3 +41,21 @@ def test_a_forms_empty_file_inputs_are_not_files(client):
     assert client.post(f"/inpaint?id={result}&classes=2", files=empty).status_code == 200
     named = client.post("/segment", files={"image": ("photo.jpg", b"")})
     assert named.json()["code"] == "empty_file"
+
+
+def test_a_part_with_an_open_quote_is_refused(client):
+    body = b'--a\r\nContent-Disposition: form-data; name="image\r\n\r\nx\r\n--a--\r\n'
+    assert client.post("/segment", content=body).json()["code"] == "invalid_multipart"
+
+
+@pytest.mark.parametrize("field", ["content", "files"])
+@pytest.mark.parametrize("code", ["disk_full", "disk_unavailable"])
+def test_a_temporary_folder_that_fails_is_named(code, field, client, monkeypatch, tmp_path):
+    if code == "disk_full":
+        opened = Path("/dev/full").open
+        monkeypatch.setattr("tempfile.TemporaryFile", lambda **_: opened("r+b"))
+    else:
+        monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "gone"))
+    large = encode(scene(0, 600, 600)[0], "BMP")
+    answer = client.post("/segment", **{field: large if field == "content" else {"image": large}})
+    assert (answer.status_code, answer.json()["code"], "TMPDIR" in answer.text) == (503, code, True)

@@ -1,5 +1,6 @@
 import io
 import threading
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -7,10 +8,13 @@ from PIL import Image
 
 import camn
 from camn.system.cancellation import CancelledError, cancelled_by
-from camn_service.scheduler import estimates
+from camn_service.scheduler import estimates, work_queue
 from camn_service.scheduler.work_queue import BusyError, Job, WorkQueue
 from tests.drawings import disc
 from tests.tiny import encode, scene
+from tests.waiting import wait_until
+
+MB = 2**20
 
 
 @pytest.fixture
@@ -18,9 +22,9 @@ def submit():
     """Each job runs until its `finish` is called."""
     gates = []
 
-    def submit(queue, memory, quick=False):
+    def submit(queue, memory, **kind):
         gates.append(gate := threading.Event())
-        job = Job(lambda: gate.wait(60), memory, quick)
+        job = Job(lambda: gate.wait(60), memory, **kind)
         job.finish = lambda: (gate.set(), job.future.result(60))
         queue.submit(job)
         return job
@@ -55,6 +59,50 @@ def test_the_bound_and_quick_jobs(submit):
     queue.check_room()
 
 
+def test_long_work_leaves_workers_and_memory_for_short_work(submit):
+    queue = WorkQueue(workers=4, max_waiting=9, memory_budget=640 * MB)
+    long = [submit(queue, 100 * MB, lane="long") for _ in range(4)]
+    medium = submit(queue, 200 * MB, lane="medium")
+    short = [submit(queue, 100 * MB) for _ in range(2)]
+    assert queue.running == [*long[:2], medium, *short]
+
+
+def test_a_job_that_waits_for_long_work_s_memory_holds_nobody_up(submit):
+    queue = WorkQueue(workers=2, max_waiting=9, memory_budget=640 * MB)
+    long, _, small = submit(queue, 400 * MB, lane="long"), submit(queue, 500 * MB), submit(queue, 1)
+    assert queue.running == [long, small]
+
+
+def test_flows_share_the_queue_and_take_turns(submit):
+    queue = WorkQueue(workers=1, max_waiting=3, memory_budget=100)
+    greedy = [submit(queue, 1, flow="greedy") for _ in range(4)]
+    with pytest.raises(BusyError):
+        queue.check_room("greedy")
+    queue.check_room("modest")
+    modest = submit(queue, 1, flow="modest")
+    assert greedy[3].future.exception(60).code == "queue_full"
+    greedy[0].finish()
+    assert queue.running == [modest]
+
+
+@pytest.mark.parametrize(("long_lane_is_free", "starts"), [(True, 1), (False, 2)])
+def test_a_job_that_proves_long_moves_to_that_lane(long_lane_is_free, starts, submit, monkeypatch):
+    monkeypatch.setattr(work_queue, "_MEDIUM_S", 0)
+    queue, lanes = WorkQueue(workers=2, max_waiting=3, memory_budget=2**30), []
+
+    def work():
+        lanes.append(job.lane)
+        camn.stop_if_cancelled()
+        return job.lane
+
+    blocker = None if long_lane_is_free else submit(queue, 1, lane="long")
+    queue.submit(job := Job(work, 1, lane="medium", restartable=True))
+    if blocker:
+        wait_until(lambda: queue.waiting == [job])
+        blocker.finish()
+    assert (job.future.result(60), len(lanes)) == ("long", starts)
+
+
 def test_a_failure_frees_its_worker(submit):
     queue, job = WorkQueue(workers=1, max_waiting=0, memory_budget=1), Job(lambda: 1 / 0, 1)
     queue.submit(job)
@@ -73,6 +121,27 @@ def test_the_library_stops_when_it_is_cancelled(segmenter, default_index):
         with cancelled_by(signal), pytest.raises(CancelledError):
             work()
         work()
+
+
+def test_a_fill_stops_within_one_piece(default_index):
+    checks = []
+    with cancelled_by(lambda: checks.append(1)):
+        camn.inpaint(disc(), box=(90, 50, 30, 24), index=default_index, iterations=40)
+    assert len(checks) > 40
+
+
+@pytest.mark.parametrize("options", [{"sigma_f": 1}, {"sigma_w": 50, "landmarks": 256}, {}])
+def test_a_fill_s_estimate_covers_its_kernels(options, default_index):
+    labels = (
+        np.random.default_rng(0).integers(16, size=(16, 16), dtype="u1").repeat(5, 0).repeat(5, 1)
+    )
+    options = {"box": "20,20,30,30", "method": "paper", "iterations": 1, **options}
+    camn.warm_up()
+    tracemalloc.start()
+    camn.inpaint(labels, index=default_index, cache=camn.MemoryCache(), **options)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert 0.3 < peak / camn.fill_bytes(camn.InpaintOptions(**options)) < 1.25
 
 
 def test_estimates_follow_the_header_not_the_file_s_size():

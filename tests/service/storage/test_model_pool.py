@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import json
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import Mock
@@ -115,3 +116,37 @@ def test_new_colours_are_served_under_the_same_version(client, home):
     after = client.get(f"/results/{before['id']}").json()
     assert after["model_version"] == before["model_version"]
     assert "#123456" in [each["color"] for each in after["classes"]]
+
+
+def test_the_least_recently_used_model_makes_room(make_client, home, head_of):
+    for name in "abc":
+        ModelStore(home).install(head_of("plain"), name)
+
+    def used(client, names):
+        wait_until(lambda: client.get("/readyz").is_success)
+        versions = {served(client, name) for name in names}
+        assert len(versions) == 1
+        return float(
+            re.search(r"(?m)^camn_model_memory_bytes (.*)", client.get("/metrics").text)[1]
+        )
+
+    room_for_two = used(make_client(home=home), "ab")
+    client = make_client(home=home, model_memory_mb=room_for_two / 2**20)
+    assert used(client, "abac") == room_for_two
+    pool = client.app.state.service.models
+    unloaded = [pool.loading_bytes(name, pool.manifest(name)) > 0 for name in ("tiny", *"abc")]
+    assert unloaded == [False, False, True, False]
+    ModelStore(home).remove("a")
+    assert used(client, "c") < room_for_two
+
+
+def test_indexes_share_that_budget_and_survive_being_written_over(make_client, home):
+    (default,) = home.glob("built-in/*.index")
+    (home / "indexes").mkdir(exist_ok=True)
+    for name in "ab":
+        shutil.copy(default, home / f"indexes/{name}.index")
+    indexes = make_client(home=home, model_memory_mb=1).app.state.service.indexes
+    first, _ = indexes.open("a"), indexes.open("b")
+    assert [indexes.loading_bytes(name) > 0 for name in "ab"] == [True, False]
+    (home / "indexes/a.index").write_bytes(b"")
+    assert first.arrays.atlas.sum() == indexes.open("default").arrays.atlas.sum()

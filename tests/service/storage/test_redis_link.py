@@ -1,9 +1,12 @@
 """Replicas over a real Redis, in good health and in every kind of bad."""
 
+import subprocess
 import time
 
 import pytest
 
+from benchmarks.redis_groups import ManagedRedis, cluster
+from benchmarks.redis_server import RedisServer, free_port
 from camn import InputError
 from camn.shapes.cache import MemoryCache
 from camn_service.settings import load_settings
@@ -105,7 +108,8 @@ def test_a_fault_changes_no_answer_and_redis_is_used_again(fault, replica, redis
     assert [image, inpaint(one, "paper")[0]] == images
     assert cache["hits"] == 0
     backend = "memory" if fault in ("down", "frozen") else "redis"
-    assert cache["backend"] == one.get("/readyz").json()["cache"] == backend
+    assert cache["backend"] == backend
+    assert one.get("/readyz").json()["cache"] == ("memory" if fault == "full" else backend)
     during = segment(one)
     assert other.get(f"/attention?id={before}").status_code == 404
 
@@ -128,7 +132,7 @@ def test_a_frozen_redis_is_asked_once_and_not_by_each_request(replica, redis):
     deadline = time.monotonic() + 60
     while not client.app.state.service.redis.up and time.monotonic() < deadline:
         time.sleep(0.02)
-    assert redis.client.info("commandstats").get("cmdstat_mget", {"calls": 0})["calls"] <= 1
+    assert redis.client.info("commandstats")["cmdstat_mget"]["calls"] <= 2  # one is the probe's
     assert not redis.client.keys("camn:[lr]*")
 
 
@@ -144,14 +148,91 @@ def test_a_deletion_during_an_outage_reaches_redis_afterwards(replica, redis):
     one, other = replica(), replica()
     result_id = segment(one)
     redis.freeze()
-    assert other.delete(f"/results/{result_id}").status_code == 503
-    assert one.delete(f"/results/{result_id}").status_code == 204
+    for each in (other, one, one):
+        assert each.delete(f"/results/{result_id}").json()["code"] == "cache_unavailable"
+    assert one.delete(f"/results/{segment(one)}").status_code == 204  # it was never shared
     redis.thaw()
     assert wait_for(one, "redis").get(f"/results/{result_id}").status_code == 404
     deadline = time.monotonic() + 60
     while redis.client.keys("camn:result*"):
         assert time.monotonic() < deadline
         time.sleep(0.02)
+
+
+def make_read_only(redis):
+    redis.client.replicaof("127.0.0.1", free_port())
+
+
+REFUSALS = {
+    "is full": (lambda redis: redis.client.config_set("maxmemory", 1), FAULTS["full"][1]),
+    "is read-only": (make_read_only, lambda redis: redis.client.replicaof("no", "one")),
+    "refuses commands": (
+        lambda redis: redis.client.execute_command("ACL SETUSER default -del"),
+        lambda redis: redis.client.execute_command("ACL SETUSER default +del"),
+    ),
+}
+
+
+@pytest.mark.parametrize("fault", REFUSALS)
+def test_a_refused_deletion_says_so_and_is_made_good(fault, replica, redis):
+    one, other = replica(), replica()
+    result_id = segment(one)
+    cause, mend = REFUSALS[fault]
+    cause(redis)
+    refused = other.delete(f"/results/{result_id}")
+    assert (refused.status_code, fault in refused.text) == (503, True)
+    assert other.get(f"/results/{result_id}").status_code == 404
+    assert one.get("/readyz").json()["cache_fault"] == fault
+    assert "camn_redis_up 0.0" in one.get("/metrics").text
+    mend(redis)
+    wait_until(lambda: not redis.client.keys("camn:result*") and redis.client.keys("camn:del*"))
+    assert wait_for(one, "redis").get(f"/results/{result_id}").status_code == 404
+    assert "camn_redis_up 1.0" in one.get("/metrics").text
+
+
+def check_sharing(one, other):
+    result_id = segment(wait_for(one, "redis"))
+    assert wait_for(other, "redis").get(f"/results/{result_id}").status_code == 200
+    assert other.delete(f"/results/{result_id}").status_code == 204
+    assert one.get(f"/results/{result_id}").status_code == 404
+    inpaint(one, "paper")
+    assert inpaint(other, "paper")[1]["misses"] == 0
+
+
+def test_a_cluster_shares_through_any_of_its_nodes(redis, make_client):
+    with cluster() as nodes:
+        check_sharing(*(make_client(redis_url=each.url) for each in nodes[:2]))
+        assert all(each.client.dbsize() for each in nodes)
+
+
+def test_sharing_goes_on_after_a_failover(redis, make_client):
+    with ManagedRedis() as managed:
+        one, other = (wait_for(make_client(redis_url=managed.url), "redis") for _ in range(2))
+        before = segment(one)
+        managed.fail_over()
+        check_sharing(one, other)
+        assert other.get(f"/results/{before}").status_code == 200
+
+
+def test_tls_and_a_password(redis, make_client, tmp_path):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=redis"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
+    subprocess.run([*request.split(), *names], check=True, capture_output=True)
+    options = f"""--port 0 --tls-port {{port}} --tls-auth-clients no --tls-key-file {key}
+        --tls-cert-file {certificate} --requirepass s3/cr@t"""
+    url = f"rediss://:s3%2Fcr%40t@127.0.0.1:{{port}}/0?ssl_ca_certs={certificate}"
+    with RedisServer(*options.split(), url=url) as server:
+        bare = server.url.replace(":s3%2Fcr%40t@", "")
+        other = make_client(redis_url=bare, redis_password="s3/cr@t")
+        check_sharing(make_client(redis_url=server.url), other)
+        for url, fault in [
+            (bare, "refuses the password"),
+            (server.url.replace("/0?", "/99?"), "refuses commands"),
+            (server.url.split("?")[0], "is away"),  # its certificate is not trusted
+        ]:
+            client = wait_for(make_client(redis_url=url), "memory")
+            assert client.get("/readyz").json()["cache_fault"] == fault
 
 
 def test_a_server_starts_without_its_redis(redis, make_client):

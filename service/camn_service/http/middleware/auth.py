@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 from collections.abc import Container, Sequence
+from itertools import product
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -13,6 +14,9 @@ SECURITY_SCHEMES = {
     "header": {"type": "apiKey", "in": "header", "name": "X-API-Key"},
 }
 """The OpenAPI security schemes."""
+
+KEY_NUMBER = "camn.key_number"
+"""The entry of a request's scope that says which of the keys it has."""
 
 _USAGE = (
     "Send one of CAMN_API_KEYS or CAMN_ADMIN_KEYS as `Authorization: Bearer KEY` or "
@@ -27,9 +31,17 @@ class Keys:
         self._digests = [hashlib.sha256(key.encode()).digest() for key in keys]
 
     def include_any(self, offered: Sequence[bytes]) -> bool:
-        """Check keys in constant time: digests are of equal length, and all are compared."""
+        """Return whether any of the offered keys is one of these."""
+        return self.number_of(offered) > 0
+
+    def number_of(self, offered: Sequence[bytes]) -> int:
+        """Return an offered key's position, from 1, or 0 for none.
+
+        It takes constant time: digests are of equal length, and all are compared.
+        """
         digests = [hashlib.sha256(each).digest() for each in offered]
-        return sum(hmac.compare_digest(a, b) for a in digests for b in self._digests) > 0
+        pairs = product(enumerate(self._digests, 1), digests)
+        return max((number * hmac.compare_digest(a, b) for (number, a), b in pairs), default=0)
 
 
 class RequireKey:
@@ -44,7 +56,8 @@ class RequireKey:
         app = self._app
         if scope["type"] == "http" and _route_path(scope) not in self._open_paths:
             offered = offered_keys(scope)
-            if not self._keys.include_any(offered):
+            scope[KEY_NUMBER] = self._keys.number_of(offered)
+            if not scope[KEY_NUMBER]:
                 fault = "The API key is wrong." if offered else "The request has no API key."
                 code = "invalid_api_key" if offered else "missing_api_key"
                 app = error_response(401, f"{fault} {_USAGE}", code, {"WWW-Authenticate": "Bearer"})

@@ -66,6 +66,8 @@ class RequestLog:
         fields = {"method": method, "route": route, "status": status, "ms": round(1e3 * seconds, 1)}
         if stages := trace.stages.copy():
             fields["stages_ms"] = {stage: round(1e3 * each, 1) for stage, each in stages.items()}
+        if trace.estimate:
+            fields["estimate_mb"] = round(trace.estimate / 2**20)
         if trace.error_code:
             fields["code"] = trace.error_code
         level = logging.DEBUG if route in _POLLED_ROUTES else logging.INFO

@@ -3,8 +3,11 @@
 from functools import partial
 from typing import Annotated
 
+from anyio import to_thread
 from fastapi import APIRouter, Query, Request, Response
 
+from camn import Record
+from camn_service.http import demands
 from camn_service.http.admission import run_queued
 from camn_service.http.errors import error_responses
 from camn_service.http.options import AttentionQuery
@@ -31,12 +34,12 @@ async def attention(
     request: Request, options: Annotated[AttentionQuery, Query()], state: State
 ) -> Response:
     """Show which patches the model attended to when it labelled the patch under a pixel."""
-    work = partial(_respond, options, state)
-    return await run_queued(request, state, work, estimates.QUICK, quick=True)
+    record = (await to_thread.run_sync(state.results.get, options.id)).record
+    demand = partial(demands.for_model, state, record.model, estimates.QUICK, "quick")
+    return await run_queued(request, state, partial(_respond, record, options, state), demand)
 
 
-def _respond(options: AttentionQuery, state: ServiceState) -> Response:
-    record = state.results.get(options.id).record
+def _respond(record: Record, options: AttentionQuery, state: ServiceState) -> Response:
     segmenter = state.models.get(record.model)
     attention_map = segmenter.attention(record, options.x, options.y, episode=options.episode)
     match options.format:

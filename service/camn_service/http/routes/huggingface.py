@@ -2,6 +2,9 @@
 
 import base64
 import binascii
+import io
+import string
+from functools import partial
 from typing import Annotated, BinaryIO, Literal
 
 import numpy as np
@@ -10,19 +13,21 @@ from PIL import Image
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from camn import InputError, SegmentOptions, stop_if_cancelled
-from camn_service.http.admission import run_queued
+from camn_service.http import demands
+from camn_service.http.admission import Demand, check_room, run_queued
 from camn_service.http.errors import error_responses
 from camn_service.http.options import HuggingFaceQuery, library_options
 from camn_service.http.responses import Stopwatch, base64_png, with_notices
 from camn_service.http.schemas import HubSegment
 from camn_service.http.state import State
 from camn_service.http.uploads import REQUEST_BODY, receive_picture
-from camn_service.scheduler import estimates
 
 router = APIRouter(tags=["labels"])
 
 _Fraction = Annotated[float, Field(ge=0, le=1)]
 _SEGMENTS = TypeAdapter(list[HubSegment])
+_MAX_VALUES = 100
+_JSON_COPIES = 6
 _EXPECTED = 'Expected {"inputs": a picture in base64, "parameters": {...}}. No URL is fetched.'
 
 
@@ -61,19 +66,7 @@ async def huggingface(
     The result is not stored.
     """
     limit = state.settings.max_megapixels
-    threshold = 0.0
     keywords = library_options(options, SegmentOptions)
-
-    def memory() -> int:
-        nonlocal threshold
-        threshold = _unwrap_json(upload).threshold or 0
-        return estimates.for_segment(
-            upload,
-            limit,
-            refine=options.refine != "none",
-            manifest=state.models.manifest(options.model),
-            size=options.size,
-        )
 
     def work() -> Response:
         segmenter = state.models.get(options.model)
@@ -92,24 +85,30 @@ async def huggingface(
         response = Response(_SEGMENTS.dump_json(segments), media_type="application/json")
         return with_notices(response, result.notices)
 
-    state.queue.check_room()
+    check_room(request, state)
     async with receive_picture(request, state.settings.max_upload_mb) as upload:
-        return await run_queued(request, state, work, memory)
+        threshold = 0.0
+        if upload.read(64).lstrip().startswith(b"{"):
+            unwrapping = Demand(_JSON_COPIES * upload.seek(0, io.SEEK_END))
+            parameters = await run_queued(request, state, partial(_unwrap_json, upload), unwrapping)
+            threshold = parameters.threshold or 0
+        demand = partial(demands.for_labelling, state, upload, options.model, options)
+        return await run_queued(request, state, work, demand)
 
 
 def _unwrap_json(upload: BinaryIO) -> _Parameters:
     """Replace a JSON body in place by the picture in it, and return its parameters.
 
-    The picture is then spooled like any other upload. Any other body is left unchanged.
+    The picture is then spooled like any other upload.
     """
-    wrapped = upload.read(64).lstrip().startswith(b"{")
     upload.seek(0)
-    if not wrapped:
-        return _Parameters()
+    body = upload.read()
+    if body.count(b",") > _MAX_VALUES:  # each value would be parsed, and then get its own error
+        raise InputError(f"The JSON has over {_MAX_VALUES} values. {_EXPECTED}", "invalid_body")
     try:
-        envelope = _Envelope.model_validate_json(upload.read())
-        text = envelope.inputs.rpartition("base64,")[2]  # it may be a data URL
-        picture = base64.b64decode("".join(text.split()), validate=True)
+        envelope = _Envelope.model_validate_json(body)
+        text = envelope.inputs.rpartition("base64,")[2].encode()  # it may be a data URL
+        picture = base64.b64decode(text.translate(None, string.whitespace.encode()), validate=True)
     except ValidationError as error:
         fault = error.errors(include_input=False)[0]
         where = ".".join(map(str, fault["loc"]))[:80] or "the body"

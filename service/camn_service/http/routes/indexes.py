@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 
 import camn
-from camn_service.http.admission import run_queued
+from camn_service.http.admission import Demand, run_queued
 from camn_service.http.errors import error_responses
 from camn_service.http.listings import index_body, indexes_body
 from camn_service.http.options import refuse_options
@@ -15,15 +15,14 @@ from camn_service.http.schemas import IndexBody, IndexesBody
 from camn_service.http.state import State
 from camn_service.http.transfers import ZIP_ANSWER, ZIP_BODY, receive_zip, zip_response
 from camn_service.http.writes import require_write_access
+from camn_service.scheduler import estimates
 from camn_service.scheduler.memory import release_free_memory
 
 router = APIRouter(tags=["inpainting"], responses=error_responses(401, 422))
 
 Name = Annotated[str, Path(description="The index's name.", examples=["horses"])]
 
-_SAVING_BYTES = 160 * 2**20
-_BUILDING_BYTES = 512 * 2**20
-"""A full atlas and its windows twice over, and one picture of a few megapixels."""
+_SAVING = Demand(160 * 2**20, "medium")
 
 
 @router.get("/indexes", dependencies=[Depends(refuse_options)])
@@ -41,7 +40,7 @@ def list_indexes(state: State) -> IndexesBody:
 async def download_index(request: Request, name: Name, state: State) -> Response:
     """Return an index as one file, which PUT /indexes/{name} and `camn index add` take."""
     save = partial(camn.save_index, name, home=state.settings.home)
-    return await run_queued(request, state, partial(zip_response, name, save), _SAVING_BYTES)
+    return await run_queued(request, state, partial(zip_response, name, save), _SAVING)
 
 
 @router.put(
@@ -71,9 +70,13 @@ async def upload_index(
         body = index_body(name, header, reporter.notices)
         return with_notices(json_response(body), body.notices)
 
+    def demand() -> Demand:
+        limits = settings.max_megapixels, settings.max_unpacked_mb
+        return Demand(estimates.for_indexing(file, *limits), "long")
+
     state.indexes.check_own_name(name)
     async with receive_zip(request, state) as file:
-        return await run_queued(request, state, work, _BUILDING_BYTES)
+        return await run_queued(request, state, work, demand)
 
 
 @router.delete(

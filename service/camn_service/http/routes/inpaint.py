@@ -9,7 +9,7 @@ from PIL import Image
 
 import camn
 from camn import InputError, PictureSource
-from camn_service.http.admission import run_queued
+from camn_service.http.admission import Demand, check_room, run_queued
 from camn_service.http.errors import error_responses
 from camn_service.http.options import InpaintQuery, choose_format, library_options
 from camn_service.http.responses import (
@@ -103,17 +103,23 @@ async def inpaint(
         response.headers.update({"X-Hole-Pixels": str(result.hole_pixels), "Vary": "Accept"})
         return with_notices(response, result.notices)
 
-    def memory() -> int:
+    def demand() -> Demand:
         manifest = state.models.manifest(stored.record.model) if stored else None
-        return estimates.for_inpaint(files.values(), stored, settings.max_megapixels, manifest)
+        memory = estimates.for_inpaint(files.values(), stored, settings.max_megapixels, manifest)
+        labels = len(manifest.classes) if manifest else None
+        memory += estimates.for_kernels(options, files.get("image"), labels)
+        loading = state.indexes.loading_bytes(options.index)
+        if stored and manifest:
+            loading += state.models.loading_bytes(stored.record.model, manifest)
+        return Demand(memory, "medium", loading, restartable=True)
 
-    state.queue.check_room()
+    check_room(request, state, "medium")
     async with receive_files(request, settings.max_upload_mb, _USAGE, others=["mask"]) as files:
         _check_inputs(files, options)
         stored = (
             None if options.id is None else await to_thread.run_sync(state.results.get, options.id)
         )
-        return await run_queued(request, state, work, memory)
+        return await run_queued(request, state, work, demand)
 
 
 def _check_inputs(files: Mapping[str, BinaryIO], options: InpaintQuery) -> None:
@@ -152,6 +158,8 @@ def _read_inputs(
     state: ServiceState,
 ) -> tuple[PictureSource, PictureSource | None]:
     """Return what to fill, and the mask unless the hole is a box."""
+    for file in files.values():  # a long fill may be started twice
+        file.seek(0)
     mask = files["mask"].read() if "mask" in files else None
     if stored is None:
         return files["image"].read(), mask

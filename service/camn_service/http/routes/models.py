@@ -8,7 +8,7 @@ from anyio import to_thread
 from fastapi import APIRouter, Depends, Path, Request, Response
 
 import camn
-from camn_service.http.admission import run_queued
+from camn_service.http.admission import Demand, run_queued
 from camn_service.http.errors import error_responses
 from camn_service.http.listings import model_body
 from camn_service.http.options import refuse_options
@@ -25,7 +25,8 @@ router = APIRouter(
 
 Name = Annotated[str, Path(description="The model's name.", examples=["mine"])]
 
-_SAVING_BYTES = 64 * 2**20
+_SAVING = Demand(64 * 2**20, "medium")
+_UNPACKING_BYTES = 64 * 2**20
 _TRIAL_BYTES = 400 * 2**20
 """The memory to load and run DINOv2-small. A backbone in the file adds copies of its size."""
 
@@ -38,7 +39,7 @@ _TRIAL_BYTES = 400 * 2**20
 async def download_model(request: Request, name: Name, state: State) -> Response:
     """Return a model as one file, which PUT /models/{name} and `camn model add` take."""
     save = partial(camn.save_model, name, home=state.settings.home)
-    return await run_queued(request, state, partial(zip_response, name, save), _SAVING_BYTES)
+    return await run_queued(request, state, partial(zip_response, name, save), _SAVING)
 
 
 @router.put(
@@ -64,7 +65,8 @@ async def upload_model(request: Request, name: Name, state: State) -> Response:
 
     await to_thread.run_sync(camn.check_own_name, name, settings.home)
     async with receive_zip(request, state) as file:
-        return await run_queued(request, state, work, _TRIAL_BYTES + 4 * file.seek(0, io.SEEK_END))
+        demand = Demand(_UNPACKING_BYTES + 4 * file.seek(0, io.SEEK_END), "long", _TRIAL_BYTES)
+        return await run_queued(request, state, work, demand)
 
 
 @router.delete(

@@ -1,5 +1,6 @@
 """POST /segment, and its stored results at /results/{id}."""
 
+from functools import partial
 from typing import Annotated, Any
 
 from anyio import to_thread
@@ -7,7 +8,8 @@ from fastapi import APIRouter, Depends, Path, Query, Request, Response
 
 import camn
 from camn import OUTPUT_FORMATS, Segmentation
-from camn_service.http.admission import run_queued
+from camn_service.http import demands
+from camn_service.http.admission import Demand, check_room, run_queued
 from camn_service.http.errors import error_responses
 from camn_service.http.options import (
     ResultFormat,
@@ -21,7 +23,6 @@ from camn_service.http.responses import Stopwatch, json_response, segment_body, 
 from camn_service.http.schemas import BINARY, EXAMPLE_ID, NOTICES_HEADER, CocoBody, SegmentBody
 from camn_service.http.state import State
 from camn_service.http.uploads import REQUEST_BODY, file_name, receive_picture
-from camn_service.scheduler import estimates
 
 router = APIRouter(tags=["labels"])
 
@@ -67,20 +68,13 @@ async def segment(
             result, result_id, output_format, stopwatch, file_name(request), data, limit
         )
 
-    def memory() -> int:
+    def demand() -> Demand:
         overlay = output_format != "json" and OUTPUT_FORMATS[output_format].uses_picture
-        return estimates.for_segment(
-            upload,
-            limit,
-            overlay=overlay,
-            refine=options.refine != "none",
-            manifest=state.models.manifest(options.model),
-            size=options.size,
-        )
+        return demands.for_labelling(state, upload, options.model, options, overlay)
 
-    state.queue.check_room()
+    check_room(request, state)
     async with receive_picture(request, state.settings.max_upload_mb) as upload:
-        return await run_queued(request, state, work, memory)
+        return await run_queued(request, state, work, demand)
 
 
 @router.get("/results/{id}", responses=_RESULT_RESPONSES | error_responses(401, 404, 422, 503))
@@ -93,7 +87,7 @@ async def get_result(
     `episodes` and `refine` default to those that made the result.
     """
     output_format = choose_format(options.format, request)
-    state.queue.check_room()
+    check_room(request, state)
     stored = await to_thread.run_sync(state.results.get, id)
     episodes = options.episodes or stored.episodes
     refine = options.refine if "refine" in request.query_params else stored.refine
@@ -104,11 +98,8 @@ async def get_result(
         result = segmenter.relabel(stored.record, episodes=episodes, refine=refine)
         return _respond(result, id, output_format, stopwatch, file_name(request))
 
-    def memory() -> int:
-        manifest = state.models.manifest(stored.record.model)
-        return estimates.for_record(stored.record, manifest, refine=refine != "none")
-
-    return await run_queued(request, state, work, memory)
+    demand = partial(demands.for_relabelling, state, stored.record, refine != "none")
+    return await run_queued(request, state, work, demand)
 
 
 @router.get(

@@ -22,13 +22,15 @@ def list_models(state: State) -> ModelsBody:
     return models_body(state.models, state.settings.default_model)
 
 
+@router.head("/healthz", include_in_schema=False)
 @router.get("/healthz")
 async def health() -> HealthBody:
     """Liveness probe: answer 200 while the process is running."""
     return HealthBody(status="ok")
 
 
-@router.get("/readyz", responses=error_responses(503))
+@router.head("/readyz", include_in_schema=False)
+@router.get("/readyz", responses=error_responses(503), response_model_exclude_none=True)
 async def readiness(state: State) -> ReadyBody:
     """Readiness probe: answer 200 while the default model can label a picture.
 
@@ -47,7 +49,10 @@ async def readiness(state: State) -> ReadyBody:
     await to_thread.run_sync(state.indexes.forget_removed)  # an idle replica frees them too
     redis_up = state.redis is not None and await to_thread.run_sync(state.redis.check)
     return ReadyBody(
-        device=model.device, provider=model.provider, cache="redis" if redis_up else "memory"
+        device=model.device,
+        provider=model.provider,
+        cache="redis" if redis_up else "memory",
+        cache_fault=state.redis.fault if state.redis else None,
     )
 
 

@@ -12,7 +12,8 @@ from starlette.datastructures import UploadFile
 
 import camn
 from camn import InputError, Record
-from camn_service.http.admission import run_queued
+from camn_service.http import demands
+from camn_service.http.admission import Demand, check_room, run_queued
 from camn_service.http.errors import error_responses
 from camn_service.http.options import (
     PreviewQuery,
@@ -28,6 +29,7 @@ from camn_service.http.teach_schemas import PictureBody, PreviewBody, SuggestBod
 from camn_service.http.uploads import REQUEST_BODY, receive_parts, receive_picture
 from camn_service.http.writes import require_write_access
 from camn_service.scheduler import estimates
+from camn_service.scheduler.work_queue import Lane
 
 router = APIRouter(prefix="/teach", tags=["teaching"], responses=error_responses(401, 422, 503))
 
@@ -88,19 +90,20 @@ async def teach(
         )
         return with_notices(json_response(body), body.notices)
 
+    def demand() -> Demand:
+        files = [each.file for uploads in parts.values() for each in uploads]
+        memory = estimates.for_teaching(files, settings.max_megapixels, size * (size > given.tile))
+        return _demand(state, memory, "long")
+
     await to_thread.run_sync(camn.check_own_name, options.name, settings.home)
-    state.queue.check_room()
+    check_room(request, state, "long")
     async with receive_parts(
         request, settings.max_upload_mb, _USAGE, ["image", "strokes"]
     ) as parts:
         pictures = len(parts["image"])
         _check_pairs(pictures, len(parts["strokes"]), _USAGE)
-        files = [each.file for uploads in parts.values() for each in uploads]
-        memory = partial(
-            estimates.for_teaching, files, settings.max_megapixels, size * (size > given.tile)
-        )
         timeouts = math.ceil(pictures * size**2 / _AREA_A_TIMEOUT)
-        return await run_queued(request, state, work, memory, timeouts=timeouts)
+        return await run_queued(request, state, work, demand, timeouts=timeouts)
 
 
 @router.post(
@@ -121,10 +124,12 @@ async def post_teaching_picture(request: Request, state: State) -> Response:
         )
         return with_notices(json_response(body), body.notices)
 
-    state.queue.check_room()
+    def demand() -> Demand:
+        return _demand(state, estimates.for_segment(upload, state.settings.max_megapixels), "short")
+
+    check_room(request, state)
     async with receive_picture(request, state.settings.max_upload_mb) as upload:
-        memory = partial(estimates.for_segment, upload, state.settings.max_megapixels)
-        return await run_queued(request, state, work, memory)
+        return await run_queued(request, state, work, demand)
 
 
 @router.post(
@@ -165,16 +170,17 @@ async def preview_teaching(
         )
         return json_response(body)
 
-    def memory() -> int:
+    def demand() -> Demand:
         files = [each.file for each in parts["strokes"]]
         maps = estimates.for_result(shown.pixels) if options.full_size else 0
-        return maps + estimates.for_teaching(files, settings.max_megapixels)
+        memory = maps + estimates.for_teaching(files, settings.max_megapixels)
+        return _demand(state, memory, "medium")
 
-    state.queue.check_room()
+    check_room(request, state, "medium")
     async with receive_parts(request, settings.max_upload_mb, _PREVIEW_USAGE, ["strokes"]) as parts:
         _check_pairs(len(_split(options.pictures)), len(parts["strokes"]), _PREVIEW_USAGE)
         shown = (await to_thread.run_sync(state.results.get, options.show)).record
-        return await run_queued(request, state, work, memory)
+        return await run_queued(request, state, work, demand)
 
 
 @router.get("/suggest", response_model=SuggestBody, responses=error_responses(404))
@@ -189,7 +195,11 @@ async def suggest_pictures(
         order = _teacher(state).order(records, _records(options.taught, state))
         return json_response(SuggestBody(pictures=[ids[each] for each in order]))
 
-    return await run_queued(request, state, work, estimates.QUICK, quick=True)
+    return await run_queued(request, state, work, partial(_demand, state, estimates.QUICK, "quick"))
+
+
+def _demand(state: ServiceState, memory: int, lane: Lane) -> Demand:
+    return demands.for_model(state, camn.Teacher.BASE_MODEL, memory, lane)
 
 
 def _teacher(state: ServiceState) -> "camn.Teacher":

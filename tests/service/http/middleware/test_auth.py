@@ -45,7 +45,7 @@ def test_keys(headers, code, guarded):
 
 @pytest.mark.parametrize("name", [f"CAMN_{name.upper()}" for name in Settings.model_fields])
 def test_a_bad_setting_is_named_and_no_secret_is_shown(name, monkeypatch):
-    if name == "CAMN_DEFAULT_MODEL":  # it is judged against the store: see test_cli
+    if name in ("CAMN_DEFAULT_MODEL", "CAMN_REDIS_PASSWORD"):  # the store and Redis judge these
         name = "CAMN_API_KEYS"
     monkeypatch.setenv(name, __file__ if name == "CAMN_HOME" else "two words")
     with pytest.raises(InputError, match=name) as caught:

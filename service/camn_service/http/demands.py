@@ -1,0 +1,41 @@
+"""What a request needs for its model. These functions read files, so they may block."""
+
+from typing import BinaryIO
+
+from camn import Record, SegmentOptions
+from camn_service.http.admission import Demand
+from camn_service.http.state import ServiceState
+from camn_service.scheduler import estimates
+from camn_service.scheduler.work_queue import Lane
+
+
+def for_labelling(
+    state: ServiceState,
+    upload: BinaryIO,
+    model: str | None,
+    options: SegmentOptions,
+    overlay: bool = False,
+) -> Demand:
+    """Return the demand of labelling an upload. A picture that takes tiles is long work."""
+    manifest = state.models.manifest(model)
+    cost = estimates.file_cost(upload, state.settings.max_megapixels)
+    memory = estimates.for_picture(cost, overlay, options.refine != "none", manifest, options.size)
+    is_tiled = cost.pixels and manifest.plan(*cost.size, options.size).context
+    return Demand(
+        memory, "long" if is_tiled else "short", state.models.loading_bytes(model, manifest)
+    )
+
+
+def for_model(state: ServiceState, name: str, memory: int, lane: Lane) -> Demand:
+    """Return the demand of work that uses a model, which may have to be loaded first."""
+    return Demand(memory, lane, state.models.loading_bytes(name, state.models.manifest(name)))
+
+
+def for_relabelling(state: ServiceState, record: Record, refine: bool) -> Demand:
+    """Return the demand of labelling a stored result again."""
+    manifest = state.models.manifest(record.model)
+    return Demand(
+        estimates.for_record(record, manifest, refine=refine),
+        "medium" if record.features.context.size else "short",
+        state.models.loading_bytes(record.model, manifest),
+    )

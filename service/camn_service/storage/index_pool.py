@@ -1,0 +1,36 @@
+"""The loaded shape indexes."""
+
+from functools import partial
+from pathlib import Path
+
+from camn import IndexStore, ShapeIndex
+from camn_service.storage.residents import Resident, Residents
+
+_SEARCH_BYTES_A_WINDOW = 48
+"""The first search sorts a copy of the windows' sketches."""
+
+
+class IndexPool(IndexStore):
+    """An IndexStore whose open indexes count towards the residents' budget."""
+
+    def __init__(self, home: Path, residents: Residents) -> None:
+        super().__init__(home)
+        self._residents = residents
+
+    def open(self, name: str) -> ShapeIndex:
+        """As `IndexStore.open`."""
+        index = super().open(name)
+        size = index.header.size_bytes + _SEARCH_BYTES_A_WINDOW * index.header.windows
+        key = "index", name
+        unload = partial(super().close, name)
+        self._residents.use(key, Resident({key: size}, unload))
+        return index
+
+    def close(self, name: str) -> None:
+        """As `IndexStore.close`."""
+        super().close(name)
+        self._residents.forget(("index", name))
+
+    def loading_bytes(self, name: str) -> int:
+        """Return about the memory that the first fill with an index adds, or 0 if it is open."""
+        return 2 * self.unread_bytes(name)
