@@ -1,11 +1,17 @@
 # Build from the repository's root. EXTRAS is cpu, gpu, or cpu,train.
-ARG BASE=debian:bookworm-slim
+ARG BASE=debian:trixie-slim
 
 # hadolint ignore=DL3006
 FROM ${BASE} AS system
+# APT_MIRROR takes the place of http://deb.debian.org.
+ARG APT_MIRROR
 # Debian drops a package's old version with each security update, so a pin would break the build.
 # hadolint ignore=DL3008
-RUN apt-get update \
+RUN if [ -n "${APT_MIRROR}" ]; then \
+        find /etc/apt -type f -path '*sources*' \
+            -exec sed -i "s|http://deb.debian.org|${APT_MIRROR}|" {} +; \
+    fi \
+    && apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates python3 \
     && rm -rf /var/lib/apt/lists/*
 
@@ -18,6 +24,7 @@ RUN apt-get update \
 ARG EXTRAS=cpu
 # WITHOUT=pillow-heif leaves out HEIC, and with it the GPLv2 code in that package.
 ARG WITHOUT
+ARG PIP_INDEX_URL
 ARG PIP_EXTRA_INDEX_URL
 WORKDIR /source
 # The dependencies get a layer of their own, so a change to the code fetches nothing again.
@@ -27,8 +34,12 @@ RUN python3 requirements.py "${EXTRAS}" "${WITHOUT}" > requirements.txt \
 COPY README.md LICENSE ./
 COPY models models
 COPY service service
+# A backbone that was fetched by hand. COPY needs one file that exists, hence the licence.
+COPY LICENSE docker/*.safetensors /opt/camn/built-in/backbones/
+ARG HF_ENDPOINT
 # doctor fetches the backbone, makes the default index, compiles the CRFs and tries each model.
 RUN /opt/camn/bin/pip install --no-cache-dir --no-deps . \
+    && rm /opt/camn/built-in/backbones/LICENSE \
     && CAMN_HOME=/tmp/home CAMN_BUILT_IN=/opt/camn/built-in CAMN_DEVICE=cpu \
     NUMBA_CACHE_DIR=/var/cache/camn/numba /opt/camn/bin/camn doctor \
     && chmod -R a+rX /opt/camn/built-in
@@ -38,11 +49,13 @@ RUN useradd --uid 10001 --user-group --home-dir /var/cache/camn --no-create-home
     && install -d --owner camn --group camn /data
 COPY --from=build /opt/camn /opt/camn
 COPY --from=build --chown=10001:10001 /var/cache/camn /var/cache/camn
+# GKE mounts the GPU's driver in /usr/local/nvidia.
 ENV PATH=/opt/camn/bin:$PATH \
     HOME=/var/cache/camn \
     CAMN_HOME=/data \
     CAMN_BUILT_IN=/opt/camn/built-in \
     NUMBA_CACHE_DIR=/var/cache/camn/numba \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64:/usr/local/nvidia/lib \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 10001:10001
 WORKDIR /data
@@ -52,4 +65,4 @@ EXPOSE 8000
 HEALTHCHECK --interval=10s --timeout=5s --start-period=120s \
     CMD ["python3", "-c", "import http.client as h; c = h.HTTPConnection('127.0.0.1', 8000); c.request('GET', '/readyz'); raise SystemExit(c.getresponse().status != 200)"]
 ENTRYPOINT ["camn"]
-CMD ["serve", "--host", "0.0.0.0"]
+CMD ["serve", "--host", "::"]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -20,12 +21,12 @@ DEFAULTS = Settings.model_construct()
 LONGEST_S = DEFAULTS.upload_timeout_s + DEFAULTS.request_timeout_s
 
 
-def output(program, *arguments, **variables):
+def output(program, *arguments, cwd=ROOT, **variables):
     found = shutil.which(program) or shutil.which(program, path=Path(sys.executable).parent)
     if not found:
         missing(f"needs {program}")
     command, env = [found, *arguments], os.environ | variables
-    done = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -81,11 +82,28 @@ def test_the_kubernetes_manifests(overlay):
     variables = {each["name"]: each.get("value") for each in container["env"]}
     assert {"CAMN_ADMIN_KEYS"} <= variables.keys() <= SETTINGS
     (data,) = (each for each in pod["spec"]["volumes"] if each["name"] == "data")
-    assert data.keys() == {"name", "persistentVolumeClaim" if overlay == "shared" else "emptyDir"}
+    assert data.keys() == {"name", "persistentVolumeClaim"}
+    claim = resources["PersistentVolumeClaim", data["persistentVolumeClaim"]["claimName"]]
+    assert claim["spec"]["accessModes"] == ["ReadWriteMany"]
+    (redis,) = resources["Deployment", "camn-redis"]["spec"]["template"]["spec"]["containers"]
+    (password,) = redis["env"]
+    assert redis["args"][-2:] == ["--requirepass", f"$({password['name']})"]
+    assert password | {"name": "CAMN_REDIS_PASSWORD"} in container["env"]
     assert pod["spec"]["terminationGracePeriodSeconds"] > int(variables["CAMN_DRAIN_S"]) + LONGEST_S
     assert resources["Service", "camn"]["spec"]["selector"] == pod["metadata"]["labels"]
     assert ("nvidia.com/gpu" in container["resources"]["limits"]) == (overlay == "gpu")
     assert resources["HorizontalPodAutoscaler", "camn"]["spec"]["minReplicas"] == 2
+
+
+def test_an_image_set_in_base_does_not_reach_the_gpu_overlay(tmp_path):
+    root = shutil.copytree(ROOT / "docker/kubernetes", tmp_path / "kubernetes")
+    for overlay, images in [("base", ["camn:0.1.0-gpu"]), ("gpu", ["mine/gpu:1"])]:
+        edit = ["edit", "set", "image", f"camn=mine/{overlay}:1"]
+        output("kustomize", *edit, cwd=root / overlay)
+        assert (
+            re.findall(r"image: (?!redis)(.*)", output("kustomize", "build", root / "gpu"))
+            == images
+        )
 
 
 def test_the_image_can_be_built_without_the_heic_decoder():

@@ -20,6 +20,7 @@ spec:
         runAsUser: 10001
         runAsGroup: 10001
         fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
         seccompProfile: {type: RuntimeDefault}
       topologySpreadConstraints:
         - maxSkew: 1
@@ -34,15 +35,19 @@ spec:
             - {name: http, containerPort: 8000}
           env:
             - {name: CAMN_REDIS_URL, value: "redis://camn-redis:6379/0"}
+            - name: CAMN_REDIS_PASSWORD
+              valueFrom:
+                secretKeyRef: {name: camn, key: redis-password}
             # It serves on after SIGTERM until the Service has stopped sending to it.
             - {name: CAMN_DRAIN_S, value: "10"}
-            # One picture of this size fits the memory limit in any file format.
+            - {name: CAMN_WORK_MEMORY_MB, value: "1900"}
+            # One picture of this size fits that budget.
             - {name: CAMN_MAX_MEGAPIXELS, value: "51"}
             # Not optional: a pod with no keys would be open to the whole cluster.
             - name: CAMN_API_KEYS
               valueFrom:
                 secretKeyRef: {name: camn, key: api-keys}
-            # For writes. Set it with ../shared, or each write reaches one replica only.
+            # Without this key, every write is refused.
             - name: CAMN_ADMIN_KEYS
               valueFrom:
                 secretKeyRef: {name: camn, key: admin-keys, optional: true}
@@ -71,7 +76,7 @@ spec:
             - {name: tmp, mountPath: /tmp}
             - {name: cache, mountPath: /var/cache/camn}
       volumes:
-        # For your own models and indexes, ../shared puts a claim here.
-        - {name: data, emptyDir: {}}
+        - name: data
+          persistentVolumeClaim: {claimName: camn-data}
         - {name: tmp, emptyDir: {sizeLimit: 2Gi}}
         - {name: cache, emptyDir: {}}

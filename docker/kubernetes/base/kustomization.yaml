@@ -6,6 +6,7 @@ resources:
   - autoscaler.yaml
   - disruption-budget.yaml
   - redis.yaml
+  - claim.yaml
 images:
   - name: camn  # point newName at the image that you pushed
     newTag: 0.1.0

@@ -20,7 +20,12 @@ spec:
       containers:
         - name: redis
           image: redis:8-alpine
-          args: [redis-server, --maxmemory, 1gb, --maxmemory-policy, allkeys-lru, --save, ""]
+          args: [redis-server, --maxmemory, 1gb, --maxmemory-policy, allkeys-lru, --save, "",
+                 --requirepass, $(REDISCLI_AUTH)]
+          env:
+            - name: REDISCLI_AUTH  # the probe's redis-cli reads it too
+              valueFrom:
+                secretKeyRef: {name: camn, key: redis-password}
           ports:
             - {name: redis, containerPort: 6379}
           resources:
@@ -45,7 +50,7 @@ spec:
   ports:
     - {name: redis, port: 6379, targetPort: redis}
 ---
-# It holds reduced copies of the photos and has no password, so only camn may reach it.
+# It holds reduced copies of the photos. Not every cluster enforces this, hence the password.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

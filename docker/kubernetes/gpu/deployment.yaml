@@ -13,9 +13,10 @@ spec:
         - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
       containers:
         - name: camn
+          image: camn  # undoes an image that is set in ../base, which is for the CPU
           env:
             - {name: CAMN_DEVICE, value: cuda}
-            - {name: CAMN_WORK_MEMORY_MB, value: "2048"}
+            - {name: CAMN_WORK_MEMORY_MB, value: "4096"}
           resources:
             requests: {cpu: "4", memory: 4Gi}
             limits: {cpu: "4", memory: 8Gi, nvidia.com/gpu: "1"}

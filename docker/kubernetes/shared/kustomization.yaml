@@ -1,8 +1,5 @@
-# All replicas share their models and indexes, so that one request stores one for all of them.
+# Another name for ../base, for deployments that apply this folder.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
-  - ../base  # or ../gpu
-  - claim.yaml
-patches:
-  - path: deployment.yaml
+  - ../base

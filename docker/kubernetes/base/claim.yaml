@@ -1,3 +1,4 @@
+# Models and indexes: they outlast the pods, and every replica sees them.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
