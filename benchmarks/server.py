@@ -30,6 +30,10 @@ class Server(NamedTuple):
         """The peak resident size so far, or with VmRSS the present one. Linux only."""
         return process_memory_mb(self.pid, field)
 
+    def metric(self, name: str) -> float:
+        """Return the value of a metric that has no labels."""
+        return float(re.findall(rf"(?m)^{name} (.*)", self.client.get("/metrics").text)[0])
+
 
 def process_memory_mb(pid: int, field: str = "VmHWM") -> float:
     """As `Server.memory_mb`, for any process."""

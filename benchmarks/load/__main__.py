@@ -1,12 +1,18 @@
 """PHOTOS is a folder of at least 40 pictures. A command's status is 1 if it misses its target."""
 
+import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import typer
 
+from benchmarks.load import sweep
 from benchmarks.load.bursts import Burst, burst
+from benchmarks.load.endurance import Endurance
+from benchmarks.load.fairness import beside_fills
 from benchmarks.load.faults import under_faults
+from benchmarks.load.many_models import copy_models, in_turn
 from benchmarks.load.mixed import mixed, varied_uploads
 from benchmarks.photos import TWELVE_MEGAPIXELS, camera_file, spread_over
 from benchmarks.redis_server import RedisServer
@@ -46,13 +52,51 @@ def soak(photos: Path, requests: int = 2000) -> None:
         print(f"peak {server.memory_mb():.0f} MB")
     for (kind, status), count in sorted(found.statuses.items()):
         print(f"{kind:10} {status} {count:5}")
-    eighths = [float(np.median(part)) for part in np.array_split(found.resident_mb, 8)]
-    print("median resident MB in each eighth:", *map(round, eighths))
-    print(f"the last against the fifth: {eighths[7] / eighths[4]:.3f}")
     as_expected = all(
         400 <= status < 500 if kind == "bad" else status == 200 for kind, status in found.statuses
     )
-    _exit_with_verdict(as_expected, eighths[7] < 1.05 * eighths[4])
+    _exit_with_verdict(as_expected, _print_eighths(found.resident_mb))
+
+
+@app.command()
+def fairness(photos: Path, heavy: Path) -> None:
+    """A 256 px photo beside four long fills. HEAVY is the folder with their inputs."""
+    with running_server() as server:
+        beside_fills(server, camera_file(spread_over(photos, 1)[0], (256, 256)), heavy)
+
+
+@app.command()
+def estimates(photos: Path, heavy: Path, model: list[str] | None = None) -> None:
+    """Peak memory against the estimate. Each --model is one more of CAMN_HOME's to try."""
+    with running_server(sweep.VARIABLES) as server:
+        worst = sweep.sweep(server, spread_over(photos, 1)[0], heavy, model or [])
+    print(f"The highest is {worst:.2f}.")
+    _exit_with_verdict(worst <= 1.25)
+
+
+@app.command()
+def models(photos: Path, count: int = 50, budget_mb: int = 512) -> None:
+    """Many models in turn, in an empty home."""
+    with tempfile.TemporaryDirectory() as home:
+        names = copy_models(Path(home), count)
+        with running_server({"CAMN_HOME": home, "CAMN_MODEL_MEMORY_MB": str(budget_mb)}) as server:
+            counted, measured = in_turn(server, names, spread_over(photos, 1)[0].read_bytes())
+    print(
+        f"Of {budget_mb} MiB, models took at most {counted:.0f} by count, {measured:.0f} by size."
+    )
+    _exit_with_verdict(max(counted, measured) <= budget_mb)
+
+
+@app.command()
+def endurance(photos: Path, requests: int = 20_000) -> None:
+    """Reads and writes on two replicas, through a Redis failover and a restart."""
+    with tempfile.TemporaryDirectory() as home, ExitStack() as stack:
+        run = Endurance(stack, Path(home), spread_over(photos, 12))
+        run.run(requests)
+    for (kind, outcome), count in sorted(run.outcomes.items()):
+        print(f"{kind:20} {outcome:20} {count:6}")
+    is_level = _print_eighths(run.resident_mb)
+    _exit_with_verdict(is_level, not any("wrong" in outcome for _, outcome in run.outcomes))
 
 
 @app.command()
@@ -76,6 +120,14 @@ def _print(found: Burst) -> None:
         f"{found.seconds:.0f} s; least agreement {found.least_agreement:.3%}; 95% of /healthz "
         f"within {1000 * found.health_95_s:.0f} ms"
     )
+
+
+def _print_eighths(resident_mb: list[float]) -> bool:
+    """Print the memory over a run, and return whether it is level in the second half."""
+    eighths = [float(np.median(part)) for part in np.array_split(resident_mb, 8)]
+    print("median resident MB in each eighth:", *map(round, eighths))
+    print(f"the last against the fifth: {eighths[7] / eighths[4]:.3f}")
+    return eighths[7] < 1.05 * eighths[4]
 
 
 def _exit_with_verdict(*targets: bool) -> None:
