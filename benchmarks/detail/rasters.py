@@ -17,7 +17,7 @@ from camn.batch.mosaic import plan_windows
 from camn.images.label_maps import UNLABELLED
 
 HEADER = (
-    "| side, px | seconds | peak MB | wrong on seams, % | elsewhere | label changes on seams, % "
+    "| side, px | seconds | peak MiB | wrong on seams, % | elsewhere | label changes on seams, % "
     "| elsewhere |\n|---|---|---|---|---|---|---|"
 )
 _SEAM = 8
