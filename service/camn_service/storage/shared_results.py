@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from camn import NotFoundError, Record, Refine, UnavailableError
 from camn_service.storage.redis_link import RedisLink
-from camn_service.storage.result_store import ResultStore, StoredResult, unknown_result
+from camn_service.storage.result_store import RESULT_ID, ResultStore, StoredResult, unknown_result
 
 _MAX_PENDING_DELETIONS = 10_000
 
@@ -52,15 +52,14 @@ class SharedResultStore(ResultStore):
 
         Raise UnavailableError if Redis has not taken the deletion, which is then sent on recovery.
         """
-        if result_id in self._unshared:
+        if result_id in self._unshared or not RESULT_ID.fullmatch(result_id):
             super().delete(result_id)
             return
-        if result_id not in self._pending_deletions:
-            try:
-                self._find_anywhere(result_id)
-            except NotFoundError:
-                if self._link.reachable:
-                    raise
+        is_known = result_id in self._pending_deletions
+        if not is_known:
+            with suppress(NotFoundError):
+                is_known = bool(self._find_anywhere(result_id))
+            # An unknown id gets a tombstone too: another replica may have a copy that Redis lacks.
             self._delete_local(result_id)
             self._pending_deletions.append(result_id)
         self._send_deletions()
@@ -71,6 +70,8 @@ class SharedResultStore(ResultStore):
                 "Try again, until the answer is 204 or 404.",
                 "cache_unavailable",
             )
+        if not is_known:
+            raise unknown_result()
 
     def _find_anywhere(self, result_id: str) -> StoredResult | bytes:
         """Return this replica's own copy, or else the value in Redis, not yet decoded."""

@@ -159,6 +159,14 @@ def test_a_deletion_during_an_outage_reaches_redis_afterwards(replica, redis):
         time.sleep(0.02)
 
 
+def test_a_deletion_reaches_a_result_that_redis_lacks(replica, redis):
+    one, other = replica(), replica()
+    result_id = segment(one)
+    redis.client.flushall()
+    assert other.delete(f"/results/{result_id}").status_code == 404
+    assert one.get(f"/results/{result_id}").status_code == 404
+
+
 def make_read_only(redis):
     redis.client.replicaof("127.0.0.1", free_port())
 
