@@ -1,6 +1,7 @@
 """The queue for all heavy work, bounded in length and by the running jobs' estimated memory."""
 
 import contextvars
+import functools
 import itertools
 import math
 import threading
@@ -23,7 +24,7 @@ Lane = Literal["quick", "short", "medium", "long"]
 
 _QUICK_WORKERS = 2
 _MEDIUM_S = 1
-"""How long a restartable job may stay in the medium lane."""
+"""The CPU time that a restartable job may take in the medium lane, from its first check."""
 _SHORT_LANE_BYTES = 128 * 2**20
 """Memory that the slower lanes leave free, unless one job needs it."""
 _TRIM_ABOVE_BYTES = 128 * 2**20
@@ -182,10 +183,13 @@ class WorkQueue:
 
     def _run(self, job: Job) -> None:
         start = time.monotonic()
+        thread = threading.current_thread()
+        first_check_s = functools.cache(time.thread_time)  # by then, its index is loaded
 
         def must_stop() -> bool:
             on_trial = job.restartable and job.lane == "medium"
-            overdue = on_trial and time.monotonic() - start > _MEDIUM_S
+            is_timed = on_trial and threading.current_thread() is thread
+            overdue = is_timed and first_check_s() + _MEDIUM_S <= time.thread_time()
             return job.cancelled.is_set() or (overdue and not self._move_to_long_lane(job))
 
         result = None

@@ -161,7 +161,8 @@ def test_one_key_cannot_fill_the_queue_for_another(serve):
     assert sorted(each.result().status_code for each in greedy) == [200, 200, 503]
 
 
-def test_a_fill_and_a_tiled_picture_have_other_workers_than_a_photo(serve):
+def test_a_fill_and_a_tiled_picture_have_other_workers_than_a_photo(serve, monkeypatch):
+    monkeypatch.setattr("camn_service.scheduler.work_queue._MEDIUM_S", 600)
     s = serve()
     s.post()
     s.pool.submit(s.client.post, "/segment?size=500", content=PHOTO)

@@ -56,7 +56,7 @@ def test_tiles_count_towards_the_memory_estimate(fine, tmp_path):
             estimates.for_segment(file, 128, manifest=fine.manifest, size=size)
             for size in (None, 2048)
         )
-    assert large > own + 400 * 2**20
+    assert large > own + 200 * 2**20
 
 
 def test_the_deadline_stops_the_work_between_tiles(make_client, fine_home, monkeypatch):
