@@ -94,7 +94,7 @@ def endurance(photos: Path, requests: int = 20_000) -> None:
         run = Endurance(stack, Path(home), spread_over(photos, 12))
         run.run(requests)
     for (kind, outcome), count in sorted(run.outcomes.items()):
-        print(f"{kind:20} {outcome:20} {count:6}")
+        print(f"{kind:44} {outcome:20} {count:6}")
     is_level = _print_eighths(run.resident_mb)
     _exit_with_verdict(is_level, not any("wrong" in outcome for _, outcome in run.outcomes))
 

@@ -130,7 +130,7 @@ class _User:
         method, url = read = self._rng.choice(_READS)
         answer = self._ask(method, url.format(result))
         right = self._run.answers[number][1 + _READS.index(read)]
-        self._note("read", answer, answer.content == right, "unknown_result")
+        self._note(url.format("ID"), answer, answer.content == right, "unknown_result")
 
     def forget(self) -> None:
         url = f"/results/{self._results.popleft()[0]}"
