@@ -159,7 +159,7 @@ class WorkQueue:
         lasting = [job for job in self.running if job.lane == "long"]
         held_back = False
         for job in sorted(self.waiting, key=lambda job: self._last_turns.get(job.flow, 0)):
-            if self._has_worker(job.lane) and (job.quick or not held_back):
+            if self._has_worker(job.lane) and (job.lane == "quick" or not held_back):
                 if self._fits(job, self.running):
                     return job
                 # Memory that brief jobs will soon free is kept for this one, or it would starve.
@@ -201,7 +201,7 @@ class WorkQueue:
             _clear_frames(error)
             failure = error
         if job.memory > _TRIM_ABOVE_BYTES or (
-            not job.quick and next(self._finished_count) % _TRIM_EVERY_JOBS == 0
+            job.lane != "quick" and next(self._finished_count) % _TRIM_EVERY_JOBS == 0
         ):
             trim_heap()
         with self._lock:  # free the slot first, so that the client's next request finds it free
@@ -210,7 +210,7 @@ class WorkQueue:
                 job.lane = "long"
                 self._enqueue(job)
                 return
-            if not job.quick:
+            if job.lane != "quick":
                 self._mean_duration_s += 0.2 * (time.monotonic() - start - self._mean_duration_s)
             self._dispatch()
         if failure is not None:

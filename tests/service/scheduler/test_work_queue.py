@@ -73,6 +73,12 @@ def test_a_job_that_waits_for_long_work_s_memory_holds_nobody_up(submit):
     assert queue.running == [long, small]
 
 
+def test_the_quick_lane_passes_a_job_that_waits_for_memory(submit):
+    queue = WorkQueue(workers=2, max_waiting=9, memory_budget=100)
+    first, _, quick = submit(queue, 50), submit(queue, 90), submit(queue, 1, lane="quick")
+    assert queue.running == [first, quick]
+
+
 def test_flows_share_the_queue_and_take_turns(submit):
     queue = WorkQueue(workers=1, max_waiting=3, memory_budget=100)
     greedy = [submit(queue, 1, flow="greedy") for _ in range(4)]
