@@ -10,6 +10,7 @@ from PIL import Image
 
 from camn.images.decoding import codecs
 from camn.images.decoding.decoded import Decoded, frames_ignored
+from camn.images.decoding.pillow import unidentified
 from camn.images.decoding.sources import Encoded, check_size, decoding_seconds
 from camn.system.isolation import WorkerError, call_isolated
 
@@ -41,10 +42,7 @@ def read_heif(file: Encoded, max_megapixels: float) -> Decoded:
         try:
             width, height = heif_size(io.BytesIO(file.data))
         except WorkerError as error:
-            found = codecs.format_by_signature(file.data)
-            if found in _accepted():
-                raise file.damaged(f"its {found} header cannot be read") from error
-            raise codecs.unsupported(file.name, found) from error
+            raise unidentified(file) from error
         check_size(width, height, max_megapixels, file.name)
         threads = codecs.decoder_threads()
         memory = 3 * len(file.data) + BYTES_A_PIXEL * width * height + _THREAD_BYTES * threads

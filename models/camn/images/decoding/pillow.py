@@ -43,14 +43,19 @@ def open_image(
         except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
             raise too_many_pixels(f"{file.name} is far too large", max_megapixels) from error
         except UnidentifiedImageError as error:
-            found = codecs.format_by_signature(file.data)
-            if found in formats:
-                raise file.damaged(f"its {found} header cannot be read") from error
-            raise codecs.unsupported(file.name, found) from error
+            raise unidentified(file) from error
         except ValueError as error:
             if "MAX_TEXT" not in str(error):
                 raise
             raise too_much_metadata(file.name) from error
+
+
+def unidentified(file: Encoded) -> InputError:
+    """Return the error for a file that no accepted decoder opens: damaged, or of another format."""
+    found = codecs.format_by_signature(file.data)
+    if found in codecs.accepted_formats():
+        return file.damaged(f"its {found} header cannot be read")
+    return codecs.unsupported(file.name, found)
 
 
 def has_more_frames(image: ImageFile.ImageFile) -> bool:
