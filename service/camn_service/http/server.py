@@ -1,9 +1,11 @@
 """uvicorn, with time-outs for idle connections and a graceful shutdown that drops no request."""
 
 import asyncio
+import ctypes
 import logging
 import signal
 import socket
+import struct
 import sys
 from contextlib import suppress
 from types import FrameType
@@ -17,6 +19,11 @@ from camn_service.http.state import ServiceState
 
 _FIRST_REQUEST_S = 1
 """At shutdown, how long a just-accepted connection has to send its first request."""
+_BACKLOG_S = 0.3
+"""At shutdown, the time between the last new connection and closing the port."""
+_SO_ATTACH_FILTER = 26
+_DROP_SYN = (0x30, 0, 0, 13), (0x45, 0, 1, 2), (0x06, 0, 0, 0), (0x06, 0, 0, 2**32 - 1)
+"""A BPF program: load the TCP flags, test SYN, drop the packet, or keep it."""
 
 _log = logging.getLogger(__name__)
 
@@ -36,7 +43,7 @@ class Server(uvicorn.Server):
             log_config=None,
             access_log=False,
             timeout_keep_alive=settings.keep_alive_s,
-            timeout_lame_duck=settings.drain_s,
+            timeout_lame_duck=settings.drain_s + _BACKLOG_S,  # type: ignore[arg-type]
             timeout_graceful_shutdown=round(longest_s) + 5,
         )
         super().__init__(config)
@@ -49,6 +56,9 @@ class Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """Stop accepting connections, and wait for the accepted requests to be answered."""
         _log.info("Stopping, once the accepted requests are answered.")
+        for listener in sockets or []:
+            drain_s = self._state.settings.drain_s
+            asyncio.get_running_loop().call_later(drain_s, _ignore_new_connections, listener)
         await super().shutdown(sockets)
 
 
@@ -83,6 +93,18 @@ def listen(host: str, port: int, timeout_s: float) -> socket.socket:
             milliseconds = round(1000 * timeout_s)
             listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
     return listener
+
+
+def _ignore_new_connections(listener: socket.socket) -> None:
+    """On Linux, let a listener's backlog empty, since closing it resets what waits there.
+
+    A later client tries again after a second and is refused, so it knows that nothing was sent.
+    """
+    if sys.platform == "linux":
+        code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *op) for op in _DROP_SYN))
+        program = struct.pack("HP", len(_DROP_SYN), ctypes.addressof(code))
+        with suppress(OSError):  # it is closed already, or a sandbox has no filters
+            listener.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, program)
 
 
 def _idle_timeout_protocol(timeout_s: float) -> type[asyncio.Protocol]:
