@@ -29,6 +29,7 @@ class Case(NamedTuple):
 
     truth: Labels
     box: Box
+    name: str = ""
 
     def blanked(self) -> tuple[Labels, NDArray[np.bool_]]:
         """Return the labels with the hole set to 0, and the (height, width) bool hole mask."""
@@ -50,7 +51,11 @@ def listed(path: Path) -> list[Case]:
     """Read the cases in a CSV file of holes."""
     with path.open(newline="") as file:
         return [
-            Case(_read(path.parent / row["image"]), Box(*(int(row[key]) for key in Box._fields)))
+            Case(
+                _read(path.parent / row["image"]),
+                Box(*(int(row[key]) for key in Box._fields)),
+                Path(row["image"]).stem,
+            )
             for row in csv.DictReader(file)
         ]
 
@@ -65,14 +70,15 @@ def drawn(folder: Path) -> list[Case]:
     else:
         paths = sorted((folder / "train").glob("*.png"))[::_HELD_OUT]
         per_picture = 5
-    for truth in map(_read, paths):
+    for path in paths:
+        truth = _read(path)
         if (folder / "holes-centre.csv").exists():
             for width, height in random.integers(5, 21, (per_picture, 2)).tolist():
                 x, y = (truth.shape[1] - width) // 2, (truth.shape[0] - height) // 2
                 cases.append(Case(truth, Box(x, y, width, height)))
         else:
             tried = (_on_an_edge(truth, random) for _ in range(100))
-            cases += [Case(truth, box) for box in tried if box][:per_picture]
+            cases += [Case(truth, box, path.stem) for box in tried if box][:per_picture]
     return cases
 
 

@@ -35,3 +35,16 @@ def index_of(*shapes, name="test"):
 
 def png(array, **options):
     return encode(Image.fromarray(array), **options)
+
+
+def photo_of(labels, noise=6):
+    """A noisy RGB photo in which each label has its own colour."""
+    random = np.random.default_rng(0)
+    colours = random.integers(30, 226, (256, 3))[labels.astype(np.uint8)]
+    return (colours + random.normal(0, noise, colours.shape)).clip(0, 255).astype(np.uint8)
+
+
+def waves(side=128):
+    """Label 3 over label 17 along a wave, which no rim can foretell."""
+    rows, cols = np.indices((side, side))
+    return np.where(rows < side / 2 + 7 * np.sin(cols / 4), 3, 17).astype(np.uint8)

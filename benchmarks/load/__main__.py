@@ -95,7 +95,11 @@ def endurance(photos: Path, requests: int = 20_000) -> None:
         run.run(requests)
     for (kind, outcome), count in sorted(run.outcomes.items()):
         print(f"{kind:44} {outcome:20} {count:6}")
-    is_level = _print_eighths(run.resident_mb)
+    print(
+        "peak MB in each eighth:",
+        *(round(max(each)) for each in np.array_split(run.resident_mb, 8)),
+    )
+    is_level = _print_eighths(run.resting_mb)  # under load, a lesson in progress decides the size
     _exit_with_verdict(is_level, not any("wrong" in outcome for _, outcome in run.outcomes))
 
 

@@ -39,6 +39,7 @@ class Endurance:
     def __init__(self, stack: ExitStack, home: Path, photos: Sequence[Path]) -> None:
         self._redis = stack.enter_context(ManagedRedis())
         variables = {"CAMN_HOME": str(home), "CAMN_REDIS_URL": self._redis.url}
+        variables["CAMN_RESULT_STORE_MB"] = "16"  # so that it is full early in the run
         self._start: Callable[[], Server] = lambda: stack.enter_context(running_server(variables))
         self._replicas: list[Server] = [self._start(), self._start()]
         kinds = itertools.cycle(["JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF"])
@@ -49,6 +50,8 @@ class Endurance:
         self.outcomes: Counter[tuple[str, str]] = Counter()
         self.resident_mb: list[float] = []
         """The size of the replica that is never restarted, after each request."""
+        self.resting_mb: list[float] = []
+        """Its size after each eighth of the run, with no request in progress."""
         client = self._replicas[0].client
         self.answers = []
         for upload in self.uploads:
@@ -60,15 +63,18 @@ class Endurance:
 
     def run(self, requests: int) -> None:
         """Send this many requests. The failover comes after a third, and the restart after two."""
+        users = [_User(self, number) for number in range(_CLIENTS)]
+        events = {requests // 3: self._redis.fail_over, 2 * requests // 3: self._restart}
         with ThreadPoolExecutor(_CLIENTS) as pool:
-            users = [_User(self, number) for number in range(_CLIENTS)]
-            loads = [pool.submit(each.run, requests) for each in users]
-            for share, event in ((1 / 3, self._redis.fail_over), (2 / 3, self._restart)):
-                while len(self.resident_mb) < share * requests and not wait(loads, 0.1).done:
-                    continue
-                event()
-            for each in loads:
-                each.result()
+            for end in (requests * eighth // 8 for eighth in range(1, 9)):
+                loads = [pool.submit(each.run, end) for each in users]
+                for due in [each for each in events if each < end]:
+                    while len(self.resident_mb) < due and not wait(loads, 0.1).done:
+                        continue
+                    events.pop(due)()
+                for each in loads:
+                    each.result()
+                self.resting_mb.append(self._replicas[0].memory_mb("VmRSS"))
         for user in users:
             user.own()
 
@@ -172,5 +178,7 @@ class _User:
         """Count an outcome: `right`, an error code that a fault may cause, or `wrong`."""
         code = answer.json()["code"] if answer.is_error else ""
         outcome = code if code in excuses else f"wrong: {answer.status_code} {code}"
+        if not right and code not in excuses:
+            print(outcome, answer.url, dict(answer.headers), answer.content, flush=True)
         self._run.outcomes[kind, "right" if right else outcome] += 1
         return right

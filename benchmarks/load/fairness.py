@@ -36,7 +36,7 @@ def beside_fills(server: Server, photo: bytes, heavy: Path) -> None:
     alone = times()
     with ExitStack() as connections:
         for seed in range(_FILLS):
-            url = f"/inpaint?sigma_f=0.3&seed={seed}"
+            url = f"/inpaint?method=paper&sigma_f=0.3&seed={seed}"
             request = client.build_request("POST", url, files={"image": shape, "mask": mask})
             connection = HTTPConnection(request.url.host, request.url.port)
             connections.callback(connection.close)

@@ -83,6 +83,17 @@ def _cases(server: Server, photo: Path, heavy: Path, models: Sequence[str]) -> I
     }
     for name, file in maps.items():
         yield f"12 MP, {name}", "POST", "/inpaint", {"files": {"image": file, "mask": hole}}
+    band = _saved(
+        np.where(np.indices(labels.shape).sum(0) % 900 < 12, np.uint8(255), labels), "PNG"
+    )
+    guided = {"files": {"image": maps["grey"], "mask": hole, "photo": large}}
+    yield "12 MP", "POST", "/inpaint", guided
+    yield "12 MP", "POST", "/inpaint?value=255", {"files": {"image": band, "photo": large}}
+    for method in ("bilateral", "chi2&landmarks=256&dimensions=64&sigma_f=0.01"):
+        yield "12 MP", "POST", f"/inpaint?method={method}", guided
+    result = server.client.post("/segment", content=large).json()["id"]
+    yield "12 MP", "POST", f"/inpaint?box=500,500,3000,2000&guide=true&id={result}", {}
+    yield "", "GET", "/indexes/default/density?patch=000011111", {}
 
     lesson = [("image", large), ("strokes", _saved(labels % 3, "PNG"))] * 3
     for query in ("size=336", "size=1008&detail=true"):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from camn.backends.cpu.precision import Precision
 from camn.backends.devices import Device, has_cuda_build, onnxruntime_version, usable_device
 from camn.batch.job import LabellingJob
-from camn.batch.options import BATCH_FORMATS, BatchFormatName, BatchOptions
+from camn.batch.options import BATCH_FORMATS, BatchFormatName, BatchOptions, CleanOptions
 from camn.compat.aliases import alias_modules
 from camn.compat.moved import MOVED
 from camn.datasets import Dataset
@@ -38,7 +38,7 @@ from camn.images.decoding.codecs import (
 from camn.images.decoding.header import PictureHeader, read_header
 from camn.images.decoding.sources import MAX_MEGAPIXELS
 from camn.images.holes import MAX_HOLE_MEGAPIXELS
-from camn.images.pictures import PictureSource, read_picture
+from camn.images.pictures import Picture, PictureSource, read_picture
 from camn.images.region_widths import MAX_CHOSEN_SIZE, ResolutionOptions
 from camn.images.resolution import Resolution
 from camn.inpainting.options import InpaintOptions, Method
@@ -60,9 +60,11 @@ from camn.system.home import resolve_home
 from camn.training.recipe import Recipe
 
 if TYPE_CHECKING:
+    from camn.batch.cleaning import CleanedFile, Cleaning, clean
     from camn.inpainting.api import Inpainting, inpaint
     from camn.inpainting.memory import fill_bytes
     from camn.shapes.folders import build_index
+    from camn.shapes.patches import density_around
     from camn.shapes.store import DEFAULT_INDEX, IndexStore
     from camn.teaching.api import teach
     from camn.teaching.suggestions import suggest
@@ -81,21 +83,23 @@ __all__ = [
     "BATCH_FORMATS", "DEFAULT_INDEX", "MAX_CHOSEN_SIZE", "MAX_HOLE_MEGAPIXELS", "MAX_MEGAPIXELS",
     "OUTPUT_FORMATS", "OVERLAY_SIDE", "PICTURE_FORMATS", "PREVIEW_SIDE", "Attention",
     "BatchFormatName", "BatchOptions", "CamnError", "CancelledError", "ClassInfo", "ClassShare",
-    "Dataset", "DatasetOptions", "Device", "FormatName", "IndexHeader", "IndexOptions",
-    "IndexStore", "InpaintOptions", "Inpainting", "InputError", "LabellingJob", "Manifest",
-    "MemoryCache", "Method", "ModelStore", "NotFoundError", "Notice", "Options", "PictureHeader",
-    "PictureSource", "Precision", "Recipe", "Record", "RecordingReporter", "Refine",
-    "RelabelOptions", "Reporter", "Resolution", "ResolutionOptions", "Scores", "SegmentOptions",
-    "Segmentation", "Segmenter", "ShapeIndex", "Survey", "Taught", "Teacher", "TooLargeError",
-    "UnavailableError", "UnsupportedFormatError", "add_index", "add_model", "alias_modules",
-    "build_index", "cancelled_by", "check_dataset", "check_own_name", "encode_png", "evaluate",
-    "fill_bytes", "has_cuda_build", "inpaint", "limit_decoder_threads", "only_formats",
-    "onnxruntime_version", "parse_formats", "read_header", "read_picture", "resolve_home",
-    "save_index", "save_model", "stop_if_cancelled", "suggest", "teach", "usable_cores",
-    "usable_device", "usable_memory", "warm_up", "write_sheet",
+    "CleanOptions", "CleanedFile", "Cleaning", "Dataset", "DatasetOptions", "Device", "FormatName",
+    "IndexHeader", "IndexOptions", "IndexStore", "InpaintOptions", "Inpainting", "InputError",
+    "LabellingJob", "Manifest", "MemoryCache", "Method", "ModelStore", "NotFoundError", "Notice",
+    "Options", "Picture", "PictureHeader", "PictureSource", "Precision", "Recipe", "Record",
+    "RecordingReporter", "Refine", "RelabelOptions", "Reporter", "Resolution", "ResolutionOptions",
+    "Scores", "SegmentOptions", "Segmentation", "Segmenter", "ShapeIndex", "Survey", "Taught",
+    "Teacher", "TooLargeError", "UnavailableError", "UnsupportedFormatError", "add_index",
+    "add_model", "alias_modules", "build_index", "cancelled_by", "check_dataset", "check_own_name",
+    "clean", "density_around", "encode_png", "evaluate", "fill_bytes", "has_cuda_build", "inpaint",
+    "limit_decoder_threads", "only_formats", "onnxruntime_version", "parse_formats", "read_header",
+    "read_picture", "resolve_home", "save_index", "save_model", "stop_if_cancelled", "suggest",
+    "teach", "usable_cores", "usable_device", "usable_memory", "warm_up", "write_sheet",
 ]  # fmt: skip
 
 _LAZY = {
+    "CleanedFile": "camn.batch.cleaning",
+    "Cleaning": "camn.batch.cleaning",
     "DEFAULT_INDEX": "camn.shapes.store",
     "IndexStore": "camn.shapes.store",
     "Inpainting": "camn.inpainting.api",
@@ -104,6 +108,8 @@ _LAZY = {
     "add_index": "camn.transfer.index_files",
     "add_model": "camn.transfer.model_files",
     "build_index": "camn.shapes.folders",
+    "clean": "camn.batch.cleaning",
+    "density_around": "camn.shapes.patches",
     "export": "camn.training.export",
     "fill_bytes": "camn.inpainting.memory",
     "inpaint": "camn.inpainting.api",

@@ -11,7 +11,8 @@ from scipy import ndimage
 import camn
 from benchmarks import hole_lists, other_fills
 from camn.errors import TooLargeError
-from camn.inpainting import model, pieces
+from camn.inpainting import pieces
+from camn.inpainting.window import Window
 from camn.shapes.cache import MemoryCache
 from tests.drawings import box, disc, index_of, png, regions
 
@@ -22,7 +23,7 @@ HOLES = {
     "several": ndimage.binary_dilation((ROWS % 50 == 40) & (COLS % 45 == 30), iterations=9),
     "on the border": box((256, 256), 236, 100, 20, 50) | box((256, 256), 0, 0, 9, 90),
     "a scratch": (ROWS == COLS) | (ROWS == 180),
-    "far wider than the window": box((256, 256), 140, 50, 100, 150),
+    "far wider than the window": box((256, 256), 130, 50, 110, 150),
     "a ring": abs(np.hypot(ROWS - 128, COLS - 128) - 70) < 5,
     "one pixel": box((256, 256), 0, 77, 1, 1),
 }
@@ -36,10 +37,8 @@ def fill(default_index):
 @pytest.fixture
 def windows(monkeypatch):
     """Every window that a CRF is asked to solve."""
-    seen, solve = [], model.Crf.__call__
-    monkeypatch.setattr(
-        model.Crf, "__call__", lambda crf, each: seen.append(each) or solve(crf, each)
-    )
+    seen, make = [], Window.of
+    monkeypatch.setattr(Window, "of", lambda *given: seen.append(make(*given)) or seen[-1])
     return seen
 
 
@@ -122,7 +121,7 @@ def test_work_grows_slower_than_the_hole(fill, windows):
         assert (fill(truth, hole).labels == truth)[hole].mean() > 0.98
         work.append(len(windows) - sum(work))
     assert work[1] < 8 * work[0]
-    assert max(len(each.labels) for each in windows) <= 81
+    assert max(len(each.labels) for each in windows) <= 96
 
 
 def test_the_ignored_label_never_fills_a_hole(fill):
@@ -184,8 +183,14 @@ def test_too_large_a_hole_is_refused_before_the_picture_is_decoded(fill):
             fill(cut_short, **hole, max_hole_megapixels=0.001)
 
 
-def test_too_intricate_a_hole_is_refused_before_any_crf_runs(fill, windows, monkeypatch):
-    monkeypatch.setattr(pieces, "MAX_CROSSINGS", 20)
+@pytest.mark.parametrize(
+    ("method", "limit"), [("paper", "MAX_CROSSINGS"), ("context", "MAX_SWEPT_CROSSINGS")]
+)
+def test_too_intricate_a_hole_is_refused_before_any_crf_runs(
+    method, limit, fill, windows, monkeypatch
+):
+    fill = partial(fill, method=method)
+    monkeypatch.setattr(pieces, limit, 20)
     assert fill(regions(256), HOLES["a scratch"]).hole_pixels
     windows.clear()
     with pytest.raises(TooLargeError, match="limit of 20"):

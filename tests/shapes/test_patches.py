@@ -3,7 +3,7 @@ import numpy as np
 from camn.inpainting.model import Offsets
 from camn.shapes.cache import Lookups
 from camn.shapes.index import REACH
-from camn.shapes.patches import patch_densities, patch_keys
+from camn.shapes.patches import density_around, patch_densities, patch_keys
 from tests.drawings import index_of
 
 BAR = np.isin(np.indices((100, 100))[0], range(40, 50))
@@ -20,6 +20,13 @@ def test_a_patch_s_density_is_the_mean_shape_around_its_like():
     column = density_at(BAR, (40, 50))[:, REACH]
     assert np.flatnonzero(column).tolist() == list(range(REACH, REACH + 10))
     assert column.max() == 255
+
+
+def test_a_patch_is_spelled_row_by_row():
+    index = index_of(BAR, BAR.T)
+    assert density_around(index, "000111111")[REACH + 5].min() > 0
+    assert not density_around(index, "000111111")[REACH - 5].any()
+    assert not density_around(index, "011011011")[:, REACH - 5].any()
 
 
 def test_an_unseen_patch_borrows_from_the_nearest_by_hamming_distance():

@@ -1,6 +1,5 @@
 """Label many pictures, a few at a time, so that one's decoding overlaps another's inference."""
 
-import errno
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -16,6 +15,7 @@ from numpy.typing import NDArray
 
 from camn.batch import outputs
 from camn.batch.options import GEOTIFF, BatchFormatName, BatchOptions
+from camn.batch.outputs import HOW_TO_REPLACE
 from camn.batch.sources import Source, Sources
 from camn.errors import InputError, TooLargeError, UnavailableError
 from camn.formats.registry import LabelledPicture, OutputFormat, find_format
@@ -33,13 +33,6 @@ from camn.system.threads import submitted
 
 Outcome = Literal["labelled", "finished", "foreign", "failed"]
 """`labelled` in this run; skipped as already `finished`; `foreign` file kept; or `failed`."""
-
-_NAME_ERRORS = (errno.ENAMETOOLONG, errno.EISDIR, errno.ENOTDIR, errno.EEXIST)
-"""Errors caused by one output's path, which fail only that picture.
-
-Others stop the job, since a full or read-only disk would fail every picture.
-"""
-_HOW_TO_REPLACE = "Move it, choose another --out, or replace it with --overwrite."
 
 
 @dataclass
@@ -232,17 +225,13 @@ class LabellingJob:
         target = self._target(page)
         if sources.is_input(target):
             raise InputError(f"Its output would replace {target}, which is an input.")
-        try:
+        with outputs.blaming_name(target):
             state = "due" if self.overwrite else outputs.output_state(target, mark)
             if state == "finished" or state == "foreign":
                 return _Page(page, state)
             if state == "taken" and not self._format.collect:
-                raise InputError(f"{target} is the output of another picture. {_HOW_TO_REPLACE}")
+                raise InputError(f"{target} is the output of another picture. {HOW_TO_REPLACE}")
             return _Page(page, "labelled", write(target))
-        except OSError as error:
-            if error.errno not in _NAME_ERRORS:
-                raise
-            raise InputError(f"Cannot write {target}: {error.strerror}.") from error
 
     def _target(self, source: Source) -> Path:
         if self._format.collect:
@@ -260,7 +249,7 @@ class LabellingJob:
         else:
             return
         raise InputError(
-            f"{self.output} is there already, and {fault}. {_HOW_TO_REPLACE}", "output_exists"
+            f"{self.output} is there already, and {fault}. {HOW_TO_REPLACE}", "output_exists"
         )
 
     def _collect(self, paths: Sequence[Path], sources: Sequence[Source]) -> None:

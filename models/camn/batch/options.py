@@ -6,6 +6,7 @@ from pydantic import Field
 
 from camn.formats.registry import OUTPUT_FORMATS, OutputFormat
 from camn.images.resolution import MIN_SIZE
+from camn.options import Options
 from camn.segmentation.options import RelabelOptions, SegmentOptions
 
 GEOTIFF = OutputFormat("a tiled GeoTIFF of class ids, from a TIFF of any size", ".tif")
@@ -25,4 +26,20 @@ class BatchOptions(RelabelOptions):
         ge=MIN_SIZE,
         exclude_if=lambda size: size is None,  # so that earlier releases' outputs stay finished
         description=SegmentOptions.model_fields["size"].description,
+    )
+
+
+class CleanOptions(Options):
+    """How a folder of label maps is repaired."""
+
+    value: str = Field(
+        default="255",
+        pattern=r"^(-?[0-9]{1,15}|#[0-9a-fA-F]{6}|none)$",
+        description="The void value to fill: a label, a colour as #rrggbb, or none.",
+    )
+    min_area: int = Field(
+        default=0, ge=0, description="Remove the regions that have fewer pixels than this."
+    )
+    overwrite: bool = Field(
+        default=False, description="Replace finished outputs, and files that camn did not write."
     )

@@ -1,5 +1,6 @@
 """Record where each output came from, so that a rerun knows what to skip, redo or leave alone."""
 
+import errno
 import json
 import os
 import re
@@ -10,13 +11,17 @@ from typing import Literal, NamedTuple
 
 from PIL import Image
 
+from camn.errors import InputError
 from camn.formats.png import encode_png, with_text
 from camn.images.decoding.tiff_pages import list_frames
 from camn.system.files import atomic_path, write_atomically
 from camn.system.fingerprints import sha256_of
 
 WORK_FOLDER = ".camn"
+TIFF_SUFFIXES = ".tif", ".tiff"
+HOW_TO_REPLACE = "Move it, choose another --out, or replace it with --overwrite."
 
+_NAME_ERRORS = (errno.ENAMETOOLONG, errno.EISDIR, errno.ENOTDIR, errno.EEXIST)
 _KEYWORD = "camn"
 _MARK = re.compile(
     rb"(?:tEXt%b\0|^camn )([0-9a-f]{32}) (?:([0-9a-f]{32}) ([0-9a-f]{32}))?" % _KEYWORD.encode()
@@ -39,7 +44,21 @@ class Mark(NamedTuple):
         return " ".join(self)
 
 
-def describe(mark: Mark) -> str:
+@contextmanager
+def blaming_name(path: Path) -> Iterator[None]:
+    """Raise InputError for an error that an output's path causes, which fails only that picture.
+
+    Others stop the job, since a full or read-only disk would fail every picture.
+    """
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _NAME_ERRORS:
+            raise
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def describe(mark: Mark | str) -> str:
     """Return a TIFF's description that holds `mark`."""
     return f"{_KEYWORD} {mark}"
 
@@ -70,7 +89,7 @@ def output_state(path: Path, mark: Mark) -> Literal["due", "finished", "foreign"
 
 def _read_marked(path: Path) -> tuple[bytes, bool]:
     """Return the bytes of an output that would hold its mark, and whether the file is whole."""
-    if path.suffix != ".tif":
+    if path.suffix.lower() not in TIFF_SUFFIXES:
         data = path.read_bytes()
         return data, data.endswith(_PNG_END)
     if not (size := path.stat().st_size):

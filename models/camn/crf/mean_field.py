@@ -20,18 +20,18 @@ def mean_field(
     costs. `kernels` is either one kernel for each label, which takes (nodes,), or a single Potts
     kernel, which takes (labels, nodes).
     """
-    marginals = _softmax(-unary)
+    marginals = softmax(-unary)
     for _ in range(iterations):
         stop_if_cancelled()
         if callable(kernels):
             messages = kernels(marginals)
         else:
             messages = np.stack([each(own) for each, own in zip(kernels, marginals, strict=True)])
-        marginals = _softmax(np.float32(weight) * messages - unary)
+        marginals = softmax(np.float32(weight) * messages - unary)
     return marginals
 
 
-def _softmax(scores: NDArray[np.float32]) -> NDArray[np.float32]:
+def softmax(scores: NDArray[np.float32]) -> NDArray[np.float32]:
     """Return the softmax over axis 0, computed in place."""
     scores -= scores.max(0)
     np.exp(np.maximum(scores, -50, out=scores), out=scores)  # subnormal numbers are slow

@@ -14,7 +14,7 @@ from camn.images.rasters import Raster, pack_colors
 
 Kind = Literal["auto", "shape", "labels"]
 
-_IGNORE = re.compile(r"-?[0-9]{1,15}|none|#[0-9a-fA-F]{6}")
+_VALUE = re.compile(r"-?[0-9]{1,15}|#[0-9a-fA-F]{6}")
 _MAX_LABELS = 2**16
 _TRANSPARENT_KEY = 2**24
 """The key of every transparent pixel, whatever its colour. Greater than any packed RGB colour."""
@@ -50,31 +50,43 @@ class Regions:
 
         The default is the label 255, and nothing for a shape or a colour-coded map.
         """
-        if ignore is not None and not _IGNORE.fullmatch(str(ignore)):
-            raise InputError(
-                f"ignore is {ignore!r}. Expected a label, a colour as #rrggbb, or none.",
-                "invalid_option",
-            )
         if ignore == "none" or (ignore is None and self.kind == "shape"):
             return []
         swatch = self.raster.with_pixels(self.values[self.present][None])
-        colors = swatch.channels()[0][0]
-        labels = swatch.pixels[0, :, None] if swatch.pixels.ndim == 2 else colors
-        if isinstance(ignore, str) and ignore.startswith("#"):
-            matches = (colors == list(bytes.fromhex(ignore[1:]))).all(1)
-        elif np.array_equal(labels.min(1), labels.max(1), equal_nan=True):
-            matches = labels[:, 0].astype(np.float64) == int(
-                UNLABELLED if ignore is None else ignore
-            )
-        elif ignore is None:
+        if ignore is None and is_colour_coded(swatch):
             return []
-        else:
-            raise InputError(
-                f"ignore is {ignore}, but the map is colour-coded and has no ids. "
-                "Name a colour, as #rrggbb (in a URL, %23rrggbb).",
-                "invalid_option",
-            )
+        matches = pixels_of(swatch, UNLABELLED if ignore is None else ignore, "ignore")[0]
         return list(map(int, self.present[matches]))
+
+
+def is_colour_coded(raster: Raster) -> bool:
+    """Return whether a raster's pixels are colours, and neither ids nor greys."""
+    if raster.pixels.ndim == 2:
+        return False
+    colors = raster.channels()[0]
+    return bool((colors != colors[..., :1]).any())
+
+
+def pixels_of(raster: Raster, value: int | str, option: str) -> NDArray[np.bool_]:
+    """Return the (height, width) pixels that have a label, or a colour given as `#rrggbb`.
+
+    `option` names the value in errors.
+    """
+    if not _VALUE.fullmatch(text := str(value)):
+        raise InputError(
+            f"{option} is {value!r}. Expected a label, or a colour as #rrggbb.", "invalid_option"
+        )
+    if text.startswith("#"):
+        return np.asarray(
+            (raster.channels()[0] == np.frombuffer(bytes.fromhex(text[1:]), "u1")).all(2)
+        )
+    if is_colour_coded(raster):
+        raise InputError(
+            f"{option} is {value}, but the map is colour-coded and has no ids. "
+            "Name a colour, as #rrggbb (in a URL, %23rrggbb).",
+            "invalid_option",
+        )
+    return np.asarray(np.atleast_3d(raster.pixels)[..., 0] == int(text))
 
 
 def find_regions(raster: Raster, seen: NDArray[np.bool_], kind: Kind = "auto") -> Regions:

@@ -1,7 +1,6 @@
 """The library's public API for filling holes."""
 
 import functools
-import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,14 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from camn.errors import InputError, TooLargeError
+from camn.errors import InputError
 from camn.formats.png import encode_png
-from camn.images.decoding import MAX_MEGAPIXELS, Encoded, Frame, stored_size
-from camn.images.holes import MAX_HOLE_MEGAPIXELS, Box, hole_in, mask_notices
-from camn.images.pictures import PictureSource
-from camn.images.rasters import Raster, read_raster
+from camn.images.decoding import MAX_MEGAPIXELS
+from camn.images.holes import MAX_HOLE_MEGAPIXELS, Box
+from camn.images.pictures import Picture, PictureSource
+from camn.images.rasters import Raster
 from camn.images.regions import Kind, find_regions
-from camn.inpainting import pieces
+from camn.inpainting.inputs import read_hole, read_photo
 from camn.inpainting.model import Crf
 from camn.inpainting.options import Method, Parameters
 from camn.notices import Notice
@@ -27,7 +26,6 @@ from camn.shapes.builder import IndexBuilder
 from camn.shapes.cache import Cache, Lookups, MemoryCache
 from camn.shapes.index import ShapeIndex
 from camn.shapes.store import DEFAULT_INDEX, IndexStore
-from camn.system.blas import one_blas_thread
 from camn.system.files import remove_partial_files, write_atomically
 from camn.system.home import resolve_home
 
@@ -93,12 +91,15 @@ def inpaint(
     max_megapixels: float = MAX_MEGAPIXELS,
     max_hole_megapixels: float = MAX_HOLE_MEGAPIXELS,
     for_png: bool = False,
+    value: int | str | None = None,
+    photo: PictureSource | Picture | None = None,
 ) -> Inpainting:
     """Fill a hole in a shape or a label map.
 
     `labels` and the mask `hole` are paths, files' bytes, Pillow images or arrays, of the same size.
     An array is (height, width) numbers or (height, width, channels) uint8. `box`, as x, y, width
-    and height, can be given instead of the mask. `InpaintOptions` describes the other options.
+    and height, or the hole's `value` can be given instead of the mask. `photo`, of the same size
+    too, guides the fill. `InpaintOptions` describes the other options.
     `home`, where indexes are found, defaults to CAMN_HOME. With `for_png`, values that a PNG cannot
     hold are refused before the fill, not when the result is written.
     """
@@ -112,25 +113,32 @@ def inpaint(
         iterations=iterations,
         seed=seed,
     )
+    parameters.check_photo(photo is not None)
+    if sum(each is not None for each in (hole, box, value)) != 1:
+        raise InputError(
+            "Say where the hole is with either a mask or a box, or by its value.", "invalid_hole"
+        )
+    limits = max_megapixels, max_hole_megapixels
     where = hole if box is None else Box.parse(box)
-    if where is None or (hole is not None and box is not None):
-        raise InputError("Say where the hole is with either a mask or a box.", "invalid_hole")
     if isinstance(index, str):
         index = _store_in(resolve_home(home)).open(index)
-    raster, mask, notices = _read(labels, where, invert, max_megapixels, max_hole_megapixels)
+    raster, mask, notices = read_hole(labels, where, value, invert, *limits)
     known = ~mask
     count = int(np.count_nonzero(mask))
     regions = find_regions(raster, known, kind)
     if for_png:
         regions.raster.with_pixels(regions.values[regions.present][None]).image()
+    if value is not None and count and len(regions.present) == 1:
+        message = f"Apart from {value} the picture has one value, so nothing else is left."
+        notices.append(Notice(code="one_label_left", message=message))
     ignored = regions.ignored(ignore)
     lookups = Lookups(index, cache or _CACHE)
+    guide, doubts = (None, ()) if photo is None else read_photo(photo, raster.size, max_megapixels)
     pixels = regions.raster.pixels.copy()
     confidence = np.full(mask.shape, 255, np.uint8)
     if count:
         crf = Crf(parameters, lookups, regions.ground(known))
-        with one_blas_thread():
-            crop, canvas = pieces.fill(regions.ids, mask, ignored, crf)
+        crop, canvas = crf.fill(regions.ids, mask, ignored, guide)
         inside = mask[crop]
         pixels[crop][inside] = regions.values[canvas.labels[inside]]
         confidence[crop][inside] = np.rint(255 * (1 - canvas.doubt[inside]))
@@ -143,7 +151,7 @@ def inpaint(
         count,
         lookups.hits,
         lookups.misses,
-        notices,
+        [*notices, *doubts],
     )
 
 
@@ -153,57 +161,6 @@ def warm_up() -> None:
     shape = np.tri(96, dtype=bool)
     builder = IndexBuilder()
     builder.add_image([shape])
-    inpaint(shape, box=(16, 16, 64, 64), index=builder.finish("warm-up"), cache=MemoryCache())
-
-
-def _read(
-    labels: PictureSource,
-    hole: PictureSource | Box,
-    invert: bool,
-    max_megapixels: float,
-    max_hole_megapixels: float,
-) -> tuple[Raster, NDArray[np.bool_], list[Notice]]:
-    """Return the picture, its (height, width) bool hole mask, and the doubts about both.
-
-    An oversized hole is refused before the picture is decoded.
-    """
-    source = (
-        labels
-        if isinstance(labels, np.ndarray | Image.Image | Frame)
-        else Encoded.of(labels, "The picture")
-    )
-    if isinstance(hole, Box):
-        if isinstance(source, Encoded) and (size := stored_size(source, max_megapixels)):
-            areas = hole.area_in(size), hole.area_in(size[::-1])  # EXIF may swap the sides
-            _check_area(math.prod(size) - max(areas) if invert else min(areas), max_hole_megapixels)
-        raster = read_raster(source, max_megapixels, "The picture")
-        mask = hole.mask(raster.size) ^ invert
-        _check_area(np.count_nonzero(mask), max_hole_megapixels)
-    else:
-        drawn = read_raster(hole, max_megapixels, "The mask")
-        mask = hole_in(drawn) ^ invert
-        _check_area(np.count_nonzero(mask), max_hole_megapixels)
-        raster = read_raster(source, max_megapixels, "The picture")
-    if mask.shape[::-1] != raster.size:
-        raise InputError(
-            f"The mask is {mask.shape[1]}x{mask.shape[0]} and the picture is {raster.size[0]}x"
-            f"{raster.size[1]}, as displayed. They must be the same: a mask is never stretched.",
-            "mask_size_mismatch",
-        )
-    if mask.all():
-        raise InputError(
-            "The hole covers the whole picture, so nothing is known to fill it from. In a mask, "
-            "the bright or the opaque part is the hole; `invert` takes the other part.",
-            "all_hole",
-        )
-    doubts = [] if isinstance(hole, Box) else mask_notices(drawn, raster)
-    return raster, mask, [*raster.notices, *doubts]
-
-
-def _check_area(pixels: int | np.integer, max_megapixels: float) -> None:
-    if pixels > max_megapixels * 1e6:
-        raise TooLargeError(
-            f"The hole has {pixels:,} pixels, over the limit of {max_megapixels:g} megapixels. "
-            "Check `invert`, scale the picture down, or raise CAMN_MAX_HOLE_MEGAPIXELS.",
-            "hole_too_large",
-        )
+    index = builder.finish("warm-up")
+    inpaint(shape, box=(16, 16, 64, 64), index=index, cache=MemoryCache())
+    inpaint(shape, box=(16, 16, 8, 8), index=index, method="bilateral", photo=np.tri(96))

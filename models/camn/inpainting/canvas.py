@@ -5,9 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
+from scipy import ndimage
 
 from camn.crf.jit import compiled
 from camn.inpainting.window import UNKNOWN
+from camn.shapes.components import number_regions
+from camn.shapes.geometry import fill_from_nearest
 
 BLOCK = 4
 """Holes are planned on square blocks of this many pixels a side."""
@@ -15,7 +19,7 @@ BLOCK = 4
 
 @dataclass(frozen=True, eq=False)
 class Canvas:
-    """The state of a fill, updated in place. All three arrays are (height, width)."""
+    """The state of a fill, updated in place. All grids are (height, width)."""
 
     labels: NDArray[np.int32]
     """`UNKNOWN` at the free pixels, and at those whose label is ignored."""
@@ -23,25 +27,57 @@ class Canvas:
     """The pixels that are still to be labelled."""
     doubt: NDArray[np.float32]
     """Uncertainty in [0, 1]: 1 minus the marginal of a filled pixel's label, and 0 elsewhere."""
+    photo: NDArray[np.uint8] | None = None
+    zoom: int = 1
+    """The side of one pixel, in the picture's pixels."""
 
     @classmethod
-    def of(cls, labels: NDArray[np.int32], free: NDArray[np.bool_]) -> Self:
+    def of(
+        cls,
+        labels: NDArray[np.int32],
+        free: NDArray[np.bool_],
+        photo: NDArray[np.uint8] | None = None,
+        zoom: int = 1,
+    ) -> Self:
         """Return a canvas of (height, width) int32 `labels` and bool `free`, without copying."""
-        return cls(labels, free, np.zeros(free.shape, np.float32))
+        return cls(labels, free, np.zeros(free.shape, np.float32), photo, zoom)
 
     def halved(self, wanted: NDArray[np.bool_]) -> Self:
         """Return a canvas at half the resolution, in which only the `wanted` blocks are free.
 
         `wanted` is (block rows, block columns) bool.
         """
-        return self.of(*_downsample(self.labels, self.free, wanted))
+        labels, free = _downsample(self.labels, self.free, wanted)
+        if self.zoom == 1:
+            _dissolve_bystanders(labels)
+        photo = None if self.photo is None else np.asarray(Image.fromarray(self.photo).reduce(2))
+        return self.of(labels, free, photo, 2 * self.zoom)
 
     def adopt(self, coarse: Self, blocks: NDArray[np.bool_]) -> None:
         """Label the free pixels in `blocks` by upsampling the filled half-resolution canvas.
 
-        `blocks` is (block rows, block columns) bool.
+        `blocks` is (block rows, block columns) bool. With a photo, a band along each outline stays
+        free, for the finer photo to place it.
         """
-        _upsample(coarse.labels, coarse.doubt, blocks, self.labels, self.free, self.doubt)
+        labels = coarse.labels
+        if self.photo is not None:
+            inner = ndimage.minimum_filter(labels, 5) == ndimage.maximum_filter(labels, 5)
+            labels = np.where(inner, labels, UNKNOWN)
+        _upsample(labels, coarse.doubt, blocks, self.labels, self.free, self.doubt)
+
+
+def _dissolve_bystanders(labels: NDArray[np.int32]) -> None:
+    """Give each region that touches nothing unknown to the nearest that does, in place.
+
+    At a lower resolution it would seem to touch the hole, and bend the outlines that do.
+    """
+    regions, areas = number_regions(labels)
+    unknown = labels == UNKNOWN
+    touches = np.zeros(len(areas), bool)
+    touches[regions[ndimage.maximum_filter(unknown, 3)]] = True
+    if not touches.all():
+        apart = ~touches[regions]
+        labels[apart] = fill_from_nearest(labels, apart | unknown)[apart]
 
 
 def reduce_blocks(values: NDArray[Any], how: np.ufunc, side: int = BLOCK) -> NDArray[Any]:
@@ -108,6 +144,8 @@ def _upsample(
             if not (free[y, x] and blocks[y // BLOCK, x // BLOCK]):
                 continue
             own = coarse[y // 2, x // 2]
+            if own == UNKNOWN:
+                continue
             uniform = True
             for each in range(9):
                 row = min(max(y // 2 + each // 3 - 1, 0), coarse.shape[0] - 1)

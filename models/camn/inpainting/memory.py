@@ -4,7 +4,7 @@ import math
 
 from camn.crf.kernels import kernel_radius
 from camn.images.holes import Box
-from camn.inpainting.options import InpaintOptions, Parameters
+from camn.inpainting.options import GUIDED, InpaintOptions, Parameters
 from camn.inpainting.pieces import MAX_PIECE_PIXELS
 from camn.inpainting.window import MAX_LABELS
 
@@ -20,6 +20,8 @@ def fill_bytes(options: InpaintOptions, labels: int | None = None) -> int:
     parameters = Parameters.of(options.method, **given)
     if not parameters.weight:
         return 0
+    if parameters.method in GUIDED:  # a lattice, whose size does not follow the parameters
+        return _BYTES_A_LANDMARK * parameters.landmarks
     free = MAX_PIECE_PIXELS
     if options.box and not options.invert:
         box = Box.parse(options.box)

@@ -1,25 +1,38 @@
-"""The CRF of equation 9 (Campbell, Subr and Kautz) on one window."""
+"""Each method's CRF on one window. The kernels are equation 9 of Campbell, Subr and Kautz."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from camn.crf.embedding import landmark_mds
 from camn.crf.kernels import WindowedKernel
-from camn.crf.mean_field import mean_field
+from camn.crf.mean_field import mean_field, softmax
+from camn.inpainting import pieces
+from camn.inpainting.canvas import Canvas
 from camn.inpainting.context import rim_density
-from camn.inpainting.options import Parameters
+from camn.inpainting.evidence import Evidence
+from camn.inpainting.guided import guided_marginals
+from camn.inpainting.learned import learned_kernel
+from camn.inpainting.options import DEFAULTS, GUIDED, Parameters
 from camn.inpainting.window import Window
 from camn.shapes.cache import Lookups
+from camn.shapes.geometry import Slices
 from camn.shapes.index import REACH
 from camn.shapes.patches import patch_densities, patch_keys
+from camn.system.blas import one_blas_thread
 from camn.system.cancellation import stop_if_cancelled
 
 _MIN_DENSITY = 0.15
 """A floor that keeps equation 7 finite, and stops rare offsets from dominating the embedding."""
 _NEG_LOG_DENSITY = -np.log(np.maximum(np.arange(256, dtype=np.float32) / 255, _MIN_DENSITY))
 """A look-up table from a uint8 density to its negative logarithm."""
+_LEARNED_SHARE = 0.3
+_GUIDED_SHARE = 0.7
+"""The learned CRF's share of a compact piece's log-probabilities, without a photo and with one."""
+_PHOTO_MARGINS = (0.6, 0.68), (4, 0)
+"""From `Evidence.colour_lead` to the log-odds by which a photo must favour a label, to overturn a
+sure fill of a thin hole."""
 
 
 @dataclass(frozen=True)
@@ -31,17 +44,61 @@ class Crf:
     ground: int | None = None
     """A shape's background label. None for a label map, where each label is a shape of its own."""
 
+    def fill(
+        self,
+        labels: NDArray[np.integer],
+        hole: NDArray[np.bool_],
+        ignored: list[int],
+        photo: NDArray[np.uint8] | None = None,
+        limited: bool = True,
+    ) -> tuple[Slices, Canvas]:
+        """Fill a whole hole, as `pieces.fill` does."""
+        thin = self.thin if self.parameters.method == "context" else None
+        with one_blas_thread():
+            return pieces.fill(
+                labels, hole, ignored, self, thin_model=thin, photo=photo, limited=limited
+            )
+
     def __call__(self, window: Window) -> NDArray[np.float32]:
         """Return (candidates, free pixels) float32 marginals in [0, 1], clamping known pixels."""
         p = self.parameters
+        if p.method in GUIDED:
+            return guided_marginals(window, p)
         if p.method == "paper":
             unary = np.zeros((len(window.candidates), window.free.sum()), np.float32)
         else:
-            density = rim_density(window, self.lookups, self.ground)
-            if not p.weight:
-                return density
-            unary = -np.log(density)
+            evidence = Evidence.of(window)
+            learned = self.learned(window, evidence)
+            if not evidence.shows_outline:  # the index has nothing to match
+                return learned
+            share = _LEARNED_SHARE * bool(p.weight) if window.photo is None else _GUIDED_SHARE
+            unary = (share - 1) * np.log(rim_density(window, self.lookups, self.ground))
+            unary -= share * np.log(learned)
+        if not p.weight:
+            return softmax(-unary)
         return mean_field(unary, self._kernels(window), p.weight, p.iterations)
+
+    def thin(self, window: Window) -> NDArray[np.float32]:
+        """Return the marginals in a band or a speck.
+
+        People draw outlines a little off a photo's edges, and a band's shape tells where they
+        drew. So the photo corrects the unguided fill only where it is clear.
+        """
+        if window.photo is None:
+            return self.learned(window)
+        evidence = Evidence.of(window)
+        guided = self.learned(window, evidence)
+        if not (margin := float(np.interp(evidence.colour_lead, *_PHOTO_MARGINS))):
+            return guided
+        return softmax(np.log(guided) + margin * self.learned(replace(window, photo=None)))
+
+    def learned(self, window: Window, evidence: Evidence | None = None) -> NDArray[np.float32]:
+        """Return the marginals of the CRF with learned potentials, which needs no index."""
+        evidence = evidence or Evidence.of(window)
+        if not (weight := self.parameters.weight / DEFAULTS["context"].weight):
+            return softmax(-evidence.unary)
+        kernel = learned_kernel(window, evidence)
+        return mean_field(evidence.unary, kernel, weight, self.parameters.iterations)
 
     def _kernels(self, window: Window) -> list[WindowedKernel]:
         """Return one kernel for each candidate label, from landmarks sampled on the rim."""

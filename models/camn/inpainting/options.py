@@ -8,7 +8,9 @@ from camn.errors import InputError
 from camn.images.regions import Kind
 from camn.options import Options
 
-Method = Literal["context", "paper"]
+Method = Literal["context", "paper", "bilateral", "chi2"]
+GUIDED = ("bilateral", "chi2")
+"""The methods that need a photo."""
 
 SigmaW = Annotated[float, Field(ge=1, le=100)]
 SigmaF = Annotated[float, Field(ge=0.01, le=10)]
@@ -40,16 +42,31 @@ class Parameters(Options):
     def of(cls, method: str, **given: Any) -> Self:
         """Return the method's defaults, overridden by each given value that is not None."""
         if method not in DEFAULTS:
-            raise InputError(f"method is {method!r}. Expected context or paper.", "invalid_option")
+            raise InputError(
+                f"method is {method!r}. Expected one of {', '.join(DEFAULTS)}.", "invalid_option"
+            )
         chosen = {name: value for name, value in given.items() if value is not None}
         parameters = cls.checked(**DEFAULTS[method].model_dump() | chosen)
-        if parameters.method == "paper" and not parameters.weight:
+        if method != "context" and not parameters.weight:
             raise InputError(
-                "weight is 0, but the method `paper` has only its pairwise term. "
+                f"weight is 0, but the method `{method}` has only its pairwise term. "
                 "Give a positive weight, or use the method `context`.",
                 "invalid_option",
             )
         return parameters
+
+    def check_photo(self, given: bool) -> None:
+        """Raise InputError if the method needs a photo and has none, or cannot use one."""
+        if self.method in GUIDED and not given:
+            raise InputError(
+                f"The method `{self.method}` needs the photo that the labels belong to.",
+                "missing_photo",
+            )
+        if self.method == "paper" and given:
+            raise InputError(
+                "The method `paper` uses no photo. Leave it out, or use the method `context`.",
+                "conflicting_inputs",
+            )
 
 
 DEFAULTS: dict[str, Parameters] = {
@@ -72,12 +89,15 @@ DEFAULTS: dict[str, Parameters] = {
         iterations=5,
     ),
 }
+DEFAULTS |= {
+    method: DEFAULTS["paper"].model_copy(update={"method": method, "sigma_w": w, "sigma_f": f})
+    for method, w, f in (("bilateral", 2.5, 0.025), ("chi2", 6.0, 0.05))
+}
 
 
 def _parameter(name: str, meaning: str) -> Any:
-    paper, context = (getattr(DEFAULTS[method], name) for method in ("paper", "context"))
-    defaults = f"Default: {context:g} for `context`, {paper:g} for `paper`."
-    return Field(default=None, description=f"{meaning} {defaults}")
+    defaults = (f"{getattr(each, name):g} for `{method}`" for method, each in DEFAULTS.items())
+    return Field(default=None, description=f"{meaning} Default: {', '.join(defaults)}.")
 
 
 class InpaintOptions(Options):
@@ -92,7 +112,8 @@ class InpaintOptions(Options):
     index: str = Field(default="default", description="The name of a shape index.")
     method: Method = Field(
         default="context",
-        description="`context` adds a unary term from the hole's whole rim; `paper` has none.",
+        description="`context` is the most accurate, with a photo or without. `paper` is the "
+        "paper's own model. `bilateral` and `chi2` are its two rivals, which need a photo.",
     )
     kind: Kind = Field(default="auto", description="`auto` judges by the pixels outside any hole.")
     ignore: str | None = Field(
@@ -109,3 +130,7 @@ class InpaintOptions(Options):
     )
     iterations: Iterations | None = _parameter("iterations", "Iterations of mean field.")
     seed: Seed = Field(default=0, description="The seed that chooses the landmarks.")
+    value: str | None = Field(
+        default=None,
+        description="The hole as every pixel of this value, such as 255, or colour, as `#rrggbb`.",
+    )

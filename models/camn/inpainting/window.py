@@ -21,7 +21,10 @@ _TOUCHING = 2
 
 @dataclass(frozen=True, eq=False)
 class Window:
-    """A square crop of the label map around one piece of a hole. All grids are (side, side)."""
+    """A crop of the label map around one piece of a hole. All grids are (height, width).
+
+    The shape index takes square windows only.
+    """
 
     labels: NDArray[np.int32]
     """Label ids. `UNKNOWN` in any hole, at ignored labels and outside the picture."""
@@ -34,10 +37,18 @@ class Window:
     """(candidates,): the labels that touch the piece, in ascending order."""
     zoom: int
     """The downscaling factor: the side of one window pixel, in the picture's pixels."""
+    photo: NDArray[np.uint8] | None = None
+    """(height, width, 3) sRGB, if a photo guides the fill."""
 
     @classmethod
-    def of(cls, labels: NDArray[np.int32], free: NDArray[np.bool_], zoom: int = 1) -> Self:
-        """Build a window from (side, side) int32 `labels` and bool `free`.
+    def of(
+        cls,
+        labels: NDArray[np.int32],
+        free: NDArray[np.bool_],
+        zoom: int = 1,
+        photo: NDArray[np.uint8] | None = None,
+    ) -> Self:
+        """Build a window from (height, width) int32 `labels` and bool `free`.
 
         `labels` must have a known pixel.
         """
@@ -49,14 +60,19 @@ class Window:
         touching = labels[known & (beside_unknown | (distance <= _TOUCHING))]
         found, counts = np.unique(touching, return_counts=True)
         commonest = np.argsort(-counts, kind="stable")[:MAX_LABELS]
-        return cls(labels, free, distance, np.sort(found[commonest]), zoom)
+        return cls(labels, free, distance, np.sort(found[commonest]), zoom, photo)
 
     @cached_property
     def known(self) -> NDArray[np.bool_]:
-        """(side, side) bool: the pixels that have a label."""
+        """(height, width) bool: the pixels that have a label."""
         return np.asarray(self.labels != UNKNOWN)
 
     @cached_property
+    def shapes(self) -> NDArray[np.bool_]:
+        """(candidates, height, width) bool: each candidate's known pixels."""
+        return np.asarray(self.labels == self.candidates[:, None, None])
+
+    @cached_property
     def rim(self) -> NDArray[np.bool_]:
-        """(side, side) bool: the known pixels whose `distance` is at most RIM."""
+        """(height, width) bool: the known pixels whose `distance` is at most RIM."""
         return self.known & (self.distance <= RIM)

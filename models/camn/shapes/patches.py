@@ -3,11 +3,13 @@
 See section 4.1 of Campbell, Subr and Kautz.
 """
 
+import re
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
+from camn.errors import InputError
 from camn.shapes.cache import Lookups
 from camn.shapes.index import PATCH_BITS, REACH, ShapeIndex
 
@@ -44,6 +46,21 @@ def patch_densities(keys: set[int], lookups: Lookups) -> dict[int, NDArray[np.ui
         int(name, 16): np.frombuffer(value, np.uint8).reshape(2 * REACH + 1, -1)
         for name, value in lookups.fetch("patch1", jobs).items()
     }
+
+
+def density_around(index: ShapeIndex, patch: str) -> NDArray[np.uint8]:
+    """Return the mean training shape around a 3x3 patch, as in the paper's Figure 3.
+
+    `patch` is nine digits, row by row, with 1 in the shape. The result is (81, 81), 0 to 255.
+    """
+    if not re.fullmatch("[01]{9}", patch):
+        raise InputError(
+            f"patch is {patch!r}. Expected nine digits of 0 or 1, row by row, such as 000011111.",
+            "invalid_option",
+        )
+    shape = np.array(list(patch)).reshape(3, 3) == "1"
+    (key,) = patch_keys(shape, np.ones((3, 3), bool), np.array([[1, 1]]))
+    return patch_densities({key}, Lookups(index))[key]
 
 
 def _density(index: ShapeIndex, key: int) -> bytes:

@@ -9,6 +9,7 @@ import typer
 
 import camn
 from camn_service.cli import (
+    cleaning,
     datasets,
     doctor,
     evaluate,
@@ -26,6 +27,7 @@ for command in (
     serve.serve,
     segment.segment,
     inpainting.inpaint,
+    cleaning.clean,
     teaching.teach,
     teaching.suggest,
     training.train,

@@ -20,6 +20,9 @@ def inpaint(
     ] = None,
     *,
     options: camn.InpaintOptions,
+    photo: Annotated[
+        Path | None, typer.Option(help="The photo that the labels belong to. It guides the fill.")
+    ] = None,
 ) -> None:
     """Fill a hole in a shape or a label map."""
     settings = start_command()
@@ -28,6 +31,7 @@ def inpaint(
         image,
         mask,
         **dict(options),
+        photo=photo,
         home=settings.home,
         max_megapixels=settings.max_megapixels,
         max_hole_megapixels=settings.max_hole_megapixels,

@@ -75,10 +75,20 @@ class InpaintQuery(camn.InpaintOptions):
     classes: str | None = Field(
         default=None, description="With `id`: the classes that are the hole, such as `car,person`."
     )
+    guide: bool = Field(default=False, description="With `id`: its photo guides the fill.")
     format: Literal["json", "png", "confidence"] | None = Field(
         default=None,
         description="`json`; `png`, in the input's own values; `confidence`, a grey PNG. "
         + _DEFAULT_FORMAT,
+    )
+
+
+class DensityQuery(Options):
+    """The query parameters of GET /indexes/{name}/density."""
+
+    patch: str = Field(
+        description="The patch's nine pixels, row by row, with 1 in the shape.",
+        examples=["000011111"],
     )
 
 

@@ -39,10 +39,14 @@ REQUEST_BODY = {
 INPAINT_BODY = {
     "required": False,
     "description": "`image` is a two-tone shape or a label map; leave it out with `id`. `mask` has "
-    "the same size, and its bright or its opaque part is the hole.",
+    "the same size, and its bright or its opaque part is the hole. `photo`, of the same size too, "
+    "guides the fill.",
     "content": {
         "multipart/form-data": {
-            "schema": {"type": "object", "properties": {"image": BINARY, "mask": BINARY}}
+            "schema": {
+                "type": "object",
+                "properties": {"image": BINARY, "mask": BINARY, "photo": BINARY},
+            }
         },
         "application/octet-stream": {"schema": BINARY},
     },

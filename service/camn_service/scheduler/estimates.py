@@ -47,6 +47,7 @@ _TIFF_COPIES = 4
 _OUTPUT_MAPS = 8
 _OVERLAY = 16
 _INPAINT = 30
+_GUIDE = 12
 _INDEXING = 30
 _CRF = 450
 
@@ -125,6 +126,14 @@ def for_inpaint(
             relabelling = for_record(result.record, manifest, refine=result.refine != "none")
             peaks.append(relabelling - _FORWARD_PASS)
     return _FORWARD_PASS + sum(each.file_bytes for each in costs) + max(peaks, default=0)
+
+
+def for_guide(photo: BinaryIO | None, result: StoredResult | None, max_megapixels: float) -> int:
+    """Return the bytes that a fill's photo adds: the uploaded one, or else the result's."""
+    if photo:
+        cost = file_cost(photo, max_megapixels)
+        return max(cost.decoding, _GUIDE) * cost.pixels
+    return _GUIDE * result.record.pixels if result else 0
 
 
 def for_kernels(options: InpaintOptions, picture: BinaryIO | None, labels: int | None) -> int:

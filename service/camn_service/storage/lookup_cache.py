@@ -1,7 +1,6 @@
 """The cache of shape index look-ups, as one /inpaint request sees it."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from time import monotonic
 from typing import Literal
 
@@ -16,7 +15,10 @@ _MAX_DELAY_S = 0.15
 
 
 class LookupCache:
-    """Uses Redis until it fails or is slow, then falls back to the in-process cache."""
+    """Uses Redis until it fails or is slow, then falls back to the in-process cache.
+
+    No request waits for a write. Patch look-ups recur in every hole, so the process keeps a copy.
+    """
 
     def __init__(self, link: RedisLink | None, memory: MemoryCache) -> None:
         self._link = link if link and link.reachable else None
@@ -30,26 +32,31 @@ class LookupCache:
 
     def get_many(self, keys: Sequence[str]) -> list[bytes | None]:
         """Return each key's value, or None for a cache miss."""
-        if link := self._link:
-            with self._timed(link):
-                found = link.get_many([f"lookup:{key}" for key in keys])
-            if found is not None:
-                return found
-            self._link = None
-        return self._memory.get_many(keys)
+        found = dict(zip(keys, self._memory.get_many(keys), strict=True))
+        wanted = [key for key in keys if found[key] is None or not _recurs(key)]
+        if wanted and (values := self._from_redis(wanted)) is not None:
+            shared = dict(zip(wanted, values, strict=True))
+            self._memory.put_many({k: value for k, value in shared.items() if value and _recurs(k)})
+            found |= shared
+        return [found[key] for key in keys]
 
     def put_many(self, entries: Mapping[str, bytes]) -> None:
         """Store the entries. In Redis they expire after a day."""
-        if link := self._link:
-            with self._timed(link):
-                link.put_many({f"lookup:{key}": value for key, value in entries.items()}, _TTL_S)
-        else:
-            self._memory.put_many(entries)
+        if self._link:
+            self._link.put_later({f"lookup:{key}": value for key, value in entries.items()}, _TTL_S)
+            entries = {key: value for key, value in entries.items() if _recurs(key)}
+        self._memory.put_many(entries)
 
-    @contextmanager
-    def _timed(self, link: RedisLink) -> Iterator[None]:
+    def _from_redis(self, keys: Sequence[str]) -> list[bytes | None] | None:
+        if not (link := self._link):
+            return None
         start = monotonic()
-        yield
+        values = link.get_many([f"lookup:{key}" for key in keys])
         self._delay_s += max(0, monotonic() - start - _CALL_ALLOWANCE_S)
-        if self._delay_s > _MAX_DELAY_S or not link.reachable:
+        if values is None or self._delay_s > _MAX_DELAY_S:
             self._link = None
+        return values
+
+
+def _recurs(key: str) -> bool:
+    return ":patch" in key

@@ -5,6 +5,7 @@ import logging
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 import redis
@@ -16,6 +17,7 @@ _PREFIX = "camn:"
 _TIMEOUT_S = 0.4
 _PROBE_INTERVAL_S = 0.2
 _CHECKSUM_BYTES = 16
+_MAX_WAITING_WRITES = 32
 
 Client = redis.Redis | redis.RedisCluster
 
@@ -64,6 +66,8 @@ class RedisLink:
         self._connecting = threading.Lock()
         # Calls run in threads: socket time-outs cover neither DNS nor a reply that trickles in.
         self._executor = ThreadPoolExecutor(16, "redis")
+        self._writer = ThreadPoolExecutor(1, "redis-writer")
+        self._write_slots = threading.Semaphore(_MAX_WAITING_WRITES)
         self._closed = threading.Event()
         self._state = threading.Lock()
         self.reachable = True
@@ -107,10 +111,18 @@ class RedisLink:
 
         return self._call(write) is not None
 
+    def put_later(self, entries: Mapping[str, bytes], ttl_s: float) -> None:
+        """Write in the background. The entries are dropped if too many writes wait already."""
+        if self._write_slots.acquire(blocking=False):
+            with suppress(RuntimeError):  # the link is closed
+                written = self._writer.submit(self.put_many, entries, ttl_s)
+                written.add_done_callback(lambda _: self._write_slots.release())
+
     def close(self) -> None:
         """Stop the probe, cancel pending calls and close the connections."""
         self._closed.set()
-        self._executor.shutdown(wait=False, cancel_futures=True)
+        for each in (self._writer, self._executor):
+            each.shutdown(wait=False, cancel_futures=True)
         if self._client:
             self._client.close()
 

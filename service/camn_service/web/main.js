@@ -1,6 +1,7 @@
 // Starts the page, and hands dropped and pasted files to the open view.
 
 import { openShape } from "./fill/actions.js";
+import "./fill/density.js";
 import "./fill/view.js";
 import { openPhoto } from "./label/actions.js";
 import "./label/view.js";

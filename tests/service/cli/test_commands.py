@@ -102,6 +102,29 @@ def test_index_build_and_inpaint_need_no_server(run, dataset, tmp_path):
     assert (truth != tiny.decode((tmp_path / "new/out.png").read_bytes())).sum() <= 8
 
 
+def test_clean_reports_each_file_and_inpaint_takes_a_photo(run, tiny_home, tmp_path):
+    photo, labels = tiny.scene(99)
+    labels = np.where(np.indices(labels.shape)[1] // 4 == 6, np.uint8(255), labels)
+    labels[2, 2] = 9
+    for folder in ("in", "photos"):
+        (tmp_path / folder).mkdir()
+    Image.fromarray(labels).save(tmp_path / "in/[a].png")
+    photo.save(tmp_path / "photos/[a].png")
+    (tmp_path / "in/b.png").write_text("words")
+    command = f"clean {tmp_path}/in --out {tmp_path}/out --photos {tmp_path}/photos --min-area 2"
+    status, out, err = run(command, tiny_home)
+    assert (status, "b.png" in err) == (1, True)
+    assert (
+        "[a].png: 256 px filled, 1 region removed (1 px)\n1 cleaned, 0 finished before, 1 f" in out
+    )
+    (file,) = json.loads(run(f"{command} --json", tiny_home)[1])["files"]
+    assert (file["outcome"], file["filled_pixels"]) == ("finished", 256)
+    options = f"--value 255 --photo {file['photo']} --out {tmp_path}/one.png"
+    assert run(f"inpaint {file['path']} {options}", tiny_home)[0] == 0
+    one, cleaned = (Path(each).read_bytes() for each in (tmp_path / "one.png", file["output"]))
+    assert np.argwhere(np.asarray(tiny.decode(one)) != tiny.decode(cleaned)).tolist() == [[2, 2]]
+
+
 def test_evaluate_prints_class_names_as_text(run, dataset, tiny_home):
     assert "red <ball>" in run(f"evaluate {dataset.root} --split val", tiny_home)[1]
 

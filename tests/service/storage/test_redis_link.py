@@ -1,7 +1,9 @@
 """Replicas over a real Redis, in good health and in every kind of bad."""
 
 import subprocess
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -12,6 +14,7 @@ from camn.shapes.cache import MemoryCache
 from camn_service.settings import load_settings
 from camn_service.storage import lookup_cache
 from camn_service.storage.lookup_cache import LookupCache
+from camn_service.storage.redis_link import RedisLink
 from tests.service.http.routes.test_inpaint import FILES
 from tests.tiny import encode, scene
 from tests.waiting import wait_until
@@ -31,6 +34,8 @@ def replica(redis, make_client):
 
 def inpaint(client, method="context"):
     body = client.post(f"/inpaint?method={method}", files=FILES).raise_for_status().json()
+    if link := client.app.state.service.redis:
+        link._writer.submit(bool).result()  # until the look-ups are written
     return body["image"], body["cache"]
 
 
@@ -78,6 +83,17 @@ def test_look_ups_are_batched_and_shared(method, batches, replica, redis, defaul
     assert all(redis.client.ttl(key) > 0 for key in keys)
 
 
+def test_a_fill_waits_for_no_write_and_reads_a_patch_once(replica, redis, monkeypatch):
+    one, other = replica(), replica()
+    inpaint(one, "paper")
+    inpaint(other, "paper")
+    redis.client.config_resetstat()
+    with ThreadPoolExecutor() as pool, (held := threading.Lock()):
+        monkeypatch.setattr(RedisLink, "put_many", lambda *_: held.acquire() and held.release())
+        pool.submit(other.post, "/inpaint", files=FILES).result(60).raise_for_status()
+    assert redis.client.info("commandstats")["cmdstat_mget"]["calls"] == 1  # for the rim
+
+
 def test_any_replica_answers_for_a_result_until_one_deletes_it(replica, redis):
     one, other = replica(result_ttl_s=500), replica()
     result_id = segment(one, "episodes=1")
@@ -106,7 +122,7 @@ def test_a_fault_changes_no_answer_and_redis_is_used_again(fault, replica, redis
     cause(redis)
     image, cache = inpaint(one)
     assert [image, inpaint(one, "paper")[0]] == images
-    assert cache["hits"] == 0
+    assert cache["misses"] == 1  # the rim's; the process has kept the patches
     backend = "memory" if fault in ("down", "frozen") else "redis"
     assert cache["backend"] == backend
     assert one.get("/readyz").json()["cache"] == ("memory" if fault == "full" else backend)
@@ -114,8 +130,8 @@ def test_a_fault_changes_no_answer_and_redis_is_used_again(fault, replica, redis
     assert other.get(f"/attention?id={before}").status_code == 404
 
     mend(redis)
-    inpaint(wait_for(one, "redis"))
-    image, cache = inpaint(wait_for(other, "redis"))
+    assert inpaint(wait_for(other, "redis"))[0] == images[0]
+    image, cache = inpaint(wait_for(one, "redis"))
     assert (image, cache["backend"], cache["misses"]) == (images[0], "redis", 0)
     assert other.get(f"/attention?id={segment(one)}").status_code == 200
     assert [one.get(f"/attention?id={each}").status_code for each in (before, during)] == [200, 200]

@@ -4,14 +4,15 @@ from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
+from PIL import Image
 
 import camn
 from camn_service.http.admission import Demand, run_queued
 from camn_service.http.errors import error_responses
 from camn_service.http.listings import index_body, indexes_body
-from camn_service.http.options import refuse_options
-from camn_service.http.responses import json_response, with_notices
-from camn_service.http.schemas import IndexBody, IndexesBody
+from camn_service.http.options import DensityQuery, refuse_options
+from camn_service.http.responses import json_response, png_response, with_notices
+from camn_service.http.schemas import PNG_CONTENT, IndexBody, IndexesBody
 from camn_service.http.state import State
 from camn_service.http.transfers import ZIP_ANSWER, ZIP_BODY, receive_zip, zip_response
 from camn_service.http.writes import require_write_access
@@ -41,6 +42,27 @@ async def download_index(request: Request, name: Name, state: State) -> Response
     """Return an index as one file, which PUT /indexes/{name} and `camn index add` take."""
     save = partial(camn.save_index, name, home=state.settings.home)
     return await run_queued(request, state, partial(zip_response, name, save), _SAVING)
+
+
+@router.get(
+    "/indexes/{name}/density",
+    response_class=Response,
+    responses={200: {"description": "A grey PNG of 81x81.", "content": PNG_CONTENT}}
+    | error_responses(404, 503),
+)
+async def density(
+    request: Request, name: Name, options: Annotated[DensityQuery, Query()], state: State
+) -> Response:
+    """Show what an index expects around a 3x3 patch: the mean of the shapes that have it."""
+
+    def work() -> Response:
+        mean = camn.density_around(state.indexes.open(name), options.patch)
+        return png_response(Image.fromarray(mean))
+
+    def demand() -> Demand:
+        return Demand(estimates.QUICK, "medium", state.indexes.loading_bytes(name))
+
+    return await run_queued(request, state, work, demand)
 
 
 @router.put(

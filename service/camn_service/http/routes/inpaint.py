@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query, Request, Response
 from PIL import Image
 
 import camn
-from camn import InputError, PictureSource
+from camn import InputError, Picture, PictureSource
 from camn_service.http.admission import Demand, check_room, run_queued
 from camn_service.http.errors import error_responses
 from camn_service.http.options import InpaintQuery, choose_format, library_options
@@ -71,6 +71,7 @@ async def inpaint(
             picture,
             hole,
             **keywords,
+            photo=_photo(files, stored if options.guide else None),
             cache=cache,
             max_megapixels=settings.max_megapixels,
             max_hole_megapixels=settings.max_hole_megapixels,
@@ -108,13 +109,17 @@ async def inpaint(
         memory = estimates.for_inpaint(files.values(), stored, settings.max_megapixels, manifest)
         labels = len(manifest.classes) if manifest else None
         memory += estimates.for_kernels(options, files.get("image"), labels)
+        if options.guide or "photo" in files:
+            memory += estimates.for_guide(files.get("photo"), stored, settings.max_megapixels)
         loading = state.indexes.loading_bytes(options.index)
         if stored and manifest:
             loading += state.models.loading_bytes(stored.record.model, manifest)
         return Demand(memory, "medium", loading, restartable=True)
 
     check_room(request, state, "medium")
-    async with receive_files(request, settings.max_upload_mb, _USAGE, others=["mask"]) as files:
+    async with receive_files(
+        request, settings.max_upload_mb, _USAGE, others=["mask", "photo"]
+    ) as files:
         _check_inputs(files, options)
         stored = (
             None if options.id is None else await to_thread.run_sync(state.results.get, options.id)
@@ -135,12 +140,18 @@ def _check_inputs(files: Mapping[str, BinaryIO], options: InpaintQuery) -> None:
             f"There is nothing to fill. {_USAGE} Or give a /segment result's `id`.",
             "missing_picture",
         )
-    given = {"mask": files.get("mask"), "box": options.box, "classes": options.classes}
+    if options.guide and options.id is None and "photo" not in files:
+        raise InputError(
+            "`guide` needs a photo. Give a /segment result's `id`, or the multipart file `photo`.",
+            "missing_photo",
+        )
+    given = {"mask": files.get("mask"), **options.model_dump(include={"box", "value", "classes"})}
     ways = [f"`{name}`" for name, value in given.items() if value is not None]
     if len(ways) != 1:
         raise InputError(
             f"The hole is given by {' and '.join(ways) or 'nothing'}. Expected one of: the "
-            "multipart file `mask`, `box=x,y,width,height`, or, with `id`, `classes=car,person`.",
+            "multipart file `mask`, `box=x,y,width,height`, `value=255`, or, with `id`, "
+            "`classes=car,person`.",
             "invalid_hole",
         )
     if options.classes is not None and options.id is None:
@@ -149,6 +160,13 @@ def _check_inputs(files: Mapping[str, BinaryIO], options: InpaintQuery) -> None:
             "Give that result's `id`, or mark the hole with a mask or a box.",
             "invalid_hole",
         )
+
+
+def _photo(files: Mapping[str, BinaryIO], stored: StoredResult | None) -> bytes | Picture | None:
+    """Return the uploaded photo, or else the result's preview."""
+    if "photo" in files:
+        return files["photo"].read()
+    return stored and Picture(stored.record.preview(), stored.record.width, stored.record.height)
 
 
 def _read_inputs(

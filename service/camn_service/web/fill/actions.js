@@ -14,6 +14,9 @@ export const HOLE = "hole";
 /** Return the options for the controls: those on their way, or else those on the screen. */
 export const chosenOptions = () => askedIn("fill") ?? state.fill.options;
 
+/** Only the method `context` has the choice. */
+export const isGuided = ({ method, photo, guided }) => Boolean(photo) && (method === "context" ? guided : method !== "paper");
+
 export const openShape = (file) => open(() => ({ file }));
 
 export function openGeneratedShape() {
@@ -24,16 +27,16 @@ export function openGeneratedShape() {
 }
 
 /** Open a result of the Label view. With `removed`, a class id, that class is the hole, and is filled at once. */
-export function openLabels({ labels, ids }, removed) {
-  if (removed === undefined) return open(() => ({ file: labels, kind: "labels" }));
+export function openLabels({ file: photo, labels, ids }, removed) {
+  if (removed === undefined) return open(() => ({ file: labels, kind: "labels", photo, guided: true }));
   const area = { ...ids, values: ids.values.map((id) => id === removed) };
-  open(() => ({ file: labels, kind: "labels", strokes: [{ area, ink: HOLE }] }), fill);
+  open(() => ({ file: labels, kind: "labels", photo, strokes: [{ area, ink: HOLE }] }), fill); // the photo still shows it
 }
 
 function open(getInput, then) {
   dismiss("fill");
   run("fill-open", { message: "Opening…" }, async (task) => {
-    const { file, kind = "auto", strokes = [] } = await getInput();
+    const { file, kind = "auto", strokes = [], photo = null, guided = false } = await getInput();
     // If the browser cannot decode the file, a one-pixel fill makes the server convert it to PNG.
     const asPng = (read) => ({ path: "inpaint", query: { box: "0,0,1,1", kind: read, format: "png" }, files: [["image", file]] });
     const asShape = (error) => (error.code === "photograph" ? send(asPng("shape"), task) : Promise.reject(error));
@@ -41,7 +44,7 @@ function open(getInput, then) {
     task.check();
     cancel("fill");
     const source = { file, ...decoded, colorOf: coloringOf(decoded.picture) };
-    update("fill", { source, strokes, options: { ...state.fill.options, kind }, result: null });
+    update("fill", { source, strokes, options: { ...state.fill.options, kind, photo, guided }, result: null });
     then?.();
   });
 }
@@ -53,8 +56,10 @@ export function setStrokes(strokes) {
 }
 
 export function fillCall({ source, options }, mask, format) {
-  const query = { ...options, kind: options.kind === "auto" ? undefined : options.kind, format };
-  return { path: "inpaint", query, files: [["image", source.file], ["mask", mask]] };
+  const { index, method, kind, photo } = options;
+  const query = { index, method, kind: kind === "auto" ? undefined : kind, format };
+  const files = [["image", source.file], ["mask", mask], ...(isGuided(options) ? [["photo", photo]] : [])];
+  return { path: "inpaint", query, files };
 }
 
 export function fill(changes = {}) {

@@ -7,16 +7,20 @@ import { byId, enable, on, onFilesPicked, setOptions, showNotices } from "../she
 import { downloadPanel, named } from "../shell/downloads.js";
 import { namesIn } from "../shell/lists.js";
 import { state, update, watch } from "../shell/state.js";
-import { chosenOptions, fill, fillCall, HOLE, openGeneratedShape, openShape, setStrokes } from "./actions.js";
+import { chosenOptions, fill, fillCall, HOLE, isGuided, openGeneratedShape, openShape, setStrokes } from "./actions.js";
 
 const HOLE_COLOR = "#ff3d81";
 
 const brush = new Brush(byId("brush-stage"), (stroke) => setStrokes([...state.fill.strokes, stroke]));
 
-function renderOptions(indexes, { index, method, kind }) {
+function renderOptions(indexes, options) {
+  const { index, method, kind, photo } = options;
   setOptions(byId("index"), namesIn(indexes, index), index);
   byId("method").value = method;
   byId("kind").value = kind;
+  byId("guide-choice").hidden = !photo;
+  byId("guide-name").textContent = photo?.name ?? "";
+  Object.assign(byId("guide"), { checked: isGuided(options), disabled: method !== "context" });
 }
 
 function renderSource(source) {
@@ -80,6 +84,8 @@ watch(({ fill }) => [fill.wipe], (wipe) => {
 downloadPanel(byId("fill-exports"), "fill", downloads);
 
 onFilesPicked("pick-shape", "shape-file", ([file]) => openShape(file));
+onFilesPicked("pick-guide", "guide-file", ([photo]) => fill({ photo, guided: true }));
+on("guide", "change", ({ target }) => fill({ guided: target.checked }));
 on("new-shape", "click", openGeneratedShape);
 for (const option of ["index", "method", "kind"]) on(option, "change", ({ target }) => fill({ [option]: target.value }));
 on("brush-size", "input", ({ target }) => update("fill", { size: target.valueAsNumber }));

@@ -16,6 +16,7 @@ const REWORDED = {
   hole_too_large: () => "The hole is larger than this server fills. Brush a smaller one, or scale the picture down.",
   hole_too_intricate: () => "The hole's edge crosses too many outlines. Brush a smaller hole, and fill it in parts.",
   mask_size_mismatch: (file) => `This browser and the server see ${file} at different sizes. Save it as a PNG.`,
+  missing_photo: () => "This method needs a photo. Press Add its photo, or choose context under Method.",
   unknown_model: () => "The server no longer has that model. Choose another under Model.",
   unknown_index: () => "The server no longer has that index. Choose another under Index.",
   unknown_result: () => "The server forgets pictures sooner than this page can use them. Press Try again. " +

@@ -25,8 +25,10 @@ export const state = {
   fill: {
     source: null, // {file, width, height, picture, colorOf}
     strokes: [],
-    options: { index: "", method: "context", kind: "auto" },
+    options: { index: "", method: "context", kind: "auto", photo: null, guided: false },
     result: null, // {answer, mask, blob, picture}, always of the three above
+    patch: "000011111",
+    showsDensity: false,
     size: 10,
     wipe: 100,
     download: "",

@@ -6,7 +6,7 @@ from PIL import Image, ImageCms, ImageFilter
 
 import camn
 from camn.images.label_maps import palette_image
-from tests.drawings import box, disc, png, regions
+from tests.drawings import box, disc, photo_of, png, regions, waves
 from tests.images.files import tiff
 from tests.service.http.test_errors import assert_error
 from tests.tiny import decode, encode, scene
@@ -58,6 +58,33 @@ def test_the_options_reach_the_crf(client, default_index):
     answer = client.post("/inpaint", params=options | {"format": "confidence"}, files=FILES)
     expected = camn.inpaint(SHAPE, MASK, index=default_index, **options)
     np.testing.assert_array_equal(pixels(answer), expected.confidence)
+
+
+def test_a_photo_and_a_value_reach_the_library(client, default_index):
+    holed, photo = png(np.where(HOLE, np.uint8(255), waves())), png(photo_of(waves()))
+    url = "/inpaint?value=255&format=confidence"
+    guided = pixels(client.post(url, files={"image": holed, "photo": photo}))
+    expected = camn.inpaint(holed, HOLE, photo=photo, index=default_index)
+    np.testing.assert_array_equal(guided, expected.confidence)
+    assert (guided != pixels(client.post(url, content=holed))).any()
+    assert_error(client.post(f"{url}&guide=true", content=holed), 422, "`guide` needs a photo")
+    assert_error(client.post(url, files=FILES), 422, "`mask` and `value`")
+
+
+@pytest.mark.parametrize("size", [(200, 160), (1500, 1200)])
+def test_a_result_s_own_photo_guides_its_fill(size, client):
+    result_id = client.post("/segment", content=encode(scene(0, *size)[0])).json()["id"]
+    url = f"/inpaint?id={result_id}&box=0,{size[1] // 3},{size[0] // 2},{size[1] // 3}"
+    plain, guided = (client.post(f"{url}&format=confidence&guide={each}") for each in (0, 1))
+    assert (pixels(plain) != pixels(guided)).any()
+
+
+def test_an_index_shows_its_density(client, default_index):
+    answer = client.get("/indexes/default/density?patch=000011111")
+    np.testing.assert_array_equal(pixels(answer), camn.density_around(default_index, "000011111"))
+    assert pixels(answer)[39:42, 39:42].tolist() == [[0, 0, 0], [0, 255, 255], [255, 255, 255]]
+    assert_error(client.get("/indexes/default/density?patch=0101"), 422, "nine digits")
+    assert_error(client.get("/indexes/absent/density?patch=000011111"), 404, "absent")
 
 
 def test_a_label_map_keeps_its_palette(client):

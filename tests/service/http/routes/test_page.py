@@ -34,7 +34,7 @@ from tests.browsing import (
     settled,
     touch,
 )
-from tests.drawings import disc, png, regions
+from tests.drawings import disc, photo_of, png, regions, waves
 from tests.tiny import decode, encode, scene
 
 PHOTO = encode(scene(0, 300, 200)[0])
@@ -282,6 +282,33 @@ def test_filling_by_keyboard_and_after_errors(page, tmp_path):
         colors = np.array(colors_at(page, "#before", *points[:labels]))
         assert (colors[:, 3] == 255).all()
         assert min(abs(a - b).max() for a, b in itertools.combinations(colors, 2)) > 60
+
+
+def test_a_photo_guides_a_fill_and_the_index_shows_its_density(page, tmp_path):
+    def wrong():
+        return (pixels(download(settled(page), "Filled")) != waves()).sum()
+
+    alert = page.get_by_role("alert")
+    page.get_by_role("tab", name="Fill a hole").click()
+    pick(page, "Choose a shape", ("waves.png", png(waves())))
+    press(drag(page, (0.2, 0.5), (0.8, 0.5)), "Fill")
+    unguided = wrong()
+    page.get_by_label("Method").select_option("chi2")
+    expect(alert).to_contain_text("Press Add its photo")
+    pick(page, "Add its photo", ("small.png", png(photo_of(waves(64)))))
+    expect(alert).to_contain_text("photo is 64x64")
+    pick(page, "Add its photo", (NAME, png(photo_of(waves()))))
+    assert wrong() < unguided / 3
+    download_inputs(page, tmp_path)
+    assert run_copied_command(page, tmp_path) == download(page, "Filled")
+    page.get_by_label("Guide by").uncheck()
+    assert wrong() == unguided
+
+    with page.expect_response("**/indexes/default/density?patch=000011111"):
+        page.get_by_text("What the index has learned").click()
+    with page.expect_response("**/density?patch=000111111"):
+        button(page, "Row 2, column 1").click()
+    expect(settled(page).get_by_alt_text("The mean shape")).to_have_js_property("naturalWidth", 81)
 
 
 def test_filling_on_a_phone(page):

@@ -1,0 +1,1 @@
+"""Train the network that gives the inpainting CRF its pairwise potentials."""

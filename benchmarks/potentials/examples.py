@@ -1,0 +1,108 @@
+"""Training examples: a window with a random hole, its evidence and its true labels."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from benchmarks import hole_shapes
+from benchmarks.hole_lists import Labels
+from benchmarks.hole_shapes import Hole
+from benchmarks.potentials.scenes import Scenes
+from camn.inpainting.evidence import Evidence
+from camn.inpainting.window import UNKNOWN, Window
+from camn.shapes.geometry import fill_from_nearest
+
+SIDE = 64
+_MAX_CANDIDATES = 5
+_KINDS = {
+    "band": 0.2,
+    "off centre": 0.24,
+    "specks": 0.06,
+    "strokes": 0.12,
+    "cuts": 0.06,
+    "box": 0.32,
+}
+
+
+class Example(NamedTuple):
+    """One window, stored small. `planes` is int8, scaled by 127."""
+
+    planes: NDArray[np.int8]
+    unary: NDArray[np.float16]
+    """(candidates, SIDE, SIDE)."""
+    apart: NDArray[np.float32]
+    truth: NDArray[np.int8]
+    """(SIDE, SIDE): a candidate's number, or -1 where nothing is to be learned."""
+    kind: str
+
+
+def draw_example(scenes: Scenes, random: Generator) -> Example:
+    """Return an example. The training step hides its photo half of the time."""
+    kind = str(random.choice(list(_KINDS), p=list(_KINDS.values())))
+    while True:
+        photo, labels = scenes.draw(random)
+        void = labels == 255
+        whole = fill_from_nearest(labels, void)
+        edges = np.argwhere(hole_shapes.borders(whole))
+        if void.mean() > 0.3 or not len(edges):
+            continue
+        centre = random.choice(edges) + random.integers(-10, 11, 2)
+        top, left = (centre - SIDE // 2).clip(0, len(labels) - SIDE)
+        box = slice(top, top + SIDE), slice(left, left + SIDE)
+        free = _hole(kind, whole, random, top + SIDE // 2, left + SIDE // 2)[box].copy()
+        truth = np.where(void, UNKNOWN, labels.astype(np.int32))[box]
+        seen = (
+            np.where(void, UNKNOWN, whole.astype(np.int32)) if random.random() < 0.3 else whole
+        )[box]
+        seen = seen.astype(np.int32)
+        if random.random() < 0.15:  # the picture's edge
+            above = np.indices(free.shape)[0] < random.integers(28)
+            outside = np.rot90(above, int(random.integers(4)))
+            seen[outside] = UNKNOWN
+            free &= ~outside
+        seen[free] = UNKNOWN
+        if not free.any() or seen.max() == UNKNOWN:
+            continue
+        window = Window.of(seen, free, photo=photo[box])
+        if not 2 <= len(window.candidates) <= _MAX_CANDIDATES:
+            continue
+        evidence = Evidence.of(window)
+        right = (truth == window.candidates[:, None, None]) & (evidence.planes[:, 9] > 0) & free
+        unary = np.zeros(right.shape, np.float16)
+        unary[:, free] = evidence.unary
+        numbers = np.where(right.any(0), right.argmax(0), -1).astype(np.int8)
+        planes = np.rint(127 * evidence.planes).astype(np.int8)
+        return Example(planes, unary, evidence.apart, numbers, kind)
+
+
+def _hole(kind: str, labels: Labels, random: Generator, row: int, col: int) -> Hole:
+    size = np.exp(random.uniform(0, 1) ** 0.8 * np.log(14))
+    if kind == "specks":
+        return hole_shapes.specks(labels.shape, random, random.uniform(0.03, 0.6), size**0.8)
+    if kind == "strokes":
+        return hole_shapes.strokes(labels.shape, random, int(random.integers(2, 7)), int(2 * size))
+    if kind == "cuts":
+        count, side = int(random.integers(2, 12)), int(random.integers(4, 22))
+        return hole_shapes.cuts(labels, random, count, side)
+    if kind == "box":
+        least, most = random.choice([(5, 22), (18, 44), (18, 44)])
+        height, width = random.integers(least, most, 2) / 2
+        rows, cols = np.indices(labels.shape) - random.uniform(-4, 4, (2, 1, 1))
+        power = random.choice([2, 40, 40, 40])
+        return np.asarray(((rows - row) / height) ** power + ((cols - col) / width) ** power < 1)
+    if random.random() < 0.2:  # along one label only, as in PASCAL VOC
+        labels = (labels == labels[row, col]).astype(np.uint8)
+    metric = str(random.choice(["euclidean", "chessboard", "taxicab"]))
+    hole = hole_shapes.band(labels, round(size + 0.3), metric)
+    if kind == "band":
+        return hole
+    if (how := random.random()) < 0.3:  # wider on one side
+        narrow = hole_shapes.band(labels, round(random.uniform(0, size)), metric)
+        return np.where(random.permutation(256)[labels] % 2, hole, narrow)
+    if how < 0.65:
+        return hole_shapes.displaced(hole, random, 1.2 * size, random.uniform(12, 64))
+    shift = np.rint(random.uniform(-1, 1, 2) * (size + 0.5))
+    return np.asarray(ndimage.shift(hole, shift, order=0, mode="nearest"))

@@ -1,0 +1,134 @@
+"""Holes as real label maps have them, with and without the photo and the pairwise term."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+import typer
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+import camn
+from benchmarks import hole_lists, hole_shapes
+from benchmarks.hole_lists import Labels
+from benchmarks.hole_shapes import Hole
+from camn.images.label_maps import UNLABELLED
+from camn.shapes.geometry import fill_from_nearest
+from camn.system.cores import usable_cores
+from camn.system.threads import submitted
+
+SETS = {"siftflow": (3, 50), "voc-subset": (6, 20), "facades": (4, 4), "cracks": (2, 15)}
+"""The radius of each set's bands, and its most pictures. VOC's own void is 5 px wide."""
+
+Data = Annotated[Path, typer.Argument(help="The folder with " + ", ".join(SETS) + ".")]
+Validation = Annotated[bool, typer.Option(help="Use the pictures that settings are chosen on.")]
+
+app = typer.Typer(add_completion=False)
+
+
+class Repair(NamedTuple):
+    """A true label map, a hole in it, and its (height, width, 3) photo."""
+
+    truth: Labels
+    hole: Hole
+    photo: NDArray[np.uint8]
+
+    def nearest(self) -> Labels:
+        return fill_from_nearest(self.truth, self.hole | (self.truth == UNLABELLED))
+
+    def filled(self, guided: bool = False, **options: Any) -> Labels:
+        labels = np.where(self.hole, 0, self.truth)
+        photo = self.photo if guided else None
+        return camn.inpaint(labels, self.hole, kind="labels", photo=photo, **options).labels
+
+
+_METHODS: dict[str, Callable[[Repair], Labels]] = {
+    "nearest": Repair.nearest,
+    "no pairwise": partial(Repair.filled, weight=0),
+    "default": Repair.filled,
+    "photo, no pairwise": partial(Repair.filled, guided=True, weight=0),
+    "photo": partial(Repair.filled, guided=True),
+}
+_RIVALS = {name: partial(Repair.filled, guided=True, method=name) for name in ("bilateral", "chi2")}
+
+
+def cut_holes(labels: Labels, radius: int, random: Generator) -> dict[str, Hole]:
+    """Return a hole of each kind."""
+    whole = fill_from_nearest(labels, labels == UNLABELLED)
+    band = hole_shapes.band(whole, radius)
+    count = labels.size // 8192
+    return {
+        "band": band,
+        "band, off centre": hole_shapes.displaced(band, random, 1.2 * radius),
+        "specks": hole_shapes.specks(labels.shape, random, 0.1, 4),
+        "strokes": hole_shapes.strokes(labels.shape, random, count // 2, 11),
+        "cut lines": hole_shapes.cuts(whole, random, count, 9),
+    }
+
+
+def repairs_of(folder: Path, validation: bool, most: int | None = None) -> dict[str, list[Repair]]:
+    """Return a set's cases by kind of hole. `voc-subset` has no `test`, so its `val` is halved."""
+    radius, usual = SETS[folder.name]
+    dataset = camn.Dataset(folder)
+    samples = dataset.split("val" if validation or "test" not in dataset.splits else "test")
+    samples = samples if "test" in dataset.splits else samples[not validation :: 2]
+    found: dict[str, list[Repair]] = {}
+    for number, sample in enumerate(samples[:: -(-len(samples) // (most or usual))]):
+        picture, labels = dataset.read(sample, 4096)
+        for kind, hole in cut_holes(labels, radius, np.random.default_rng(number)).items():
+            if hole.any() and (labels[~hole] != UNLABELLED).any():
+                found.setdefault(kind, []).append(Repair(labels, hole, np.asarray(picture.image)))
+    return found
+
+
+def edge_holes(folder: Path, validation: bool) -> Iterator[Repair]:
+    """Yield SIFT Flow's square holes, with their photos."""
+    cases = hole_lists.drawn(folder) if validation else hole_lists.listed(folder / "holes-edge.csv")
+    for case in cases:
+        photo = camn.read_picture(folder / f"images/{case.name}.jpg").image
+        yield Repair(case.truth, case.blanked()[1], np.asarray(photo))
+
+
+def accuracy(cases: Iterable[Repair], fill: Callable[[Repair], Labels]) -> float:
+    """Return the per cent of the labelled hole pixels that are right."""
+
+    def count(case: Repair) -> tuple[int, int]:
+        scored = case.hole & (case.truth != UNLABELLED)
+        return (fill(case) == case.truth)[scored].sum(), scored.sum()
+
+    right, total = np.sum([each.result() for each in submitted(count, cases, usable_cores())], 0)
+    return float(100 * right / total)
+
+
+@app.command()
+def kinds(data: Data, validation: Validation = False) -> None:
+    """Score the default method on every kind of hole in every set."""
+    sets = {name: repairs_of(data / name, validation) for name in SETS}
+    rows = {f"{kind}: {name}": own[kind] for kind in sets["cracks"] for name, own in sets.items()}
+    _print_table(rows, _METHODS)
+
+
+@app.command()
+def guided(data: Data, validation: Validation = False) -> None:
+    """Compare the default method with the two guided models of the paper's Table 2."""
+    rows = {"squares: siftflow": list(edge_holes(data / "siftflow", validation))}
+    for name in ("siftflow", "voc-subset"):
+        rows[f"band, off centre: {name}"] = repairs_of(data / name, validation, 20)[
+            "band, off centre"
+        ]
+    _print_table(rows, {name: _METHODS[name] for name in ("nearest", "default", "photo")} | _RIVALS)
+
+
+def _print_table(
+    rows: dict[str, list[Repair]], methods: dict[str, Callable[[Repair], Labels]]
+) -> None:
+    print("| holes |", " | ".join(methods), "|\n|" + "---|" * (1 + len(methods)))
+    for name, cases in rows.items():
+        cells = (f"{accuracy(cases, fill):.2f}" for fill in methods.values())
+        print(f"| {name} ({len(cases)}) |", " | ".join(cells), "|", flush=True)
+
+
+if __name__ == "__main__":
+    app()

@@ -1,0 +1,154 @@
+"""Repair a folder of label maps, as `camn clean` does."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from camn.batch import outputs
+from camn.batch.label_files import LabelFiles, write_labels
+from camn.batch.options import CleanOptions
+from camn.batch.sources import Source
+from camn.errors import InputError
+from camn.images.decoding import MAX_MEGAPIXELS, Encoded, is_tiff, tiff_frames
+from camn.images.rasters import read_raster
+from camn.inpainting.cleaning import Changes, cleaned, is_black_and_white
+from camn.inpainting.inputs import read_photo
+from camn.inpainting.learned import NETWORK
+from camn.notices import Notice, Tally
+from camn.progress import SILENT, Reporter
+from camn.shapes.cache import Lookups, MemoryCache
+from camn.shapes.store import DEFAULT_INDEX, IndexStore
+from camn.system.cores import usable_cores
+from camn.system.files import remove_partial_files
+from camn.system.fingerprints import fingerprint, sha256_of
+from camn.system.home import resolve_home
+from camn.system.threads import submitted
+
+_CHANGES = re.compile(rb" changes (\d+) (\d+) (\d+);")
+"""Follows an output's mark, so that a resumed run reports on every file."""
+
+
+class CleanedFile(NamedTuple):
+    """One label map, and what changed in it."""
+
+    path: Path
+    output: Path
+    outcome: Literal["cleaned", "finished"]
+    """`cleaned` in this run, or `finished` by an earlier one."""
+    photo: Path | None
+    filled_pixels: int
+    removed_regions: int
+    removed_pixels: int
+
+
+@dataclass
+class Cleaning:
+    """The report of `clean`: the files that are done, and the error message of each other one."""
+
+    files: list[CleanedFile] = field(default_factory=list)
+    failures: dict[Path, str] = field(default_factory=dict)
+    notices: list[Notice] = field(default_factory=list)
+
+
+def clean(
+    labels: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    photos: str | os.PathLike[str] | None = None,
+    value: int | str | None = 255,
+    min_area: int = 0,
+    overwrite: bool = False,
+    workers: int | None = None,
+    home: str | os.PathLike[str] | None = None,
+    max_megapixels: float = MAX_MEGAPIXELS,
+    reporter: Reporter = SILENT,
+) -> Cleaning:
+    """Repair the label maps in and below the folder `labels`, and write them to the folder `out`.
+
+    `photos` is the folder of their photos. `CleanOptions` describes the other options. A file that
+    fails is recorded in the report, and the rest go on. `workers` defaults to the number of cores.
+    """
+    options = CleanOptions.checked(value=str(value).lower(), min_area=min_area, overwrite=overwrite)
+    files = LabelFiles(Path(labels), Path(out), None if photos is None else Path(photos))
+    report = Cleaning(failures=dict(files.sources.unlisted), notices=files.notices())
+    if options.value == "255" and _white_is_a_class(files, max_megapixels):
+        cause = "The masks are black and white, so 255 is a class and not a void."
+        if options.min_area < 2:
+            raise InputError(f"{cause} Give a minimum area, to remove specks.", "nothing_to_clean")
+        report.notices.append(Notice(code="white_is_a_class", message=f"{cause} It is kept."))
+        options = options.model_copy(update={"value": "none"})
+    reporter.notify(report.notices)
+    for folder in {files.target(each).parent for each in files.maps}:
+        remove_partial_files(folder)
+
+    index = IndexStore(resolve_home(home)).open(DEFAULT_INDEX)
+    job = _Job(files, options, Lookups(index, MemoryCache()), max_megapixels)
+    tally = Tally()
+    futures = submitted(job.run, files.maps, workers or usable_cores())
+    for source, future in zip(reporter.track(files.maps, "Cleaning"), futures, strict=False):
+        try:
+            done, notices = future.result()
+        except InputError as error:
+            report.failures[source.path] = str(error)
+        else:
+            report.files.append(done)
+            tally.add(source.path, notices)
+    reporter.notify(tally.notices)
+    report.notices += tally.notices
+    return report
+
+
+def _white_is_a_class(files: LabelFiles, max_megapixels: float) -> bool:
+    """Return whether all the maps that can be read are black and white, and there is one."""
+    found = False
+    for each in files.maps:
+        try:
+            raster = read_raster(each.path, max_megapixels)
+        except InputError:  # it is reported when its turn comes
+            continue
+        if not (found := is_black_and_white(raster)):
+            break
+    return found
+
+
+class _Job:
+    def __init__(
+        self, files: LabelFiles, options: CleanOptions, lookups: Lookups, max_megapixels: float
+    ) -> None:
+        self._files = files
+        self._options = options
+        self._lookups = lookups
+        self._max_megapixels = max_megapixels
+        self._settings = options.value, options.min_area, sha256_of(NETWORK)
+
+    def run(self, source: Source) -> tuple[CleanedFile, list[Notice]]:
+        """Clean one file, unless its output is up to date."""
+        files, options = self._files, self._options
+        target, photo_path = files.target(source), files.photos.get(source)
+        data = Encoded.of(source.path).data
+        photo = Encoded.of(photo_path).data if photo_path else b""
+        origin = fingerprint(outputs.origin_of(source.path, files.out))
+        settings = fingerprint(*self._settings, sha256_of(photo))
+        mark = outputs.Mark(sha256_of(data)[:32], origin, settings)
+        if files.is_input(target):
+            raise InputError(f"Its output would replace {target}, which is an input.")
+        with outputs.blaming_name(target):
+            state = "due" if options.overwrite else outputs.output_state(target, mark)
+            if state == "finished" and (found := _CHANGES.search(target.read_bytes())):
+                changes = Changes(*map(int, found.groups()))
+                return CleanedFile(source.path, target, "finished", photo_path, *changes), []
+            if state in ("foreign", "taken"):
+                raise InputError(f"{target} is not this file's output. {outputs.HOW_TO_REPLACE}")
+            if is_tiff(data) and len(tiff_frames(Encoded(data, "The file"))) > 1:
+                raise InputError("The file is a stack. Save each page as a file of its own.")
+            raster = read_raster(data, self._max_megapixels)
+            guide, doubts = (
+                read_photo(photo, raster.size, self._max_megapixels) if photo else (None, [])
+            )
+            value = None if options.value == "none" else options.value
+            repaired, changes = cleaned(raster, value, options.min_area, guide, self._lookups)
+            write_labels(target, repaired, data, "{} changes {} {} {};".format(mark, *changes))
+        done = CleanedFile(source.path, target, "cleaned", photo_path, *changes)
+        return done, [*raster.notices, *doubts]
