@@ -39,7 +39,7 @@ def folder(tmp_path):
     (tmp_path / "field/classes.txt").write_text("soil\ncrop\n")
     for name in ("photo.jpg", "other.jpg", "field/images/a.jpg"):
         photo.save(tmp_path / name)
-    for name in ("strokes.png", "other.png", "field/labels/a.png"):
+    for name in ("strokes.png", "other.png", "labels.png", "field/labels/a.png"):
         strokes.save(tmp_path / name)
     (tmp_path / "masks").mkdir()
     (tmp_path / "photos").mkdir()
@@ -51,8 +51,9 @@ def folder(tmp_path):
 
 
 def examples(language):
-    pages = ("README", "docs/api", "docs/inpainting", "docs/batch", "docs/library", "docs/teaching")
-    text = "".join((ROOT / f"{page}.md").read_text() for page in pages)
+    pages = ("api", "outputs", "inpainting", "batch", "library", "teaching")
+    paths = [ROOT / "README.md", *(ROOT / f"docs/{page}.md" for page in pages)]
+    text = "".join(each.read_text() for each in paths)
     return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 

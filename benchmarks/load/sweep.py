@@ -54,6 +54,8 @@ def _cases(server: Server, photo: Path, heavy: Path, models: Sequence[str]) -> I
     for name, file in (("1 MP", small), ("12 MP", large)):
         for query in ("json", "overlay", "confidence", "coco", "png&refine=crf", "png&size=1008"):
             yield name, "POST", f"/segment?format={query}", {"content": file}
+        for query in ("geojson", "coco-polygons", "probability&classes=1", "cutout&classes=1"):
+            yield name, "POST", f"/segment?format={query}", {"content": file}
         for model in ("voc", *models):
             for refine in ("none", "crf"):
                 yield name, "POST", f"/segment?model={model}&refine={refine}", {"content": file}

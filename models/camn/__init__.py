@@ -7,7 +7,13 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 from camn.backends.cpu.precision import Precision
-from camn.backends.devices import Device, has_cuda_build, onnxruntime_version, usable_device
+from camn.backends.devices import (
+    Device,
+    has_cuda_build,
+    onnxruntime_version,
+    usable_device,
+    usual_workers,
+)
 from camn.batch.job import LabellingJob
 from camn.batch.options import BATCH_FORMATS, BatchFormatName, BatchOptions, CleanOptions
 from camn.compat.aliases import alias_modules
@@ -26,7 +32,9 @@ from camn.errors import (
 )
 from camn.evaluation.metrics import Scores
 from camn.evaluation.scoring import evaluate
+from camn.formats.options import ExportOptions
 from camn.formats.png import encode_png
+from camn.formats.regions import Region
 from camn.formats.registry import OUTPUT_FORMATS, FormatName
 from camn.images.classes import ClassInfo
 from camn.images.decoding.codecs import (
@@ -83,18 +91,19 @@ __all__ = [
     "BATCH_FORMATS", "DEFAULT_INDEX", "MAX_CHOSEN_SIZE", "MAX_HOLE_MEGAPIXELS", "MAX_MEGAPIXELS",
     "OUTPUT_FORMATS", "OVERLAY_SIDE", "PICTURE_FORMATS", "PREVIEW_SIDE", "Attention",
     "BatchFormatName", "BatchOptions", "CamnError", "CancelledError", "ClassInfo", "ClassShare",
-    "CleanOptions", "CleanedFile", "Cleaning", "Dataset", "DatasetOptions", "Device", "FormatName",
-    "IndexHeader", "IndexOptions", "IndexStore", "InpaintOptions", "Inpainting", "InputError",
-    "LabellingJob", "Manifest", "MemoryCache", "Method", "ModelStore", "NotFoundError", "Notice",
-    "Options", "Picture", "PictureHeader", "PictureSource", "Precision", "Recipe", "Record",
-    "RecordingReporter", "Refine", "RelabelOptions", "Reporter", "Resolution", "ResolutionOptions",
-    "Scores", "SegmentOptions", "Segmentation", "Segmenter", "ShapeIndex", "Survey", "Taught",
-    "Teacher", "TooLargeError", "UnavailableError", "UnsupportedFormatError", "add_index",
-    "add_model", "alias_modules", "build_index", "cancelled_by", "check_dataset", "check_own_name",
-    "clean", "density_around", "encode_png", "evaluate", "fill_bytes", "has_cuda_build", "inpaint",
-    "limit_decoder_threads", "only_formats", "onnxruntime_version", "parse_formats", "read_header",
-    "read_picture", "resolve_home", "save_index", "save_model", "stop_if_cancelled", "suggest",
-    "teach", "usable_cores", "usable_device", "usable_memory", "warm_up", "write_sheet",
+    "CleanOptions", "CleanedFile", "Cleaning", "Dataset", "DatasetOptions", "Device",
+    "ExportOptions", "FormatName", "IndexHeader", "IndexOptions", "IndexStore", "InpaintOptions",
+    "Inpainting", "InputError", "LabellingJob", "Manifest", "MemoryCache", "Method", "ModelStore",
+    "NotFoundError", "Notice", "Options", "Picture", "PictureHeader", "PictureSource", "Precision",
+    "Recipe", "Record", "RecordingReporter", "Refine", "Region", "RelabelOptions", "Reporter",
+    "Resolution", "ResolutionOptions", "Scores", "SegmentOptions", "Segmentation", "Segmenter",
+    "ShapeIndex", "Survey", "Taught", "Teacher", "TooLargeError", "UnavailableError",
+    "UnsupportedFormatError", "add_index", "add_model", "alias_modules", "build_index",
+    "cancelled_by", "check_dataset", "check_own_name", "clean", "density_around", "encode_png",
+    "evaluate", "fill_bytes", "has_cuda_build", "inpaint", "limit_decoder_threads", "only_formats",
+    "onnxruntime_version", "parse_formats", "read_header", "read_picture", "resolve_home",
+    "save_index", "save_model", "stop_if_cancelled", "suggest", "teach", "usable_cores",
+    "usable_device", "usable_memory", "usual_workers", "warm_up", "write_sheet",
 ]  # fmt: skip
 
 _LAZY = {

@@ -25,11 +25,19 @@ from camn import (
     resolve_home,
     usable_cores,
     usable_memory,
+    usual_workers,
 )
 
 MOST_WORKERS = 64
 
-_SECRET_FIELDS = ("api_keys", "admin_keys", "redis_url", "redis_password")
+_SECRET_FIELDS = (
+    "api_keys",
+    "admin_keys",
+    "redis_url",
+    "redis_password",
+    "label_studio_url",
+    "label_studio_token",
+)
 _WEEK_S = 7 * 24 * 3600
 
 
@@ -59,6 +67,10 @@ class Settings(BaseSettings):
     api_keys: Annotated[tuple[str, ...], NoDecode] = Field(default=(), repr=False)
     admin_keys: Annotated[tuple[str, ...], NoDecode] = Field(default=(), repr=False)
     open_writes: bool = False
+    cors_origins: Annotated[tuple[str, ...], NoDecode] = ()
+    root_path: str = ""
+    label_studio_url: str | None = Field(default=None, pattern=r"^https?://[^\s/?#@]+(/[^\s?#]*)?$")
+    label_studio_token: str | None = Field(default=None, pattern=r"^[!-~]+$", repr=False)
     threads: int = Field(default_factory=usable_cores, ge=1, le=1024)
     workers: int | None = Field(default=None, ge=1, le=MOST_WORKERS)
     max_queue: int = Field(default=32, ge=0)
@@ -83,12 +95,8 @@ class Settings(BaseSettings):
         return 4 * self.max_upload_mb
 
     def workers_on(self, device: Device) -> int:
-        """Return the number of workers for a device: CAMN_WORKERS, or else a default.
-
-        A CPU gets at least two, so that one decodes while another runs the network. A GPU gets
-        enough to fill two batches.
-        """
-        return self.workers or (16 if device == "cuda" else min(max(2, self.threads), 8))
+        """Return the number of workers for a device: CAMN_WORKERS, or else a default."""
+        return self.workers or usual_workers(device, self.threads)
 
     def load_model(
         self,
@@ -140,6 +148,26 @@ class Settings(BaseSettings):
                 "Expected keys of ASCII letters, digits and punctuation, separated by commas",
             )
         return keys
+
+    @field_validator("cors_origins", mode="before")
+    @classmethod
+    def _parse_origins(cls, given: str | Sequence[str]) -> list[str]:
+        """Spell each origin as a browser does: in lower case, with no default port and no slash."""
+        listed = given.split(",") if isinstance(given, str) else given
+        origins = [each.strip().rstrip("/").lower() for each in listed if each.strip()]
+        if not all(re.fullmatch(r"\*|[a-z][a-z+.-]*://[^\s/?#@*]+", each) for each in origins):
+            raise PydanticCustomError(
+                "cors_origins",
+                "Expected *, or origins such as https://example.com, separated by commas",
+            )
+        return [re.sub(r"^(http://.*):80$|^(https://.*):443$", r"\1\2", each) for each in origins]
+
+    @field_validator("root_path")
+    @classmethod
+    def _parse_root_path(cls, given: str) -> str:
+        if not re.fullmatch(r"[\w.~/-]*", given, re.ASCII):
+            raise PydanticCustomError("root_path", "Expected a path, such as /camn")
+        return "".join(f"/{each}" for each in given.split("/") if each)
 
     @field_validator("formats", mode="before")
     @classmethod

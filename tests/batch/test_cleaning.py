@@ -10,7 +10,7 @@ from PIL import Image, ImageFilter
 import camn
 from benchmarks import hole_shapes
 from camn.images.label_maps import palette_image
-from camn.shapes.components import number_regions
+from camn.images.runs import number_regions
 from tests.batch.test_geotiff import PLACE, save
 from tests.drawings import disc, photo_of, png, regions, waves
 from tests.tiny import decode, encode

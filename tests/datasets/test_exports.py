@@ -42,6 +42,15 @@ LABELME = {
         {"label": "leaf", "points": np.reshape(LEAF_RING, (-1, 2)).tolist()},
     ]
 }
+GEOJSON = {
+    "features": [
+        {
+            "properties": {"class_id": n, "name": name},
+            "geometry": {"type": "Polygon", "coordinates": [np.reshape(ring, (-1, 2)).tolist()]},
+        }
+        for n, name, ring in [(1, "leaf", LEAF_RING), (2, "stem", STEM_RING)]
+    ]
+}
 
 
 def coco(names, shapes=((1, [LEAF_RING]), (2, [STEM_RING])), categories=("leaf", "stem"), **more):
@@ -115,6 +124,8 @@ EXPORTS = {
     | {"my.yml": "train: /x/images/p1\nval: [images/p2]\ntest: p3.txt\nnames:\n 1: stem\n 0: leaf"},
     "labelme, beside the pictures": {f"{s}/{n}.jpg": PHOTO for s, n in SPLITS.items()}
     | {f"{s}/{n}.json": LABELME for s, n in SPLITS.items()},
+    "geojson, after an editor": {f"{s}/{n}.jpg": PHOTO for s, n in SPLITS.items()}
+    | {f"{s}/{n}.geojson": GEOJSON for s, n in SPLITS.items()},
 }
 
 

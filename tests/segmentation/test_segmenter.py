@@ -1,3 +1,4 @@
+import itertools
 from functools import partial
 
 import numpy as np
@@ -75,3 +76,16 @@ def test_a_pillow_image_that_is_cut_short_is_named(kind, segmenter, default_inde
     for use in (segmenter.segment, partial(inpaint, box=(1, 1, 2, 2), index=default_index)):
         with pytest.raises(InputError, match="cut short"):
             use(tiny.decode(data[: len(data) * 3 // 4]))
+
+
+def test_many_pictures_come_in_order_from_an_endless_source(segmenter):
+    frames = (tiny.scene(0, 60 + number)[0] for number in itertools.count())
+    results = list(itertools.islice(segmenter.segment_many(frames, episodes=1), 12))
+    assert [(each.record.width, each.episodes) for each in results] == [
+        (n, 1) for n in range(60, 72)
+    ]
+
+
+def test_a_notebook_shows_the_overlay(segmenter):
+    result = segmenter.segment(tiny.scene(0)[0])
+    np.testing.assert_array_equal(tiny.decode(result._repr_png_()), result.overlay())

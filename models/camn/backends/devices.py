@@ -121,3 +121,12 @@ def onnxruntime() -> Any:
 @functools.cache
 def _warn_once(message: str) -> None:
     _log.warning("%s", message)
+
+
+def usual_workers(device: Device, threads: int) -> int:
+    """Return how many pictures to work on at once.
+
+    A CPU gets at least two, so that one decodes while another runs the network. A GPU gets enough
+    to fill two batches.
+    """
+    return 16 if device == "cuda" else min(max(2, threads), 8)

@@ -103,17 +103,22 @@ def _argmax_ids(scores: NDArray[np.float32], ids: NDArray[np.uint8]) -> NDArray[
 
 
 def upsample_confidence(
-    logits: NDArray[np.float32], width: int, height: int, longest: int = EXACT_CONFIDENCE_SIDE
+    logits: NDArray[np.float32],
+    width: int,
+    height: int,
+    longest: int = EXACT_CONFIDENCE_SIDE,
+    ids: NDArray[np.intp] | None = None,
 ) -> NDArray[np.uint8]:
-    """Return the top class's probability as (height, width) uint8, where 255 means 1.
+    """Return the top class's probability, or that of `ids`, as (height, width) uint8 up to 255.
 
     `logits` is (classes, rows, cols) float32. The result is exact up to `longest` px a side, and
     upsampled from that size for a larger picture.
     """
     ys = _interpolation_axis(logits.shape[1], min(height, longest))
     xs = _interpolation_axis(logits.shape[2], min(width, longest))
-    by_row = logits.transpose(1, 0, 2)
-    along_x = by_row.take(xs.before, 2) * (1 - xs.weight) + by_row.take(xs.after, 2) * xs.weight
+    along_x = by_row = logits.transpose(1, 0, 2)
+    if len(xs.weight) != logits.shape[2]:
+        along_x = by_row.take(xs.before, 2) * (1 - xs.weight) + by_row.take(xs.after, 2) * xs.weight
     confidence = np.empty((len(ys.weight), len(xs.weight)), np.uint8)
     band = max(1, _BAND_PIXELS // along_x[0].size)
     for rows in (slice(top, top + band) for top in range(0, len(confidence), band)):
@@ -122,8 +127,20 @@ def upsample_confidence(
         below *= ys.weight[rows, None, None]
         scores += below
         scores -= scores.max(1, keepdims=True)
-        confidence[rows] = (255 / np.exp(scores, out=scores).sum(1)).round()
+        np.exp(scores, out=scores)
+        share = 1 if ids is None else scores[:, ids].sum(1)
+        confidence[rows] = (255 * share / scores.sum(1)).round()
     return enlarged(confidence, width, height)
+
+
+def upsample_probability(
+    logits: NDArray[np.float32], ids: NDArray[np.intp], width: int, height: int
+) -> NDArray[np.uint8]:
+    """As `upsample_confidence` for some classes, and no coarser than the logits themselves."""
+    _, rows, cols = logits.shape
+    if max(rows, cols) <= EXACT_CONFIDENCE_SIDE:
+        return upsample_confidence(logits, width, height, ids=ids)
+    return enlarged(upsample_confidence(logits, cols, rows, max(rows, cols), ids), width, height)
 
 
 def enlarged(grey: NDArray[np.uint8], width: int, height: int) -> NDArray[np.uint8]:

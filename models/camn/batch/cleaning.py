@@ -72,7 +72,10 @@ def clean(
     """
     options = CleanOptions.checked(value=str(value).lower(), min_area=min_area, overwrite=overwrite)
     files = LabelFiles(Path(labels), Path(out), None if photos is None else Path(photos))
-    report = Cleaning(failures=dict(files.sources.unlisted), notices=files.notices())
+    report = Cleaning(
+        failures={Path(str(path)): why for path, why in files.sources.unlisted.items()},
+        notices=files.notices(),
+    )
     if options.value == "255" and _white_is_a_class(files, max_megapixels):
         cause = "The masks are black and white, so 255 is a class and not a void."
         if options.min_area < 2:
@@ -91,10 +94,10 @@ def clean(
         try:
             done, notices = future.result()
         except InputError as error:
-            report.failures[source.path] = str(error)
+            report.failures[Path(str(source.path))] = str(error)
         else:
             report.files.append(done)
-            tally.add(source.path, notices)
+            tally.add(done.path, notices)
     reporter.notify(tally.notices)
     report.notices += tally.notices
     return report
@@ -105,7 +108,7 @@ def _white_is_a_class(files: LabelFiles, max_megapixels: float) -> bool:
     found = False
     for each in files.maps:
         try:
-            raster = read_raster(each.path, max_megapixels)
+            raster = read_raster(str(each.path), max_megapixels)
         except InputError:  # it is reported when its turn comes
             continue
         if not (found := is_black_and_white(raster)):
@@ -126,10 +129,11 @@ class _Job:
     def run(self, source: Source) -> tuple[CleanedFile, list[Notice]]:
         """Clean one file, unless its output is up to date."""
         files, options = self._files, self._options
+        path = Path(str(source.path))
         target, photo_path = files.target(source), files.photos.get(source)
-        data = Encoded.of(source.path).data
+        data = Encoded.of(path).data
         photo = Encoded.of(photo_path).data if photo_path else b""
-        origin = fingerprint(outputs.origin_of(source.path, files.out))
+        origin = fingerprint(outputs.origin_of(path, files.out))
         settings = fingerprint(*self._settings, sha256_of(photo))
         mark = outputs.Mark(sha256_of(data)[:32], origin, settings)
         if files.is_input(target):
@@ -138,7 +142,7 @@ class _Job:
             state = "due" if options.overwrite else outputs.output_state(target, mark)
             if state == "finished" and (found := _CHANGES.search(target.read_bytes())):
                 changes = Changes(*map(int, found.groups()))
-                return CleanedFile(source.path, target, "finished", photo_path, *changes), []
+                return CleanedFile(path, target, "finished", photo_path, *changes), []
             if state in ("foreign", "taken"):
                 raise InputError(f"{target} is not this file's output. {outputs.HOW_TO_REPLACE}")
             if is_tiff(data) and len(tiff_frames(Encoded(data, "The file"))) > 1:
@@ -150,5 +154,5 @@ class _Job:
             value = None if options.value == "none" else options.value
             repaired, changes = cleaned(raster, value, options.min_area, guide, self._lookups)
             write_labels(target, repaired, data, "{} changes {} {} {};".format(mark, *changes))
-        done = CleanedFile(source.path, target, "cleaned", photo_path, *changes)
+        done = CleanedFile(path, target, "cleaned", photo_path, *changes)
         return done, [*raster.notices, *doubts]

@@ -1,38 +1,32 @@
-"""Label many pictures, a few at a time, so that one's decoding overlaps another's inference."""
+"""Label many pictures: a few at a time in threads, or on a cluster."""
 
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Literal, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
 
 from camn.batch import outputs
-from camn.batch.options import GEOTIFF, BatchFormatName, BatchOptions
-from camn.batch.outputs import HOW_TO_REPLACE
+from camn.batch.labeller import Labeller, Page
+from camn.batch.labeller import Outcome as Outcome
+from camn.batch.options import GEOTIFF, BatchFormatName, BatchOptions, batch_format
 from camn.batch.sources import Source, Sources
-from camn.errors import InputError, TooLargeError, UnavailableError
-from camn.formats.registry import LabelledPicture, OutputFormat, find_format
-from camn.images.decoding import MAX_MEGAPIXELS, Encoded, Frame, is_tiff, open_image, tiff_frames
+from camn.errors import InputError, UnavailableError
+from camn.formats.options import ExportOptions
+from camn.formats.registry import LabelledPicture, OutputFormat
+from camn.images.classes import chosen_ids, listed
+from camn.images.decoding import MAX_MEGAPIXELS, open_image
 from camn.images.decoding.codecs import only_formats
-from camn.images.decoding.header import read_header
-from camn.images.decoding.sources import check_size
 from camn.notices import Notice, Tally, files_skipped
 from camn.progress import SILENT, Reporter
 from camn.segmentation.options import Refine, SegmentOptions
 from camn.segmentation.segmenter import Segmenter
 from camn.system.files import remove_partial_files
-from camn.system.fingerprints import fingerprint, sha256_of
+from camn.system.fingerprints import fingerprint
+from camn.system.locations import Location, absolute, location_of
 from camn.system.threads import submitted
-
-Outcome = Literal["labelled", "finished", "foreign", "failed"]
-"""`labelled` in this run; skipped as already `finished`; `foreign` file kept; or `failed`."""
 
 
 @dataclass
@@ -43,72 +37,59 @@ class Summary:
     """
 
     counts: Counter[Outcome] = field(default_factory=Counter)
-    failures: dict[Path, str] = field(default_factory=dict)
+    failures: dict[Location, str] = field(default_factory=dict)
     skipped: int = 0
     """The number of files that were passed over for want of a picture's suffix."""
     notices: list[Notice] = field(default_factory=list)
 
 
-class _Page(NamedTuple):
-    source: Source
-    outcome: Outcome
-    notices: Sequence[Notice] = ()
-
-
 @dataclass(frozen=True)
 class LabellingJob:
-    """Labels files and folders into the folder `out`, as `camn segment` does."""
+    """Labels files and folders into the folder `out`, as `camn segment` does.
+
+    `out` and the paths may be URLs, as text. `ExportOptions` describes the last four fields.
+    """
 
     segmenter: Segmenter
-    out: Path
+    out: Location | str
     format: BatchFormatName = "png"
     episodes: int | None = None
     refine: Refine = "none"
     overwrite: bool = False
     max_megapixels: float = MAX_MEGAPIXELS
     size: int | None = None
+    classes: str | None = None
+    min_area: int | None = None
+    tolerance: float | None = None
+    first_id: int | None = None
 
     @property
-    def output(self) -> Path:
+    def output(self) -> Location:
         """The result's path: the single file of a format such as COCO, else the folder `out`."""
-        return self.out / self._format.file_name if self._format.collect else self.out
+        out = location_of(self.out)
+        return out / self._format.file_name if self._format.collect else out
 
-    def run(self, paths: Sequence[Path], workers: int = 2, reporter: Reporter = SILENT) -> Summary:
+    def run(
+        self,
+        paths: Sequence[Location | str],
+        workers: int = 2,
+        reporter: Reporter = SILENT,
+        ray: str | None = None,
+    ) -> Summary:
         """Label the pictures whose outputs are missing or stale.
 
-        A picture that fails is recorded in the summary, and the job continues.
+        A picture that fails is recorded in the summary, and the job continues. With `ray`, the
+        address of a cluster, its workers do the labelling.
         """
-        episodes = self.segmenter.episodes_to_run(self.episodes)
-        options = BatchOptions.checked(
-            episodes=episodes or None, refine=self.refine, size=self.size
-        )
-        if self._format is not GEOTIFF:
-            SegmentOptions.checked(**dict(options))
-        elif find_spec("rasterio") is None:
-            raise UnavailableError(
-                "The format geotiff needs rasterio. Install camn with its `geo` extra: "
-                "pip install '.[cpu,geo]' in its checkout.",
-                "missing_extra",
-            )
-        per_picture_format = "png" if self._format.collect else self.format
-        settings = fingerprint(self.segmenter.fingerprint, options, per_picture_format)
-        sources = Sources(paths, self.out, _find_format(per_picture_format).file_name)
-        if not sources:
-            reporter.notify(files_skipped(sources.skipped))
-            raise InputError(f"There is no picture in {', '.join(map(str, paths))}.", "no_pictures")
-        self._check_collection(paths)
-        if any(path.resolve() in self.out.resolve().parents for path in paths):
-            reporter.say(f"{self.out} is for the outputs, so it is not searched for pictures.")
-        self.out.mkdir(parents=True, exist_ok=True)
-        for folder in {self.out, *(self._target(each).parent for each in sources)}:
-            remove_partial_files(folder)
-
+        inputs = list(map(location_of, paths))
+        labeller = self._prepare(inputs, reporter, ray is not None)
+        sources = labeller.sources
         summary = Summary(failures=dict(sources.unlisted), skipped=len(sources.skipped))
         tally = Tally()
         done: list[Source] = []
         progress = reporter.track(range(len(sources)), "Labelling")
-        tasks = self._tasks(sources, options, settings, workers, reporter)
-        for _, source, task in zip(progress, sources, tasks, strict=False):
+        tasks = self._tasks(labeller, workers, reporter, ray)
+        for task, _, source in zip(tasks, progress, sources, strict=True):
             try:
                 pages = task()
             except InputError as error:
@@ -118,127 +99,93 @@ class LabellingJob:
             tally.add(source.path, pages[0].notices)
             for page in pages:
                 if page.outcome == "foreign":
-                    reporter.say(f"Kept {self._target(page.source)}: camn did not write it.")
+                    reporter.say(f"Kept {labeller.target(page.source)}: camn did not write it.")
                 summary.counts[page.outcome] += 1
                 done += [page.source] if self._format.collect else []
+        if ray:
+            _remove_partial_files(labeller)
         summary.notices = files_skipped(sources.skipped) + tally.notices
         reporter.notify(summary.notices)
-        self._collect(paths, done)
+        self._write_beside(labeller, reporter)
+        self._collect(labeller, inputs, done)
         return summary
 
     @property
     def _format(self) -> OutputFormat:
-        return _find_format(self.format)
+        return batch_format(self.format)
+
+    def _prepare(self, paths: list[Location], reporter: Reporter, on_ray: bool) -> Labeller:
+        """Check the options, list the pictures and make the output folder."""
+        segmenter, out = self.segmenter, location_of(self.out)
+        episodes = segmenter.episodes_to_run(self.episodes)
+        options = BatchOptions.checked(
+            episodes=episodes or None, refine=self.refine, size=self.size
+        )
+        given = {name: getattr(self, name) for name in ExportOptions.model_fields}
+        export = self._format.options(ExportOptions.checked(**given))
+        if "classes" in self._format.takes:
+            chosen_ids(segmenter.name, segmenter.manifest.classes, listed(self.classes))
+        if self._format is GEOTIFF:
+            _require("rasterio", "geo", "The format geotiff")
+        else:
+            SegmentOptions.checked(**dict(options))
+        if on_ray:
+            _require("ray", "ray", "--ray")
+        if out.is_file():
+            raise InputError(f"--out is {out}, which is a file. Name a folder.")
+
+        # COCO's masks and CVAT's are collected from the same label maps, whatever their options.
+        kind = "png" if self.format in ("coco", "cvat") else self.format
+        own = [export] if export and not self._format.collect else []
+        settings = fingerprint(segmenter.fingerprint, options, kind, *own)
+        sources = Sources(paths, out, ".png" if self._format.collect else self._format.file_name)
+        if not sources:
+            reporter.notify(files_skipped(sources.skipped))
+            raise InputError(f"There is no picture in {', '.join(map(str, paths))}.", "no_pictures")
+        self._check_collection(paths)
+        if any(path.resolve() in out.resolve().parents for path in paths):
+            reporter.say(f"{out} is for the outputs, so it is not searched for pictures.")
+        if isinstance(out, Path):
+            out.mkdir(parents=True, exist_ok=True)
+        labeller = Labeller(
+            sources,
+            absolute(out) if on_ray else out,
+            self.format,
+            options,
+            export,
+            settings,
+            self.overwrite,
+            self.max_megapixels,
+        )
+        _remove_partial_files(labeller)
+        return labeller
 
     def _tasks(
-        self,
-        sources: Sources,
-        options: BatchOptions,
-        settings: str,
-        workers: int,
-        reporter: Reporter,
-    ) -> Iterator[Callable[[], list[_Page]]]:
+        self, labeller: Labeller, workers: int, reporter: Reporter, ray: str | None
+    ) -> Iterator[Callable[[], list[Page]]]:
         """Yield a function for each source, in order, which waits for its pages.
 
         The workers share the pictures, or with `geotiff` one picture's windows.
         """
+        label = partial(labeller.label, self.segmenter)
+        if ray is not None:
+            from camn.batch.cluster import on_cluster  # needs an extra
+
+            return on_cluster(ray, self.segmenter, labeller)
         if self._format is GEOTIFF:
-            for each in sources:
-                yield partial(
-                    self._label_raster, each, sources, options, settings, workers, reporter
-                )
-            return
-        label = partial(self._label_file, sources=sources, options=options, settings=settings)
-        for future in submitted(label, sources, workers):
-            yield future.result
+            return (partial(label, each, workers, reporter) for each in labeller.sources)
+        return (future.result for future in submitted(label, labeller.sources, workers))
 
-    def _label_raster(
-        self,
-        source: Source,
-        sources: Sources,
-        options: BatchOptions,
-        settings: str,
-        workers: int,
-        reporter: Reporter,
-    ) -> list[_Page]:
-        from camn.batch.geotiff import label_to_geotiff  # needs an extra
+    def _write_beside(self, labeller: Labeller, reporter: Reporter) -> None:
+        for name, data in self._format.beside(self.segmenter.manifest.classes).items():
+            path = labeller.out / name
+            mark = outputs.Mark(fingerprint(name), fingerprint(name), fingerprint(data))
+            if self.overwrite or (state := outputs.output_state(path, mark)) == "due":
+                outputs.write_marked(path, data, mark)
+            elif state != "finished":
+                reporter.say(f"Kept {path}: camn did not write it. Check its names.")
 
-        def write(target: Path) -> Sequence[Notice]:
-            limit = self.max_megapixels
-            return label_to_geotiff(
-                self.segmenter, source.path, target, mark, options, limit, workers, reporter
-            )
-
-        if not os.access(source.path, os.R_OK) or not source.path.is_file():
-            Encoded.of(source.path)  # raises the error that other formats give
-        mark = self._mark(source, source.path, settings)
-        return [self._produce(source, sources, mark, write)]
-
-    def _label_file(
-        self, source: Source, sources: Sources, options: BatchOptions, settings: str
-    ) -> list[_Page]:
-        """Label a picture, or each page of a TIFF stack."""
-        self._format.check_name(source.name)
-        self._check_size(source.path)
-        file = Encoded(Encoded.of(source.path).data, "The file")
-        mark = self._mark(source, file.data, settings)
-        frames: Sequence[Frame | bytes] = tiff_frames(file) if is_tiff(file.data) else [file.data]
-        pages = []
-        for number, frame in enumerate(frames, 1):
-            page = source.page(number)
-            if number > 1 and sources.has_namesake(page):
-                raise InputError(f"Another picture has the name of its page {number}. Rename one.")
-            write = partial(self._write_frame, frame, mark, options)
-            pages.append(self._produce(page, sources, mark, write))
-        return pages
-
-    def _check_size(self, path: Path) -> None:
-        """Refuse a TIFF over the limit from its header, since it may be larger than memory."""
-        with suppress(OSError), path.open("rb") as file:
-            if is_tiff(file.read(4)):
-                try:
-                    check_size(*read_header(file).size, self.max_megapixels)
-                except TooLargeError as error:
-                    hint = "Or label it by windows, with --format geotiff."
-                    raise TooLargeError(f"{error} {hint}", error.code) from error
-
-    def _write_frame(
-        self, frame: Frame | bytes, mark: outputs.Mark, options: BatchOptions, target: Path
-    ) -> Sequence[Notice]:
-        limit = self.max_megapixels
-        result = self.segmenter.segment(frame, **dict(options), max_megapixels=limit)
-        outputs.write_marked(target, self._format.draw(result, frame, limit), mark)
-        return result.notices
-
-    def _mark(self, source: Source, content: Path | bytes, settings: str) -> outputs.Mark:
-        origin = fingerprint(outputs.origin_of(source.path, self.out))
-        return outputs.Mark(sha256_of(content)[:32], origin, settings)
-
-    def _produce(
-        self,
-        page: Source,
-        sources: Sources,
-        mark: outputs.Mark,
-        write: Callable[[Path], Sequence[Notice]],
-    ) -> _Page:
-        """Call `write` with the page's target, unless that is finished or must be kept."""
-        target = self._target(page)
-        if sources.is_input(target):
-            raise InputError(f"Its output would replace {target}, which is an input.")
-        with outputs.blaming_name(target):
-            state = "due" if self.overwrite else outputs.output_state(target, mark)
-            if state == "finished" or state == "foreign":
-                return _Page(page, state)
-            if state == "taken" and not self._format.collect:
-                raise InputError(f"{target} is the output of another picture. {HOW_TO_REPLACE}")
-            return _Page(page, "labelled", write(target))
-
-    def _target(self, source: Source) -> Path:
-        if self._format.collect:
-            return self.out / outputs.WORK_FOLDER / f"{source.relative}.labels"
-        return self.out / f"{source.name}{self._format.file_name}"
-
-    def _check_collection(self, paths: Sequence[Path]) -> None:
+    def _check_collection(self, paths: Sequence[Location]) -> None:
         """Refuse to overwrite a single-file output that is the user's, or has other inputs."""
         if self.overwrite or not self._format.collect:
             return
@@ -249,24 +196,36 @@ class LabellingJob:
         else:
             return
         raise InputError(
-            f"{self.output} is there already, and {fault}. {HOW_TO_REPLACE}", "output_exists"
+            f"{self.output} is there already, and {fault}. {outputs.HOW_TO_REPLACE}",
+            "output_exists",
         )
 
-    def _collect(self, paths: Sequence[Path], sources: Sequence[Source]) -> None:
+    def _collect(
+        self, labeller: Labeller, paths: Sequence[Location], sources: Sequence[Source]
+    ) -> None:
+        def read(source: Source) -> LabelledPicture:
+            data = labeller.target(source).read_bytes()
+            with only_formats(["png"]), open_image(data, self.max_megapixels) as image:
+                return LabelledPicture.of(os.fspath(source.relative), source.name, image)
+
         if self._format.collect is None:
             return
         self._check_collection(paths)
-        pictures = (
-            LabelledPicture(os.fspath(each.relative), each.name, self._read_labels(each))
-            for each in sources
-        )
+        classes = self.segmenter.manifest.classes
         with outputs.receipted_path(self.output, paths) as path, path.open("wb") as file:
-            self._format.collect(file, self.segmenter.manifest.classes, pictures)
-
-    def _read_labels(self, source: Source) -> NDArray[np.uint8]:
-        with only_formats(["png"]), open_image(self._target(source), self.max_megapixels) as image:
-            return np.asarray(image)
+            self._format.collect(file, classes, map(read, sources), **labeller.export)
 
 
-def _find_format(name: str) -> OutputFormat:
-    return GEOTIFF if name == "geotiff" else find_format(name)
+def _remove_partial_files(labeller: Labeller) -> None:
+    for folder in {labeller.out, *(labeller.target(each).parent for each in labeller.sources)}:
+        if isinstance(folder, Path):
+            remove_partial_files(folder)
+
+
+def _require(module: str, extra: str, user: str) -> None:
+    if find_spec(module) is None:
+        raise UnavailableError(
+            f"{user} needs {module}. Install camn with its `{extra}` extra: "
+            f"pip install '.[cpu,{extra}]' in its checkout.",
+            "missing_extra",
+        )

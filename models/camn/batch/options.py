@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
-from camn.formats.registry import OUTPUT_FORMATS, OutputFormat
+from camn.formats.registry import OUTPUT_FORMATS, OutputFormat, find_format
 from camn.images.resolution import MIN_SIZE
 from camn.options import Options
 from camn.segmentation.options import RelabelOptions, SegmentOptions
@@ -16,6 +16,11 @@ if TYPE_CHECKING:
     BatchFormatName = str
 else:
     BatchFormatName = Literal[*BATCH_FORMATS]
+
+
+def batch_format(name: str) -> OutputFormat:
+    """Return the format of this name, or raise InputError."""
+    return GEOTIFF if name == "geotiff" else find_format(name)
 
 
 class BatchOptions(RelabelOptions):

@@ -7,20 +7,21 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import BinaryIO, Literal, NamedTuple, cast
 
 from PIL import Image
 
 from camn.errors import InputError
 from camn.formats.png import encode_png, with_text
 from camn.images.decoding.tiff_pages import list_frames
-from camn.system.files import atomic_path, write_atomically
 from camn.system.fingerprints import sha256_of
+from camn.system.locations import Location, Url, absolute, local_copy, location_of, replacing, write
 
 WORK_FOLDER = ".camn"
 TIFF_SUFFIXES = ".tif", ".tiff"
 HOW_TO_REPLACE = "Move it, choose another --out, or replace it with --overwrite."
 
+_TEXT_SUFFIXES = ".geojson", ".txt", ".yaml"
 _NAME_ERRORS = (errno.ENAMETOOLONG, errno.EISDIR, errno.ENOTDIR, errno.EEXIST)
 _KEYWORD = "camn"
 _MARK = re.compile(
@@ -45,7 +46,7 @@ class Mark(NamedTuple):
 
 
 @contextmanager
-def blaming_name(path: Path) -> Iterator[None]:
+def blaming_name(path: Location) -> Iterator[None]:
     """Raise InputError for an error that an output's path causes, which fails only that picture.
 
     Others stop the job, since a full or read-only disk would fail every picture.
@@ -63,12 +64,22 @@ def describe(mark: Mark | str) -> str:
     return f"{_KEYWORD} {mark}"
 
 
-def write_marked(path: Path, image: Image.Image, mark: Mark | str) -> None:
-    """Write a PNG atomically, with `mark` in a tEXt chunk."""
-    write_atomically(path, with_text(encode_png(image), _KEYWORD, str(mark)))
+def write_marked(path: Location, image: Image.Image | bytes, mark: Mark | str) -> None:
+    """Write atomically: an image as a PNG with `mark` in a tEXt chunk, or a text file's bytes.
+
+    A text file's mark is in its receipt, after the hash of the content that it belongs to.
+    """
+    if isinstance(image, Image.Image):
+        return write(path, with_text(encode_png(image), _KEYWORD, str(mark)))
+    # The old line stays, in case the process is killed before the file is replaced.
+    old = _receipt_lines(path)[-1:]
+    write(
+        _receipt(path, "mark"), b"\n".join([*old, f"{sha256_of(image)} {describe(mark)}".encode()])
+    )
+    return write(path, image)
 
 
-def output_state(path: Path, mark: Mark) -> Literal["due", "finished", "foreign", "taken"]:
+def output_state(path: Location, mark: Mark) -> Literal["due", "finished", "foreign", "taken"]:
     """Compare the file at `path` with the mark of the output that should be there.
 
     `finished` is up to date. `due` is missing, stale or truncated, and must be written. `foreign`
@@ -87,18 +98,31 @@ def output_state(path: Path, mark: Mark) -> Literal["due", "finished", "foreign"
     return "finished" if found.settings == mark.settings and is_whole else "due"
 
 
-def _read_marked(path: Path) -> tuple[bytes, bool]:
+def _read_marked(path: Location) -> tuple[bytes, bool]:
     """Return the bytes of an output that would hold its mark, and whether the file is whole."""
+    if path.suffix in _TEXT_SUFFIXES:
+        digest = f"{sha256_of(path.read_bytes())} ".encode()
+        own = (each for each in reversed(_receipt_lines(path)) if each.startswith(digest))
+        return next(own, b"edited").removeprefix(digest), True
     if path.suffix.lower() not in TIFF_SUFFIXES:
         data = path.read_bytes()
         return data, data.endswith(_PNG_END)
-    if not (size := path.stat().st_size):
-        return b"", False
-    with path.open("rb") as file, suppress(Exception):  # tifffile raises many types on bad data
-        page = list_frames(file)[0][0]
-        end = max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True)))
-        return f"{page.description}.".encode(), end <= size
+    with path.open("rb") as file:
+        if not (size := file.seek(0, os.SEEK_END)):
+            return b"", False
+        file.seek(0)
+        with suppress(Exception):  # tifffile raises many types on bad data
+            page = list_frames(cast(BinaryIO, file))[0][0]
+            end = max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True)))
+            return f"{page.description}.".encode(), end <= size
     return b"unreadable", False
+
+
+def _receipt_lines(path: Location) -> list[bytes]:
+    try:
+        return _receipt(path, "mark").read_bytes().splitlines()
+    except FileNotFoundError:
+        return []
 
 
 def standing(path: Path, mark: str) -> Literal["due", "finished", "foreign"]:
@@ -110,50 +134,60 @@ def standing(path: Path, mark: str) -> Literal["due", "finished", "foreign"]:
     return "due" if chunk.encode() in data or not data else "foreign"
 
 
-def origin_of(path: Path, out: Path) -> str:
+def origin_of(path: Location, out: Location) -> str:
     """Return an input's path relative to the output folder, so both can be moved together."""
+    if isinstance(path, Url):
+        return str(path)
     real = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
-    try:
-        return os.path.relpath(real, out.resolve())
-    except ValueError:  # they are on two Windows drives
-        return str(real)
+    with suppress(ValueError):  # they are on two Windows drives
+        if isinstance(out, Path):
+            return os.path.relpath(real, out.resolve())
+    return str(real)
 
 
 @contextmanager
-def receipted_path(path: Path, inputs: Sequence[Path] = ()) -> Iterator[Path]:
+def receipted_path(path: Location, inputs: Sequence[Location] = ()) -> Iterator[Path]:
     """As `atomic_path`, and also write a receipt, for a file that cannot hold a mark.
 
     The receipt is two sidecar files in `WORK_FOLDER`: the file's SHA-256, and its input paths.
     """
-    with atomic_path(path) as partial:
+    with replacing(path) as partial:
         yield partial
         # The old hash stays, in case the process is killed before the file is replaced.
-        hashes = [sha256_of(each) for each in (partial, path) if each.exists()]
-        write_atomically(_receipt(path, "sha256"), " ".join(hashes).encode())
+        hashes = [_hash_of(each) for each in (partial, path) if each.exists()]
+        write(_receipt(path, "sha256"), " ".join(hashes).encode())
         origins = [origin_of(each, path.parent) for each in inputs]
-        write_atomically(_receipt(path, "inputs"), json.dumps(origins).encode())
+        write(_receipt(path, "inputs"), json.dumps(origins).encode())
 
 
-def lacks_receipt(path: Path) -> bool:
+def lacks_receipt(path: Location) -> bool:
     """Return whether the file exists, and camn did not write it or it has been edited since."""
     receipt = _receipt(path, "sha256")
-    return path.exists() and not (receipt.exists() and sha256_of(path) in receipt.read_text())
+    return path.exists() and not (
+        receipt.exists() and _hash_of(path).encode() in receipt.read_bytes()
+    )
 
 
-def dropped_inputs(path: Path, inputs: Sequence[Path]) -> list[Path]:
+def dropped_inputs(path: Location, inputs: Sequence[Location]) -> list[Location]:
     """Return the input paths in the file's receipt that `inputs` no longer cover."""
     receipt = _receipt(path, "inputs")
     if not (path.exists() and receipt.exists()):
         return []
     out = path.parent.resolve()
 
-    def absolute(origin: str) -> Path:
-        return Path(os.path.normpath(out / origin))
+    def located(origin: str) -> Location:
+        found = location_of(origin)
+        return absolute(out / found) if isinstance(found, Path) and isinstance(out, Path) else found
 
-    now = {absolute(origin_of(each, out)) for each in inputs}
-    before = map(absolute, json.loads(receipt.read_bytes()))
+    now = {located(origin_of(each, out)) for each in inputs}
+    before = map(located, json.loads(receipt.read_bytes()))
     return [each for each in before if now.isdisjoint([each, *each.parents])]
 
 
-def _receipt(path: Path, kind: str) -> Path:
+def _hash_of(path: Location) -> str:
+    with local_copy(path) as copy:
+        return sha256_of(copy)
+
+
+def _receipt(path: Location, kind: str) -> Location:
     return path.parent / WORK_FOLDER / f"{path.name}.{kind}"

@@ -1,20 +1,20 @@
 """List the input pictures under some paths, and give each a unique output name."""
 
-import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from camn.errors import InputError
-from camn.images.folders import is_picture, walk_files
+from camn.images.folders import is_hidden, is_picture, walk_files
+from camn.system.locations import Location, Url, absolute, common_folder
 
 
 class Source(NamedTuple):
     """One picture to label."""
 
-    path: Path
+    path: Location
     relative: PurePosixPath
     """The path relative to the common parent folder of all the given paths."""
     name: str
@@ -32,21 +32,21 @@ class Source(NamedTuple):
 class Sources:
     """A snapshot of the pictures under `paths`. Each one's output is its name plus `ending`."""
 
-    def __init__(self, paths: Sequence[Path], out: Path, ending: str = ".png") -> None:
-        given = {Path(os.path.abspath(path)): path for path in paths}  # noqa: PTH100  (keeps links)
+    def __init__(self, paths: Sequence[Location], out: Location, ending: str = ".png") -> None:
+        given = {absolute(path): path for path in paths}
         for path in given.values():
             if not path.exists():
                 raise InputError(f"{path} does not exist.", "unreadable_file")
         self._out = out.resolve()
         self._ending = ending
-        folders = sorted(path for path in given if path.is_dir())
+        folders = sorted((path for path in given if path.is_dir()), key=_order)
         files = given.keys() - folders
-        self._root = Path(os.path.commonpath([*folders, *(path.parent for path in files)]))
-        self.unlisted: dict[Path, str] = {}
+        self._root = common_folder([*folders, *(path.parent for path in files)])
+        self.unlisted: dict[Location, str] = {}
         """The folders that could not be read, and why."""
-        self.skipped: list[Path] = []
+        self.skipped: list[Location] = []
         """The files in the folders that have no picture's suffix."""
-        self._names: dict[Path, set[str]] = {}
+        self._names: dict[Location, set[str]] = {}
         for top in folders:
             if top not in self._names:  # a folder inside another may have been walked already
                 self._add_folder(top, given[top], out)
@@ -64,11 +64,11 @@ class Sources:
         return sum(map(len, self._names.values()))
 
     def __iter__(self) -> Iterator[Source]:
-        for folder, names in sorted(self._names.items()):
+        for folder, names in sorted(self._names.items(), key=lambda item: _order(item[0])):
             # Case is ignored, as some file systems do.
             uses = Counter(each.casefold() for name in names for each in {name, Path(name).stem})
             for name in sorted(names):
-                relative = PurePosixPath((folder / name).relative_to(self._root).as_posix())
+                relative = self._relative(folder / name)
                 short = str(relative.with_suffix(""))
                 clashes = uses[relative.stem.casefold()] > 1
                 clashes = clashes or self.is_input(self._out / f"{short}{self._ending}")
@@ -79,28 +79,52 @@ class Sources:
         names = self._names[page.path.parent]
         return any(each.startswith(f"{page.relative.stem}.") for each in names)
 
-    def is_input(self, path: Path) -> bool:
+    def is_input(self, path: Location) -> bool:
         """Return whether `path` is one of the pictures, under any name or through any link."""
         return not self._inputs.isdisjoint(_inodes(path))
 
-    def _add_folder(self, top: Path, as_given: Path, out: Path) -> None:
-        if (self._out / top.relative_to(self._root)).resolve() == top.resolve() or (
+    def _relative(self, path: Location) -> PurePosixPath:
+        return PurePosixPath(*_order(path)[len(_order(self._root)) :])
+
+    def _add_folder(self, top: Location, as_given: Location, out: Location) -> None:
+        if (self._out / self._relative(top)).resolve() == top.resolve() or (
             self._out == top.resolve()
         ):
             raise InputError(
                 f"--out is {out}, which puts outputs among the pictures in {as_given}. "
                 "Choose another folder, so that a later run does not label the outputs."
             )
-        for folder, names in walk_files(top, [self._out], self._note_unlisted):
+        for folder, names in self._walk(top):
             self._names[folder] = set(filter(is_picture, names))
             self.skipped += (folder / each for each in names if each not in self._names[folder])
+
+    def _walk(self, top: Location) -> Iterable[tuple[Location, list[str]]]:
+        if isinstance(top, Path):
+            return walk_files(
+                top, [self._out] if isinstance(self._out, Path) else [], self._note_unlisted
+            )
+        found: dict[Location, list[str]] = {top: []}
+        for each in top.files():
+            if (
+                not any(map(is_hidden, each.parts))
+                and self._out not in (top / each).parents[: len(each.parts) - 1]
+            ):
+                found.setdefault(top / each.parent, []).append(each.name)
+        return found.items()
 
     def _note_unlisted(self, error: OSError) -> None:
         self.unlisted[Path(error.filename)] = f"Cannot list the folder: {error.strerror}."
 
 
-def _inodes(path: Path) -> Iterator[tuple[int, int]]:
-    """Yield the (device, inode) of a path and, if it is a symlink, of its target."""
+def _order(path: Location) -> tuple[str, ...]:
+    return path.parts if isinstance(path, Path) else path.path.parts
+
+
+def _inodes(path: Location) -> Iterator[tuple[int, int] | Url]:
+    """Yield the (device, inode) of a path and, if it is a symlink, of its target. Or a URL."""
+    if isinstance(path, Url):
+        yield path
+        return
     for follow in (False, True):
         with suppress(OSError):
             status = path.stat(follow_symlinks=follow)

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from camn.options import Options
 
-LayoutName = Literal["plain", "voc", "masks", "coco", "yolo", "labelme"]
+LayoutName = Literal["plain", "voc", "masks", "coco", "yolo", "labelme", "geojson"]
 
 
 class DatasetOptions(Options):

@@ -1,36 +1,68 @@
-"""COCO JSON: one annotation for each class of a picture, in compressed run-length encoding."""
+"""COCO JSON: each class of a picture as a run-length encoded mask, or each region as a polygon."""
 
 import json
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 from numpy.typing import NDArray
 
+from camn.formats.regions import Region
 from camn.images.classes import ClassInfo
 
 
-def write_coco(
-    file: TextIO, classes: Sequence[ClassInfo], maps: Iterable[tuple[str, NDArray[np.uint8]]]
-) -> None:
-    """Stream (file name, (height, width) uint8 class ids) pairs to `file`, one map at a time.
+class Entry(NamedTuple):
+    """One picture. Its annotations have class ids as their `category_id`, and no other id."""
 
-    Category ids are the class ids.
-    """
-    categories = [{"id": each.id, "name": each.name, "supercategory": ""} for each in classes]
+    file_name: str
+    shape: tuple[int, ...]
+    annotations: Iterable[dict[str, Any]]
+
+
+def write_coco(
+    file: TextIO,
+    classes: Sequence[ClassInfo],
+    maps: Iterable[tuple[str, NDArray[np.uint8]]],
+    first_id: int = 0,
+) -> None:
+    """Stream (file name, (height, width) uint8 class ids) pairs to `file`, as masks."""
+    entries = (Entry(name, labels.shape, _annotations(labels)) for name, labels in maps)
+    write_entries(file, classes, entries, first_id)
+
+
+def polygon_annotations(regions: Iterable[Region]) -> Iterator[dict[str, Any]]:
+    """Yield an annotation for each region."""
+    for each in regions:
+        yield {
+            "category_id": each.class_id,
+            "segmentation": [each.one_ring().astype(int).ravel().tolist()],
+            "area": each.area,
+            "bbox": each.box,
+            "iscrowd": 0,
+            "score": each.confidence,
+        }
+
+
+def write_entries(
+    file: TextIO, classes: Sequence[ClassInfo], entries: Iterable[Entry], first_id: int
+) -> None:
+    """Write one picture at a time. A category's id is its class id plus `first_id`."""
+    categories = [
+        {"id": each.id + first_id, "name": each.name, "supercategory": ""} for each in classes
+    ]
     file.write('{"info": {"description": "Model-labelled by camn"}, "licenses": [], ')
     file.write(f'"categories": {json.dumps(categories)}, "images": [')
     with tempfile.SpooledTemporaryFile(2**20, "w+") as annotations:
         count = 0
-        for number, (name, labels) in enumerate(maps, 1):
-            height, width = labels.shape
+        for number, (name, (height, width), own) in enumerate(entries, 1):
             image = {"id": number, "file_name": name, "width": width, "height": height}
             file.write(", " * (number > 1) + json.dumps(image))
-            for annotation in _annotations(labels):
+            for annotation in own:
                 count += 1
                 numbered = {"id": count, "image_id": number, **annotation}
+                numbered["category_id"] += first_id
                 annotations.write(", " * (count > 1) + json.dumps(numbered))
         file.write('], "annotations": [')
         annotations.seek(0)

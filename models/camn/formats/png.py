@@ -7,23 +7,25 @@ import numpy as np
 from isal import isal_zlib
 from PIL import Image
 
-_COLOR_TYPES = {"L": 0, "RGB": 2, "P": 3}
+_COLOR_TYPES = {"L": 0, "RGB": 2, "P": 3, "LA": 4, "RGBA": 6}
 _HEADER_BYTES = 33
 _UP_FILTER = 2
 _BAND_PIXELS = 2**18
 
 
 def encode_png(image: Image.Image) -> bytes:
-    """Encode a PNG. Only plain 8-bit grey, RGB or 256-colour palette images take the fast path."""
+    """Encode a PNG. A short palette, a colour key and other depths are left to Pillow."""
     palette = bytes(image.getpalette(None) or ())
     supported = image.mode in _COLOR_TYPES and len(palette) == (768 if image.mode == "P" else 0)
-    if not supported or image.has_transparency_data or "icc_profile" in image.info:
+    if not supported or (image.has_transparency_data and not image.mode.endswith("A")):
         buffer = io.BytesIO()
         image.save(buffer, "PNG", compress_level=1)
         return buffer.getvalue()
     header = struct.pack(">2I5B", *image.size, 8, _COLOR_TYPES[image.mode], 0, 0, 0)
+    profile = image.info.get("icc_profile")
     chunks = [
         (b"IHDR", header),
+        (b"iCCP", b"ICC Profile\0\0" + isal_zlib.compress(profile) if profile else b""),
         (b"PLTE", palette),
         *((b"IDAT", part) for part in _compress_rows(image)),
     ]

@@ -1,20 +1,23 @@
 """The output formats. An entry here is offered by the library, the server and `camn segment`."""
 
 import io
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, BinaryIO, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from camn.errors import InputError
-from camn.formats import coco, cvat
+from camn.formats import coco, cvat, geojson, yolo
+from camn.formats.options import TOLERANCE, ExportOptions
 from camn.formats.png import encode_png
-from camn.images.classes import ClassInfo
+from camn.formats.regions import regions_of
+from camn.images.classes import ClassInfo, listed
 from camn.images.pictures import PictureSource
+from camn.notices import Notice
 
 if TYPE_CHECKING:
     from camn.segmentation.results import Segmentation
@@ -28,46 +31,131 @@ class LabelledPicture(NamedTuple):
     """`file_name` without its suffix, where that is still unique."""
     labels: NDArray[np.uint8]
     """(height, width) uint8 class ids."""
+    confidence: NDArray[np.uint8] | None = None
+
+    @classmethod
+    def of(cls, file_name: str, name: str, drawn: Image.Image) -> Self:
+        """Read what a format's `draw` made: the labels, with any confidence as their alpha."""
+        return cls(file_name, name, *map(np.asarray, drawn.split()))
 
 
-Draw = Callable[["Segmentation", PictureSource | None, float], Image.Image]
-"""Renders a result, given the original picture if there is one, and the limit in megapixels."""
-Collect = Callable[[BinaryIO, Sequence[ClassInfo], Iterable[LabelledPicture]], None]
-"""Writes the label maps of many pictures to one file."""
+Draw = Callable[..., Image.Image | bytes]
+"""Renders a result, given the original picture or None, the limit in megapixels and the options."""
+Collect = Callable[..., None]
+"""Writes to a binary file, given the classes, many `LabelledPicture`s and the options."""
 
 
 @dataclass(frozen=True)
 class OutputFormat:
-    """An output format. `draw` renders a result, which is saved as a PNG or passed to `collect`."""
+    """An output format. `draw` gives a file's bytes, or an image for a PNG or for `collect`."""
 
     description: str
     file_name: str
     """The suffix of each picture's file or, with `collect`, the name of the one file for all."""
-    draw: Draw = lambda result, *_: result.label_image()
+    draw: Draw = lambda result, *_, **options: result.label_image()
     collect: Collect | None = None
     media_type: str = "image/png"
     uses_picture: bool = False
     """Whether `draw` decodes the original picture again."""
     check_name: Callable[[str], None] = lambda name: None
     """Raises InputError for a picture's name that the format cannot hold."""
+    takes: tuple[str, ...] = ()
+    """The fields of `ExportOptions` that `draw` and `collect` get as keywords, if they are set."""
+    notices: Callable[["Segmentation", bool], list[Notice]] = lambda result, has_picture: []
+    """Returns the doubts about a result in this format."""
+    beside: Callable[[Sequence[ClassInfo]], dict[str, bytes]] = lambda classes: {}
+    """Returns the files, by name, that a folder of outputs needs once."""
 
-    def encode(self, drawn: Image.Image, classes: Sequence[ClassInfo], file_name: str) -> bytes:
-        """Return the file's bytes for one picture, given the image that `draw` returned."""
+    def options(self, given: ExportOptions) -> dict[str, Any]:
+        """Return the options that are set. Raise InputError for one that has no effect here."""
+        chosen = given.model_dump(include=set(ExportOptions.model_fields), exclude_none=True)
+        for name in sorted(chosen.keys() - set(self.takes)):
+            users = ", ".join(key for key, each in OUTPUT_FORMATS.items() if name in each.takes)
+            raise InputError(f"{name} is only for these formats: {users}.", "invalid_option")
+        return chosen
+
+    def encode(
+        self,
+        drawn: Image.Image | bytes,
+        classes: Sequence[ClassInfo],
+        file_name: str,
+        options: Mapping[str, Any] = {},
+    ) -> bytes:
+        """Return the file's bytes for one picture, given what `draw` returned."""
+        if isinstance(drawn, bytes):
+            return drawn
         if self.collect is None:
             return encode_png(drawn)
         name = PurePosixPath(file_name.replace("\\", "/")).stem  # it may become a path in a zip
         self.check_name(name)
         file = io.BytesIO()
-        self.collect(file, classes, [LabelledPicture(file_name, name, np.asarray(drawn))])
+        self.collect(file, classes, [LabelledPicture.of(file_name, name, drawn)], **options)
         return file.getvalue()
 
 
 def _collect_coco(
-    file: BinaryIO, classes: Sequence[ClassInfo], pictures: Iterable[LabelledPicture]
+    file: BinaryIO,
+    classes: Sequence[ClassInfo],
+    pictures: Iterable[LabelledPicture],
+    first_id: int = 0,
 ) -> None:
     text = io.TextIOWrapper(file, "ascii")
-    coco.write_coco(text, classes, ((each.file_name, each.labels) for each in pictures))
+    coco.write_coco(text, classes, ((each.file_name, each.labels) for each in pictures), first_id)
     text.detach()
+
+
+def _collect_polygons(
+    file: BinaryIO,
+    classes: Sequence[ClassInfo],
+    pictures: Iterable[LabelledPicture],
+    first_id: int = 1,
+    min_area: int = 0,
+    tolerance: float = TOLERANCE,
+) -> None:
+    def entry(picture: LabelledPicture) -> coco.Entry:
+        assert picture.confidence is not None
+        regions = regions_of(picture.labels, picture.confidence, classes, min_area, tolerance)
+        return coco.Entry(
+            picture.file_name, picture.labels.shape, coco.polygon_annotations(regions)
+        )
+
+    text = io.TextIOWrapper(file, "ascii")
+    coco.write_entries(text, classes, map(entry, pictures), first_id)
+    text.detach()
+
+
+def _draw_geojson(result: "Segmentation", *_: object, **options: Any) -> bytes:
+    regions = result.regions(**options)
+    return geojson.encode_geojson(regions, result.model_classes, result.record.place)
+
+
+def _geojson_notices(result: "Segmentation", has_picture: bool) -> list[Notice]:
+    return geojson.place_notices(result.record.place)
+
+
+def _draw_yolo(result: "Segmentation", *_: object, **options: Any) -> bytes:
+    return yolo.encode_yolo(result.regions(**options), (result.record.width, result.record.height))
+
+
+def _draw_mask(result: "Segmentation", *_: object, classes: str | None = None) -> Image.Image:
+    return Image.fromarray(result.mask_of(listed(classes)) * np.uint8(255))
+
+
+def _draw_probability(
+    result: "Segmentation", *_: object, classes: str | None = None
+) -> Image.Image:
+    return Image.fromarray(result.probability_of(listed(classes)))
+
+
+def _draw_cutout(
+    result: "Segmentation", picture: PictureSource | None, limit: float, classes: str | None = None
+) -> Image.Image:
+    return result.cutout(listed(classes), picture, max_megapixels=limit)
+
+
+def _cutout_notices(result: "Segmentation", has_picture: bool) -> list[Notice]:
+    message = "The cut-out is from the stored preview. Post the picture to /segment for its own."
+    return [] if has_picture else [Notice(code="cutout_from_preview", message=message)]
 
 
 def _collect_cvat(
@@ -97,7 +185,11 @@ OUTPUT_FORMATS = {
         draw=lambda result, *_: Image.fromarray(result.confidence),
     ),
     "coco": OutputFormat(
-        "COCO JSON", "annotations.json", collect=_collect_coco, media_type="application/json"
+        "COCO JSON",
+        "annotations.json",
+        collect=_collect_coco,
+        media_type="application/json",
+        takes=("first_id",),
     ),
     "cvat": OutputFormat(
         "a zip in CVAT's Segmentation mask 1.1",
@@ -105,6 +197,49 @@ OUTPUT_FORMATS = {
         collect=_collect_cvat,
         media_type="application/zip",
         check_name=_check_cvat_name,
+    ),
+    "geojson": OutputFormat(
+        "GeoJSON, with a polygon for each region",
+        ".geojson",
+        draw=_draw_geojson,
+        media_type="application/geo+json",
+        takes=("min_area", "tolerance"),
+        notices=_geojson_notices,
+    ),
+    "coco-polygons": OutputFormat(
+        "COCO JSON, with a polygon for each region",
+        "annotations.json",
+        draw=lambda result, *_, **options: Image.fromarray(
+            np.dstack([result.labels, result.confidence])
+        ),
+        collect=_collect_polygons,
+        media_type="application/json",
+        takes=("min_area", "tolerance", "first_id"),
+    ),
+    "yolo": OutputFormat(
+        "YOLO segmentation text, with a line for each region",
+        ".txt",
+        draw=_draw_yolo,
+        media_type="text/plain; charset=utf-8",
+        takes=("min_area", "tolerance"),
+        beside=lambda classes: {"data.yaml": yolo.data_yaml(classes)},
+    ),
+    "mask": OutputFormat(
+        "a PNG of 255 for the chosen classes, and 0", ".mask.png", _draw_mask, takes=("classes",)
+    ),
+    "probability": OutputFormat(
+        "a grey PNG of the chosen classes' probability",
+        ".probability.png",
+        _draw_probability,
+        takes=("classes",),
+    ),
+    "cutout": OutputFormat(
+        "the picture as RGBA, opaque in the chosen classes",
+        ".cutout.png",
+        _draw_cutout,
+        uses_picture=True,
+        takes=("classes",),
+        notices=_cutout_notices,
     ),
 }
 

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from camn.errors import InputError
+
 _NATURAL_COLORS = {
     "background": "#000000",
     "building": "#c8553d",
@@ -55,3 +57,35 @@ def _generated_color(index: int) -> str:
     saturation, value = ((0.9, 0.95), (0.5, 1.0), (0.95, 0.62))[index % 3]
     rgb = colorsys.hsv_to_rgb(index * 0.618033989 % 1, saturation, value)
     return hex_color(round(255 * channel) for channel in rgb)
+
+
+def listed(classes: str | None) -> list[str] | None:
+    """Split the option `classes` at its commas."""
+    return None if classes is None else classes.split(",")
+
+
+def chosen_ids(
+    model: str, known: Sequence[ClassInfo], chosen: Iterable[str | int] | str | int | None
+) -> list[int]:
+    """Return the ids of a model's classes, each given by name or id. None is the foreground."""
+    names = ", ".join(each.name for each in known)
+    if chosen is None:
+        found = [each.id for each in known if each.name.strip("_").lower() != "background"]
+        if len(found) == len(known):
+            raise InputError(
+                f"The model {model!r} has no class `background`, so name the classes that you "
+                f"want, as `classes`. Choose from: {names}.",
+                "invalid_option",
+            )
+        return found
+    ids = {str(each.id): each.id for each in known}
+    names_and_ids = ids | {each.name: each.id for each in known}
+    found = []
+    for each in [chosen] if isinstance(chosen, str) or not isinstance(chosen, Iterable) else chosen:
+        table = names_and_ids if isinstance(each, str) else ids
+        if (key := str(each).strip()) not in table:
+            raise InputError(
+                f"The model {model!r} has no class {each!r}. Choose from: {names}.", "unknown_class"
+            )
+        found.append(table[key])
+    return sorted(set(found))

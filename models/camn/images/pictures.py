@@ -18,8 +18,10 @@ from camn.images.decoding import (
     Frame,
     decode,
     inverted,
+    upright,
     upright_turn,
 )
+from camn.images.places import Place
 from camn.images.scaling import to_8_bits
 from camn.notices import Notice
 
@@ -50,6 +52,7 @@ class Picture:
     height: int
     notices: tuple[Notice, ...] = ()
     """What was left out of the file, such as further frames or bands."""
+    place: Place | None = None
 
 
 def read_picture(
@@ -79,12 +82,35 @@ def read_picture(
 
 def picture_of(decoded: Decoded, side: int, like: NDArray[Any] | None = None) -> Picture:
     """Convert a decoded picture and reduce it. `like` is that of `to_8_bits`."""
-    image = decoded.image
-    if isinstance(image, Deep):
-        profile = image.icc_profile
-        image = _from_array(image.samples, decoded.nodata, decoded.white_is_zero, like)
-        image.info["icc_profile"] = profile
-    return replace(_to_picture(image, side), notices=decoded.notices)
+    picture = _to_picture(_in_8_bits(decoded, like), side)
+    return replace(picture, notices=decoded.notices, place=decoded.place)
+
+
+def read_original(source: PictureSource, max_megapixels: float = MAX_MEGAPIXELS) -> Image.Image:
+    """Return a picture as upright RGBA, at its full size, in its own RGB colour profile if any."""
+    if isinstance(source, np.ndarray):
+        _check_array(source)
+        source = _from_array(source)
+    with decode(source, max_megapixels) as decoded:
+        image = upright(_in_8_bits(decoded))
+        profile = image.info.get("icc_profile")
+        is_rgb = image.mode in ("RGB", "RGBA", "P") and (profile or b"")[16:20] == b"RGB "
+        if is_rgb:
+            rgba = image.convert("RGBA")
+        else:
+            colours, alpha = _srgb_and_alpha(image)
+            rgba = colours.convert("RGBA")
+            rgba.putalpha(255 if alpha is None else alpha)
+    rgba.info = {"icc_profile": profile} if is_rgb else {}
+    return rgba
+
+
+def _in_8_bits(decoded: Decoded, like: NDArray[Any] | None = None) -> Image.Image:
+    if not isinstance(deep := decoded.image, Deep):
+        return deep
+    image = _from_array(deep.samples, decoded.nodata, decoded.white_is_zero, like)
+    image.info["icc_profile"] = deep.icc_profile
+    return image
 
 
 def read_input(
@@ -126,6 +152,13 @@ def _reduced_size(size: tuple[int, int], side: int) -> tuple[int, int]:
 
 
 def _to_srgb(image: Image.Image) -> Image.Image:
+    colours, alpha = _srgb_and_alpha(image)
+    if alpha is None:
+        return colours
+    return Image.composite(colours, Image.new("RGB", image.size, "white"), alpha)
+
+
+def _srgb_and_alpha(image: Image.Image) -> tuple[Image.Image, Image.Image | None]:
     profile = image.info.get("icc_profile")
     if image.mode in ("I", "F") or image.mode.startswith("I;16"):
         image = _from_array(np.asarray(image))
@@ -140,9 +173,7 @@ def _to_srgb(image: Image.Image) -> Image.Image:
         image = _apply_profile(image, profile)
     if image.mode != "RGB":
         image = image.convert("RGB")
-    if alpha is not None:
-        image = Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
-    return image
+    return image, alpha
 
 
 def _apply_profile(image: Image.Image, profile: bytes) -> Image.Image:

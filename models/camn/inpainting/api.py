@@ -65,6 +65,10 @@ class Inpainting:
         remove_partial_files(Path(path).parent)
         write_atomically(Path(path), encode_png(self.image()))
 
+    def _repr_png_(self) -> bytes:
+        """What a notebook shows."""
+        return encode_png(self.image())
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.labels, dtype, copy=copy)
 

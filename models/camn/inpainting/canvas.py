@@ -9,8 +9,8 @@ from PIL import Image
 from scipy import ndimage
 
 from camn.crf.jit import compiled
+from camn.images.runs import number_regions
 from camn.inpainting.window import UNKNOWN
-from camn.shapes.components import number_regions
 from camn.shapes.geometry import fill_from_nearest
 
 BLOCK = 4

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from camn.errors import InputError
 from camn.images.rasters import Raster
 from camn.images.regions import find_regions, is_colour_coded
+from camn.images.runs import number_regions
 from camn.inpainting.inputs import void_in
 from camn.inpainting.model import Crf
 from camn.inpainting.options import DEFAULTS
 from camn.shapes.cache import Lookups
-from camn.shapes.components import number_regions
 from camn.shapes.geometry import fill_from_nearest
 
 _ROUNDS = 8

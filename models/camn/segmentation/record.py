@@ -6,12 +6,16 @@ from typing import Self
 
 import numpy as np
 from PIL import Image
+from pydantic import TypeAdapter
 
 from camn.images.pictures import Picture
+from camn.images.places import Place
 from camn.notices import Notice
 from camn.segmentation.heads.protocol import Features
 
 PREVIEW_SIDE = 1024
+
+_PLACE = TypeAdapter[Place | None](Place | None)
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,7 @@ class Record:
     features: Features
     preview_jpeg: bytes
     notices: tuple[Notice, ...] = ()
+    place: Place | None = None
 
     @classmethod
     def of(cls, picture: Picture, features: Features, model: str, model_version: str) -> Self:
@@ -37,7 +42,8 @@ class Record:
         preview.thumbnail((PREVIEW_SIDE, PREVIEW_SIDE), Image.Resampling.BILINEAR)
         preview.save(buffer, "JPEG", quality=90, subsampling=0)  # full chroma, for the CRF
         size = picture.width, picture.height
-        return cls(model, model_version, *size, features, buffer.getvalue(), picture.notices)
+        jpeg = buffer.getvalue()
+        return cls(model, model_version, *size, features, jpeg, picture.notices, picture.place)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
@@ -47,9 +53,9 @@ class Record:
             width, height = arrays["size"].tolist()
             features = Features(*(arrays[name] for name in Features._fields if name in arrays))
             notices = tuple(map(Notice.model_validate_json, map(str, arrays.get("notices", ()))))
-            return cls(
-                model, version, width, height, features, arrays["preview"].tobytes(), notices
-            )
+            place = _PLACE.validate_json(str(arrays.get("place", "null")))
+            jpeg = arrays["preview"].tobytes()
+            return cls(model, version, width, height, features, jpeg, notices, place)
 
     def to_bytes(self) -> bytes:
         """Serialise to .npz, with no pickles, for a cache that the same camn version reads."""
@@ -60,6 +66,7 @@ class Record:
             size=[self.width, self.height],
             preview=np.frombuffer(self.preview_jpeg, np.uint8),
             notices=np.array([each.model_dump_json() for each in self.notices], str),
+            place=_PLACE.dump_json(self.place).decode(),
             **self.features._asdict(),
         )
         return buffer.getvalue()

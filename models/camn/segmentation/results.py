@@ -11,19 +11,25 @@ from PIL import Image
 from pydantic import Field
 
 from camn.backends.protocol import ScoreMap
-from camn.backends.upsampling import HostScoreMap
-from camn.errors import InputError
+from camn.backends.upsampling import HostScoreMap, upsample_probability
 from camn.formats import overlays
+from camn.formats.cutouts import cut_out
+from camn.formats.options import TOLERANCE, ExportOptions
+from camn.formats.png import encode_png
+from camn.formats.regions import Region, regions_of
 from camn.formats.registry import FormatName, find_format
-from camn.images.classes import ClassInfo
+from camn.images.classes import ClassInfo, chosen_ids
 from camn.images.decoding import MAX_MEGAPIXELS
 from camn.images.label_maps import palette_image
-from camn.images.pictures import PictureSource, read_picture
+from camn.images.pictures import PictureSource, read_original, read_picture
 from camn.notices import Notice
 from camn.segmentation.record import Record
 
 OVERLAY_SIDE = 4096
 """An overlay has at most the area of a square of this side: 16.8 megapixels."""
+
+Classes = Iterable[str | int] | str | int | None
+"""Names or ids. None is every class but `background`, for a model that has that one."""
 
 _CHUNK_PIXELS = 2**18
 
@@ -132,32 +138,51 @@ class Segmentation:
         *,
         file_name: str = "image",
         max_megapixels: float = MAX_MEGAPIXELS,
+        **options: Any,
     ) -> bytes:
         """Return the file that /segment gives for one of `OUTPUT_FORMATS`.
 
-        An overlay is drawn on `picture`, if given. `file_name` is for formats that name pictures.
+        An overlay or a cut-out is made from `picture`, if given. `file_name` is for formats that
+        name pictures. `ExportOptions` describes the other keywords.
         """
         chosen = find_format(format)
-        drawn = chosen.draw(self, picture, max_megapixels)
-        return chosen.encode(drawn, self.model_classes, file_name)
+        if isinstance(classes := options.get("classes"), list | tuple | set | int):
+            options["classes"] = ",".join(
+                map(str, [classes] if isinstance(classes, int) else classes)
+            )
+        options = chosen.options(ExportOptions.checked(**options))
+        drawn = chosen.draw(self, picture, max_megapixels, **options)
+        return chosen.encode(drawn, self.model_classes, file_name, options)
 
-    def mask_of(self, classes: Iterable[str | int] | str | int) -> NDArray[np.bool_]:
-        """Return a (height, width) bool mask of the given classes, each a name or an id."""
-        ids = {str(each.id): each.id for each in self.model_classes}
-        names_and_ids = ids | {each.name: each.id for each in self.model_classes}
-        wanted = np.zeros(256, bool)
-        if isinstance(classes, str) or not isinstance(classes, Iterable):
-            classes = [classes]
-        for each in classes:
-            known = names_and_ids if isinstance(each, str) else ids
-            if (key := str(each).strip()) not in known:
-                raise InputError(
-                    f"The model {self.record.model!r} has no class {each!r}. Choose from: "
-                    f"{', '.join(each.name for each in self.model_classes)}.",
-                    "unknown_class",
-                )
-            wanted[known[key]] = True
-        return wanted[self.labels]
+    def regions(self, min_area: int = 0, tolerance: float = TOLERANCE) -> list[Region]:
+        """Return the connected regions, largest first. `ExportOptions` describes the options."""
+        ExportOptions.checked(min_area=min_area, tolerance=tolerance)
+        return regions_of(self.labels, self.confidence, self.model_classes, min_area, tolerance)
+
+    def mask_of(self, classes: Classes = None) -> NDArray[np.bool_]:
+        """Return a (height, width) bool mask of the given classes."""
+        return self._wanted(classes)[self.labels]
+
+    def probability_of(self, classes: Classes = None) -> NDArray[np.uint8]:
+        """Return the given classes' summed probability, as (height, width) uint8 from 0 to 255."""
+        ids = np.flatnonzero(self._wanted(classes))
+        return upsample_probability(self.logits, ids, self.record.width, self.record.height)
+
+    def cutout(
+        self,
+        classes: Classes = None,
+        picture: PictureSource | None = None,
+        *,
+        max_megapixels: float = MAX_MEGAPIXELS,
+    ) -> Image.Image:
+        """Return the picture as RGBA, opaque in the given classes and with a soft edge.
+
+        Pass the original `picture` for its full size and its colour profile. The default is the
+        record's preview.
+        """
+        wanted = self._wanted(classes)
+        photo = read_original(self.record.preview() if picture is None else picture, max_megapixels)
+        return cut_out(photo, wanted[self._labels_at(photo.size)])
 
     def overlay(
         self, picture: PictureSource | None = None, *, max_megapixels: float = MAX_MEGAPIXELS
@@ -171,13 +196,23 @@ class Segmentation:
             image = self.record.preview()
         else:
             image = read_picture(picture, side=OVERLAY_SIDE, max_megapixels=max_megapixels).image
-        full_size = image.size == (self.record.width, self.record.height)
-        labels = self.labels if full_size else self._scores.labels(*image.size)
         legend = [
             (f"{each.name} {_per_cent(pixels / self.labels.size)}", each.color)
             for each, pixels in self.areas()
         ]
-        return overlays.label_overlay(image, labels, self._colors, legend)
+        return overlays.label_overlay(image, self._labels_at(image.size), self._colors, legend)
+
+    def _repr_png_(self) -> bytes:
+        """What a notebook shows."""
+        return encode_png(self.overlay())
+
+    def _labels_at(self, size: tuple[int, int]) -> NDArray[np.uint8]:
+        full_size = size == (self.record.width, self.record.height)
+        return self.labels if full_size else self._scores.labels(*size)
+
+    def _wanted(self, classes: Classes) -> NDArray[np.bool_]:
+        """Return (256,): whether each id is one of these classes."""
+        return np.isin(range(256), chosen_ids(self.record.model, self.model_classes, classes))
 
     @property
     def _colors(self) -> list[str]:
@@ -205,6 +240,10 @@ class Attention:
     def overlay(self) -> Image.Image:
         """Return an RGB heat map drawn over the preview, with the patch outlined."""
         return overlays.attention_overlay(self.record.preview(), self.weights, self.row, self.col)
+
+    def _repr_png_(self) -> bytes:
+        """What a notebook shows."""
+        return encode_png(self.overlay())
 
 
 def _sum_by_label(labels: NDArray[np.uint8], values: NDArray[np.uint8]) -> NDArray[np.float64]:

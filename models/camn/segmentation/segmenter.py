@@ -2,16 +2,17 @@
 
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Self
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from camn.backends.cpu.precision import Precision, resolve_precision, wants_int8
-from camn.backends.devices import Device, resolve_device, usable_device
+from camn.backends.devices import Device, resolve_device, usable_device, usual_workers
 from camn.backends.protocol import FeatureMaps
 from camn.crf.settings import CrfSettings
 from camn.errors import CamnError, InputError, NotFoundError, UnavailableError, raise_if_exhausted
@@ -31,6 +32,7 @@ from camn.system.cancellation import CancelledError
 from camn.system.cores import usable_cores
 from camn.system.fingerprints import fingerprint
 from camn.system.home import resolve_home
+from camn.system.threads import submitted
 
 _CRF_UNUSED = Notice(
     code="crf_unused",
@@ -47,6 +49,8 @@ class Segmenter:
         self.device = graphs.backend.device
         self.provider = graphs.backend.provider
         self.precision = graphs.backbone.precision
+        self.home: Path | None = None
+        """Where `load` found it."""
         self._model = graphs
 
     @classmethod
@@ -88,7 +92,9 @@ class Segmenter:
                     "model_damaged",
                 ) from error
         model.on_batch = on_batch or model.on_batch
-        return cls(name, stored.manifest, model)
+        segmenter = cls(name, stored.manifest, model)
+        segmenter.home = resolve_home(home)
+        return segmenter
 
     @property
     def fingerprint(self) -> str:
@@ -124,6 +130,20 @@ class Segmenter:
         picture = replace(picture, notices=picture.notices + plan.notices)
         record = Record.of(picture, features, self.name, manifest.model_version)
         return self.relabel(record, episodes=episodes, refine=refine)
+
+    def segment_many(
+        self, pictures: Iterable[PictureSource | Picture], *, workers: int = 0, **options: Any
+    ) -> Iterator[Segmentation]:
+        """Yield each picture's result, in order, with several at work at once.
+
+        `pictures` is read only a little ahead, so it may be endless. The options are `segment`'s.
+        `workers` defaults to what keeps the device busy.
+        """
+        if isinstance(pictures, str | bytes | os.PathLike):
+            raise InputError("Expected several pictures. Use `segment` for one.", "invalid_array")
+        workers = workers or usual_workers(self.device, usable_cores())
+        futures = submitted(partial(self.segment, **options), pictures, workers)
+        return (each.result() for each in futures)
 
     def feature_maps(self, picture: Picture) -> FeatureMaps:
         """Run the backbone alone, on the whole picture."""

@@ -1,6 +1,7 @@
 """camn segment."""
 
-from pathlib import Path
+import sys
+from contextlib import redirect_stdout
 from typing import Annotated
 
 import typer
@@ -13,12 +14,14 @@ from camn_service.settings import start_command
 _FORMATS = "; ".join(f"{name}: {each.description}" for name, each in camn.BATCH_FORMATS.items())
 
 
+@with_flags({"For some formats": camn.ExportOptions.model_fields}, parameter="export")
 @with_flags({"Options": ["episodes", "refine", "overwrite", "as_json", "size"]})
 def segment(
     paths: Annotated[
-        list[Path], typer.Argument(help="Pictures, or folders to search recursively.")
+        list[str],
+        typer.Argument(help="Pictures, or folders to search recursively. Also URLs, as s3://…"),
     ],
-    out: Annotated[Path, typer.Option(help="The folder to write in.")],
+    out: Annotated[str, typer.Option(metavar="PATH", help="The folder to write in, or its URL.")],
     model: ModelFlag = None,
     format: Annotated[
         camn.BatchFormatName, typer.Option(metavar="NAME", help=f"{_FORMATS}.")
@@ -32,21 +35,31 @@ def segment(
         ),
     ] = False,
     as_json: AsJson = False,
+    ray: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Label on a Ray cluster: HOST:PORT, auto or local."),
+    ] = None,
+    export: camn.ExportOptions,
 ) -> None:
     """Label pictures without a server.
 
     A rerun skips finished pictures. The exit status is 1 if any picture failed.
     """
     settings = start_command()
-    if out.is_file():
-        raise camn.InputError(f"--out is {out}, which is a file. Name a folder.")
     segmenter = settings.load_model(model)
     limit = settings.max_megapixels
     job = camn.LabellingJob(
-        segmenter, out, format, **dict(options), overwrite=overwrite, max_megapixels=limit
+        segmenter,
+        out,
+        format,
+        **dict(options),
+        **dict(export),
+        overwrite=overwrite,
+        max_megapixels=limit,
     )
     reporter = ConsoleReporter()
-    summary = job.run(paths, settings.workers_on(segmenter.device), reporter)
+    with redirect_stdout(sys.stderr):  # Ray prints its news, such as a worker's death
+        summary = job.run(paths, settings.workers_on(segmenter.device), reporter, ray)
     counts = summary.counts
     for path, cause in summary.failures.items():
         typer.echo(f"Skipped {path}: {cause}", err=True)

@@ -6,11 +6,13 @@ from contextlib import asynccontextmanager, closing
 
 import anyio
 from fastapi import Depends, FastAPI
+from fastapi.middleware.cors import CORSMiddleware
 
 import camn
 from camn_service.http.errors import add_error_handlers
 from camn_service.http.middleware.auth import SECURITY_SCHEMES, RequireKey
 from camn_service.http.middleware.body_drain import BodyDrain
+from camn_service.http.middleware.prefix import PathPrefix
 from camn_service.http.middleware.redirects import RelativeRedirects
 from camn_service.http.middleware.request_log import RequestLog
 from camn_service.http.middleware.upload_guard import UploadGuard
@@ -21,6 +23,7 @@ from camn_service.http.routes import (
     huggingface,
     indexes,
     inpaint,
+    label_studio,
     models,
     page,
     segment,
@@ -31,6 +34,7 @@ from camn_service.http.state import ServiceState
 from camn_service.settings import Settings, load_settings
 
 _OPEN_PATHS = {"/healthz", "/readyz", *page.PATHS, *docs.PATHS}
+_OWN_HEADERS = "Retry-After", "X-Hole-Pixels", "X-Notices", "X-Request-Id", "X-Result-Id"
 
 _log = logging.getLogger(__name__)
 
@@ -75,6 +79,8 @@ def create_app(
     api = (segment, attention, inpaint, indexes, teach, models, huggingface, status)
     for routes in (*api, page, docs):
         app.include_router(routes.router)
+    for prefix in label_studio.PREFIXES:
+        app.include_router(label_studio.router, prefix=prefix)
     add_error_handlers(app)
     app.add_middleware(UploadGuard, settings=state.settings)  # the first added is the innermost
     app.add_middleware(RelativeRedirects)
@@ -82,6 +88,16 @@ def create_app(
         app.add_middleware(RequireKey, keys=state.settings.all_keys, open_paths=_OPEN_PATHS)
         _add_security_to_openapi(app)
     app.add_middleware(RequestLog, metrics=state.metrics)
+    if state.settings.cors_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=state.settings.cors_origins,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=_OWN_HEADERS,
+        )
+    if state.settings.root_path:
+        app.add_middleware(PathPrefix, prefix=state.settings.root_path)
     app.add_middleware(BodyDrain, timeout_s=state.settings.upload_timeout_s)
     return app
 

@@ -2,7 +2,7 @@
 
 from typing import BinaryIO
 
-from camn import Record, SegmentOptions
+from camn import PREVIEW_SIDE, Record, SegmentOptions
 from camn_service.http.admission import Demand
 from camn_service.http.state import ServiceState
 from camn_service.scheduler import estimates
@@ -15,11 +15,14 @@ def for_labelling(
     model: str | None,
     options: SegmentOptions,
     overlay: bool = False,
+    output: str = "png",
 ) -> Demand:
     """Return the demand of labelling an upload. A picture that takes tiles is long work."""
     manifest = state.models.manifest(model)
     cost = estimates.file_cost(upload, state.settings.max_megapixels)
+    overlay = overlay or output == "overlay"
     memory = estimates.for_picture(cost, overlay, options.refine != "none", manifest, options.size)
+    memory += estimates.for_output(output, cost.pixels)
     is_tiled = cost.pixels and manifest.plan(*cost.size, options.size).context
     return Demand(
         memory, "long" if is_tiled else "short", state.models.loading_bytes(model, manifest)
@@ -31,11 +34,15 @@ def for_model(state: ServiceState, name: str, memory: int, lane: Lane) -> Demand
     return Demand(memory, lane, state.models.loading_bytes(name, state.models.manifest(name)))
 
 
-def for_relabelling(state: ServiceState, record: Record, refine: bool) -> Demand:
+def for_relabelling(
+    state: ServiceState, record: Record, refine: bool, output: str = "png"
+) -> Demand:
     """Return the demand of labelling a stored result again."""
     manifest = state.models.manifest(record.model)
+    pixels = min(record.pixels, PREVIEW_SIDE**2) if output == "cutout" else record.pixels
     return Demand(
-        estimates.for_record(record, manifest, refine=refine),
+        estimates.for_record(record, manifest, refine=refine)
+        + estimates.for_output(output, pixels),
         "medium" if record.features.context.size else "short",
         state.models.loading_bytes(record.model, manifest),
     )

@@ -25,7 +25,7 @@ _FORMATS = "; ".join(f"`{name}`, {each.description}" for name, each in camn.OUTP
 _DEFAULT_FORMAT = "Default: `json`, or `png` with `Accept: image/png`."
 
 
-class ResultQuery(camn.RelabelOptions):
+class ResultQuery(camn.ExportOptions, camn.RelabelOptions):
     """The query parameters of GET /results/{id}."""
 
     format: ResultFormat | None = Field(
@@ -128,6 +128,11 @@ class SuggestQuery(Options):
 def library_options(options: Options, kind: type[Options]) -> dict[str, Any]:
     """Return the route options that the library's class `kind` defines, as keyword arguments."""
     return options.model_dump(include=set(kind.model_fields))
+
+
+def export_options(options: camn.ExportOptions, output_format: ResultFormat) -> dict[str, Any]:
+    """Return the options for this format. Raise InputError for one that it has no use for."""
+    return camn.OUTPUT_FORMATS["png" if output_format == "json" else output_format].options(options)
 
 
 async def refuse_repeats(request: Request) -> None:

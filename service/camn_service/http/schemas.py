@@ -48,14 +48,14 @@ class SegmentBody(BaseModel):
 
 
 class CocoBody(BaseModel):
-    """A result with format=coco. Category ids are class ids; a class present has one annotation."""
+    """A result as COCO: an annotation for each class present, or each region's polygon."""
 
     images: list[dict[str, Any]] = Field(
         examples=[[{"id": 1, "file_name": "photo.jpg", "width": 3, "height": 2}]]
     )
     categories: list[dict[str, Any]] = Field(examples=[[{"id": 27, "name": "sky"}]])
     annotations: list[dict[str, Any]] = Field(
-        description="With `area`, `bbox`, and `segmentation` in compressed run-length encoding.",
+        description="With `area`, `bbox`, and `segmentation` as run lengths or a polygon.",
         examples=[
             [
                 {

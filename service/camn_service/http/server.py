@@ -43,7 +43,7 @@ class Server(uvicorn.Server):
             log_config=None,
             access_log=False,
             timeout_keep_alive=settings.keep_alive_s,
-            timeout_lame_duck=settings.drain_s + _BACKLOG_S,  # type: ignore[arg-type]
+            timeout_lame_duck=settings.drain_s + _BACKLOG_S,
             timeout_graceful_shutdown=round(longest_s) + 5,
         )
         super().__init__(config)

@@ -29,6 +29,7 @@ _FULL_ATLAS = 400 * 2**20
 _WORKER_PROCESS = 64 * 2**20
 _WORTH_COUNTING = 128 * 2**20
 
+_GUIDED_FILTER = 96 * 2**20
 _TILE = 96 * 2**20
 _TILED_AREA = 48
 """Bytes for each of the backbone's pixels in a tiled picture: its features, and the decoder's."""
@@ -46,6 +47,8 @@ _TIFF_COPIES = 4
 # Bytes per pixel of each later stage.
 _OUTPUT_MAPS = 8
 _OVERLAY = 16
+_CUTOUT = 20
+_POLYGONS = 8
 _INPAINT = 30
 _GUIDE = 12
 _INDEXING = 30
@@ -108,6 +111,14 @@ def for_picture(
         detail = math.prod(plan.detail_size) * manifest.resolution.detail
         peak += _fine_bytes(area, detail, len(manifest.classes), refine)
     return _FORWARD_PASS + cost.file_bytes + peak + refine * _crf_bytes(cost.pixels)
+
+
+def for_output(name: str, pixels: int) -> int:
+    """Return the bytes that an output format takes beyond the label and confidence maps."""
+    if name == "cutout":
+        return _GUIDED_FILTER + _CUTOUT * pixels
+    has_polygons = name in camn.OUTPUT_FORMATS and "tolerance" in camn.OUTPUT_FORMATS[name].takes
+    return has_polygons * _POLYGONS * pixels
 
 
 def for_inpaint(

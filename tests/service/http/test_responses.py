@@ -20,9 +20,10 @@ from tests.tiny import CLASSES, decode, encode, scene
 PHOTO, OTHER = encode(scene(0, 150, 90)[0]), encode(scene(1, 70, 110)[0])
 READ_WITH_DATUMARO = """
 import json, sys, datumaro
-dataset = datumaro.Dataset.import_from(sys.argv[1], "voc_segmentation")
+dataset = datumaro.Dataset.import_from(*sys.argv[1:])
 names = dataset.categories()[datumaro.AnnotationType.label]
-masks = lambda item: {names[each.label].name: each.image.tolist() for each in item.annotations}
+drawn = lambda item: [each for each in item.annotations if each.type.name != "bbox"]
+masks = lambda item: {names[each.label].name: (each.image > 0).tolist() for each in drawn(item)}
 print(json.dumps({item.id: masks(item) for item in dataset}))
 """
 pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation")  # of pycocotools
@@ -89,9 +90,12 @@ def read_cvat(tmp_path_factory):
     subprocess.run([*pip, "install", "--quiet", "--no-compile", "datumaro"], check=True)
 
     def read(path):
-        with zipfile.ZipFile(path) as archive:
-            archive.extractall(folder := path.with_suffix(""))
-        return json.loads(subprocess.check_output([python, "-c", READ_WITH_DATUMARO, folder]))
+        source = path, "coco_instances"
+        if path.suffix == ".zip":
+            source = path.with_suffix(""), "voc_segmentation"
+            with zipfile.ZipFile(path) as archive:
+                archive.extractall(source[0])
+        return json.loads(subprocess.check_output([python, "-c", READ_WITH_DATUMARO, *source]))
 
     return read
 
@@ -103,6 +107,14 @@ def test_cvat_from_a_batch(segmenter, photos, masks_of, read_cvat, tmp_path):
     expected = {"a.png": PHOTO, "a.jpg": OTHER, "día 2/b.c": OTHER}
     found = read_cvat(tmp_path / "out/cvat.zip")
     assert found == {name: masks_of(photo) for name, photo in expected.items()}
+
+
+def test_cvat_gets_every_class_of_coco_from_first_id_1(client, masks_of, read_cvat, tmp_path):
+    answer = client.post("/segment?format=coco&first_id=1", files={"image": ("a.png", PHOTO)})
+    (path := tmp_path / "annotations/instances_default.json").parent.mkdir()
+    (tmp_path / "images").mkdir()  # datumaro wants COCO's layout
+    path.write_bytes(answer.content)
+    assert read_cvat(path) == {"a": masks_of(PHOTO)}
 
 
 def test_cvat_keeps_awkward_classes_apart(read_cvat, tmp_path):

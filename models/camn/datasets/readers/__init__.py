@@ -3,7 +3,7 @@
 from camn.datasets.lists import invalid
 from camn.datasets.options import LayoutName
 from camn.datasets.outlines import NoOutlinesError
-from camn.datasets.readers import coco, fixed, labelme, masks, yolo
+from camn.datasets.readers import coco, fixed, geojson, labelme, masks, yolo
 from camn.datasets.readers.reading import Reader, Reading, Request
 from camn.datasets.tree import by_folder
 from camn.errors import InputError
@@ -16,6 +16,7 @@ READERS: dict[LayoutName, Reader] = {
     "coco": coco.read,
     "yolo": yolo.read,
     "labelme": labelme.read,
+    "geojson": geojson.read,
 }
 _FIXED = ("plain", "voc")
 """These layouts fix their folders' names, so they are taken whatever else lies beside them."""
@@ -35,6 +36,8 @@ def read_layout(request: Request) -> tuple[LayoutName, Reading]:
     claims = {
         n: each for n, each in claims.items() if not isinstance(each, NoOutlinesError)
     } or claims
+    if len(claims) > 1:  # polygons that lie beside other labels were made from them, or by a model
+        claims.pop("geojson", None)
     if not claims:
         raise _not_found(request)
     if len(claims) > 1:

@@ -158,10 +158,10 @@ def _objects(coco: _File, categories: dict[str, str], path: object) -> dict[str,
 
 
 def _covers_all(coco: _File) -> bool:
-    """Return whether masks share out all of every picture, as in camn's own export."""
+    """Return whether the annotations share out all of every picture, as in camn's own export."""
     areas: dict[_Id, float] = defaultdict(float)
     for each in coco.annotations:
-        areas[each.image_id] += (each.area or 0) if isinstance(each.segmentation, _Rle) else np.inf
+        areas[each.image_id] += (each.area or 0) if each.segmentation else np.inf
     return all(areas[each.id] == (each.width or -1) * (each.height or 1) for each in coco.images)
 
 

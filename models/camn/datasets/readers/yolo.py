@@ -17,6 +17,7 @@ from camn.datasets.outlines import NoOutlinesError, Outlines, Shape
 from camn.datasets.readers.reading import Listing, Reading, Request, entries_of, start_of
 from camn.datasets.tree import Tree
 from camn.errors import InputError
+from camn.formats.yolo import COVERS_ALL
 
 _LINE = re.compile(rb"(\xef\xbb\xbf)?\s*\d+(\.0+)?([ \t]+[-+.\de]+){4}")
 _MAX_COORDINATE = 2
@@ -61,7 +62,7 @@ def read(request: Request) -> Reading | None:
     }
     return Reading(
         list(entries_of([(each, pairs.get(each, "")) for each in pictures])),
-        Outlines(legend, shapes_of),
+        Outlines(legend, shapes_of, cover_all=str(settings.get(COVERS_ALL)).lower() == "true"),
         [settings_file, *legend.files, *(file for found in places.values() for file, _ in found)],
         listings=listings,
     )

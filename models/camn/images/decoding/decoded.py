@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 from PIL import Image
 
+from camn.images.places import Place
 from camn.notices import Notice
 
 
@@ -26,6 +27,7 @@ class Decoded(NamedTuple):
     white_is_zero: bool = False
     """Whether a `Deep` picture's samples have yet to be inverted for display."""
     notices: tuple[Notice, ...] = ()
+    place: Place | None = None
 
 
 def frames_ignored(count: int | None = None) -> Notice:

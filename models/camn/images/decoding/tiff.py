@@ -16,6 +16,7 @@ from camn.images.decoding.codecs import accepted_formats, is_lossy_webp
 from camn.images.decoding.decoded import Decoded, Deep
 from camn.images.decoding.orientation import turn_array, turn_for
 from camn.images.decoding.sources import Encoded, check_size
+from camn.images.places import place_of
 from camn.images.scaling import sample_stride
 from camn.notices import Notice
 
@@ -65,7 +66,7 @@ def read_frame(frame: Frame, max_megapixels: float) -> Decoded:
             page.compression == COMPRESSION.WEBP
             and is_lossy_webp(frame.file.data[page.dataoffsets[0] :])
         )
-        return interpret(samples, page)._replace(lossy=lossy, notices=notices)
+        return interpret(samples, page)._replace(lossy=lossy, notices=notices, place=place_of(page))
 
 
 def interpret(samples: NDArray[Any], page: TiffPage) -> Decoded:

@@ -1,8 +1,10 @@
 """API keys, checked before any of the body is read."""
 
+import base64
 import hashlib
 import hmac
 from collections.abc import Container, Sequence
+from contextlib import suppress
 from itertools import product
 
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -65,7 +67,7 @@ class RequireKey:
 
 
 def _route_path(scope: Scope) -> str:
-    return str(scope["path"]).removeprefix(scope.get("root_path", ""))
+    return str(scope["path"]).removeprefix(scope.get("root_path", "")) or "/"
 
 
 def offered_keys(scope: Scope) -> list[bytes]:
@@ -76,4 +78,7 @@ def offered_keys(scope: Scope) -> list[bytes]:
             offered.append(value.strip())
         elif name == b"authorization" and value[:7].lower() == b"bearer ":
             offered.append(value[7:].strip())
+        elif name == b"authorization" and _route_path(scope).startswith("/label-studio/"):
+            with suppress(ValueError):  # Label Studio can send nothing but HTTP Basic
+                offered.append(base64.b64decode(value[len("Basic ") :]).partition(b":")[2])
     return offered

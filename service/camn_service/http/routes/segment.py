@@ -16,6 +16,7 @@ from camn_service.http.options import (
     ResultQuery,
     SegmentQuery,
     choose_format,
+    export_options,
     library_options,
     refuse_options,
 )
@@ -33,7 +34,7 @@ _RESULT_RESPONSES: dict[int | str, dict[str, Any]] = {
         "description": "As `format` chooses.",
         "model": SegmentBody | CocoBody,
         "content": {
-            each.media_type: {"schema": BINARY}
+            each.media_type: {"schema": {"type": "object"} if "json" in each.media_type else BINARY}
             for each in OUTPUT_FORMATS.values()
             if each.media_type != "application/json"
         },
@@ -55,6 +56,7 @@ async def segment(
 ) -> Response:
     """Label every pixel of a picture."""
     output_format = choose_format(options.format, request)
+    export = export_options(options, output_format)
     limit = state.settings.max_megapixels
 
     def work() -> Response:
@@ -65,12 +67,11 @@ async def segment(
         result = segmenter.segment(data, **keywords, max_megapixels=limit)
         result_id = state.results.add(result.record, options.episodes, options.refine)
         return _respond(
-            result, result_id, output_format, stopwatch, file_name(request), data, limit
+            result, result_id, output_format, export, stopwatch, file_name(request), data, limit
         )
 
     def demand() -> Demand:
-        overlay = output_format != "json" and OUTPUT_FORMATS[output_format].uses_picture
-        return demands.for_labelling(state, upload, options.model, options, overlay)
+        return demands.for_labelling(state, upload, options.model, options, output=output_format)
 
     check_room(request, state)
     async with receive_picture(request, state.settings.max_upload_mb) as upload:
@@ -83,10 +84,11 @@ async def get_result(
 ) -> Response:
     """Return a stored result, in any format and after any episode, without rerunning the backbone.
 
-    An overlay is drawn on the stored preview, so it is at most 1024 px on its longer side.
+    An overlay or a cut-out is made from the stored preview, so it is at most 1024 px a side.
     `episodes` and `refine` default to those that made the result.
     """
     output_format = choose_format(options.format, request)
+    export = export_options(options, output_format)
     check_room(request, state)
     stored = await to_thread.run_sync(state.results.get, id)
     episodes = options.episodes or stored.episodes
@@ -96,9 +98,9 @@ async def get_result(
         segmenter = state.models.get(stored.record.model)
         stopwatch = Stopwatch()
         result = segmenter.relabel(stored.record, episodes=episodes, refine=refine)
-        return _respond(result, id, output_format, stopwatch, file_name(request))
+        return _respond(result, id, output_format, export, stopwatch, file_name(request))
 
-    demand = partial(demands.for_relabelling, state, stored.record, refine != "none")
+    demand = partial(demands.for_relabelling, state, stored.record, refine != "none", output_format)
     return await run_queued(request, state, work, demand)
 
 
@@ -128,20 +130,23 @@ def _respond(
     result: Segmentation,
     result_id: str,
     output_format: ResultFormat,
+    export: dict[str, Any],
     stopwatch: Stopwatch,
     name: str,
     picture: bytes | None = None,
     max_megapixels: float = camn.MAX_MEGAPIXELS,
 ) -> Response:
     stopwatch.lap("model")
+    notices = result.notices
     if output_format == "json":
         response = json_response(segment_body(result, result_id, stopwatch))
     else:
         output = OUTPUT_FORMATS[output_format]
-        drawn = output.draw(result, picture, max_megapixels)
+        drawn = output.draw(result, picture, max_megapixels, **export)
+        notices += output.notices(result, picture is not None)
         stopwatch.lap("upsample")
-        body = output.encode(drawn, result.model_classes, name)
+        body = output.encode(drawn, result.model_classes, name, export)
         response = Response(body, media_type=output.media_type)
         stopwatch.lap("encode")
     response.headers.update({"X-Result-Id": result_id, "Vary": "Accept"})
-    return with_notices(response, result.notices)
+    return with_notices(response, notices)

@@ -65,7 +65,7 @@ function show(result) {
     update("label", { result });
   } else {
     cancel("label-attention");
-    update("label", { result, heatmaps: [], point: samePhoto ? state.label.point : CENTRE });
+    update("label", { result, heatmaps: [], ticked: null, point: samePhoto ? state.label.point : CENTRE });
   }
   const complete = state.label.heatmaps.filter(Boolean).length === result.episodes;
   if (!complete && !askedIn("label-attention")) pointAt(state.label.point);

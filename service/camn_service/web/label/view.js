@@ -6,6 +6,7 @@ import { openLabels } from "../fill/actions.js";
 import { send } from "../shell/api.js";
 import { byId, element, fromTemplate, on, onFilesPicked, perCent, setOptions, showBlob, showNotices } from "../shell/dom.js";
 import { downloadPanel, named } from "../shell/downloads.js";
+import { refusal } from "../shell/errors.js";
 import { namesIn } from "../shell/lists.js";
 import { state, update, watch } from "../shell/state.js";
 import { openTab } from "../shell/tabs.js";
@@ -39,11 +40,23 @@ function legendRow({ id, name, color, fraction }) {
   row.querySelector("data").textContent = perCent(fraction);
   row.style.setProperty("--color", color);
   row.style.setProperty("--share", `${100 * fraction}%`);
+  const tick = Object.assign(row.querySelector("input"), { value: id, checked: tickedClasses().some((each) => each.id === id) });
+  tick.addEventListener("change", () => {
+    update("label", { ticked: [...byId("legend").querySelectorAll(":checked")].map(({ value }) => Number(value)) });
+  });
   remove.hidden = fraction === 1;
   remove.title = "Fill in what lies behind it";
   remove.setAttribute("aria-label", `Remove ${name}`);
   remove.addEventListener("click", () => fillLabels(id));
   return row;
+}
+
+/** By default, all but the background, or the largest class if there is none. */
+function tickedClasses() {
+  const { ticked, result: { answer: { classes } } } = state.label;
+  if (ticked) return classes.filter(({ id }) => ticked.includes(id));
+  const objects = classes.filter(({ name }) => name !== "background");
+  return objects.length < classes.length ? objects : classes.slice(0, 1);
 }
 
 function fillLabels(removed) {
@@ -81,14 +94,16 @@ function downloads() {
   if (!result) return {};
   const { file, model, episode, refine, labels } = result;
   const options = { episodes: episode || undefined, refine };
-  const posted = (format, ending) => {
-    const call = { path: "segment", query: { model, ...options, format }, files: [["image", file]] };
+  const posted = (format, ending, own) => {
+    const call = { path: "segment", query: { model, ...options, format, ...own }, files: [["image", file]] };
     return { name: named(file.name, ending), call, make: (task) => send(call, task) };
   };
-  const stored = (format, ending) => {
-    const callFor = ({ answer }) => ({ path: `results/${answer.id}`, query: { ...options, format } });
-    return { ...posted(format, ending), make: (task) => sendAbout(result, callFor, task) };
+  const stored = (format, ending, own) => {
+    const callFor = ({ answer }) => ({ path: `results/${answer.id}`, query: { ...options, format, ...own } });
+    return { ...posted(format, ending, own), make: (task) => sendAbout(result, callFor, task) };
   };
+  const classes = tickedClasses().map(({ id, name }) => (name.includes(",") ? id : name)).join();
+  const ofClasses = (item) => (classes ? item : { make: () => Promise.reject(refusal("Tick at least one class under Classes.")) });
   const attention = {
     name: named(file.name, "attention.png"),
     call: attentionCall(result, point, episode),
@@ -99,6 +114,13 @@ function downloads() {
     Overlay: posted("overlay", "overlay.png"), // a stored result has only a reduced picture
     Confidence: stored("confidence", "confidence.png"),
     COCO: posted("coco", "coco.json"), // a stored result lacks the file's name
+    "COCO polygons": posted("coco-polygons", "coco-polygons.json"),
+    CVAT: posted("cvat", "cvat.zip"),
+    GeoJSON: stored("geojson", "regions.geojson"),
+    YOLO: { ...stored("yolo", ""), name: file.name.replace(/(\.[^.]*)?$/, ".txt") }, // YOLO pairs files by name
+    Mask: ofClasses(stored("mask", "mask.png", { classes })),
+    Probability: ofClasses(stored("probability", "probability.png", { classes })),
+    "Cut-out": ofClasses(posted("cutout", "cutout.png", { classes })),
     JSON: stored("json", "result.json"),
     ...(episode ? { Attention: attention } : {}),
   };

@@ -20,6 +20,7 @@ export const state = {
     point: { x: 0.5, y: 0.5 },
     heatmaps: [], // the attention of `point`, by episode
     opacity: 55,
+    ticked: null, // class ids, or null for the default
     download: "",
   },
   fill: {

@@ -143,7 +143,7 @@ def test_keys_and_the_api_link(locked):
 def test_labels_attention_episodes_and_removing_a_class(page, server, tmp_path):
     pick(page, "Choose a photo", (NAME, PHOTO))
     expected = server.client.post("/segment", content=PHOTO).json()
-    rows = ["{id}{name}{fraction:.1%}Remove".format(**each) for each in expected["classes"]]
+    rows = ["{id} {name}{fraction:.1%}Remove".format(**each) for each in expected["classes"]]
     expect(page.get_by_role("listitem")).to_have_text(rows)  # one is `red <ball>`
     expect(page.locator("#photo-name")).to_contain_text(NAME)
     page.get_by_label("Opacity").fill("20")
@@ -166,6 +166,18 @@ def test_labels_attention_episodes_and_removing_a_class(page, server, tmp_path):
     assert run_copied_command(page, tmp_path) == labels.content
     assert json.loads(download(page, "COCO"))["images"][0]["file_name"] == NAME
     assert decode(download(page, "Overlay")).size == (300, 200)
+    for title in ("GeoJSON", "YOLO"):
+        answer = server.client.get(
+            f"/results/{labels.headers['x-result-id']}?format={title.lower()}"
+        )
+        assert download(page, title) == answer.content
+
+    page.locator("#legend input").first.uncheck()
+    page.get_by_role("combobox", name="What to export").select_option("Cut-out")
+    expect(press(page, "Download").get_by_role("alert")).to_contain_text("Tick at least one class")
+    page.get_by_role("checkbox", name="red <ball>").check()
+    np.testing.assert_array_equal(pixels(download(page, "Mask")) > 0, pixels(labels.content) == 2)
+    assert pixels(download(page, "Cut-out")).shape == (200, 300, 4)
 
     press(page, "Remove red <ball>")
     query = f"id={labels.headers['x-result-id']}&classes=2&format=png"
@@ -300,6 +312,7 @@ def test_a_photo_guides_a_fill_and_the_index_shows_its_density(page, tmp_path):
     pick(page, "Add its photo", (NAME, png(photo_of(waves()))))
     assert wrong() < unguided / 3
     download_inputs(page, tmp_path)
+    (tmp_path / NAME).write_bytes(png(photo_of(waves())))  # a browser would change this name
     assert run_copied_command(page, tmp_path) == download(page, "Filled")
     page.get_by_label("Guide by").uncheck()
     assert wrong() == unguided
@@ -466,7 +479,7 @@ def test_teaching_saving_and_the_data_set(page, server, result_ids, tmp_path):
         assert [each["classes"][0]["name"] for each in models if each["name"] == "mine"] == [name]
     press(page, "Try it on a photo")
     expect(page.get_by_role("combobox", name="Model")).to_have_value("mine")
-    expect(page.get_by_role("listitem").filter(has_text="0air")).to_be_visible()
+    expect(page.get_by_role("listitem").filter(has_text="0 air")).to_be_visible()
 
 
 def test_teaching_by_touch_and_keyboard_on_a_phone(page):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from skimage import measure
 
-from camn.shapes.components import number_regions
+from camn.images.runs import number_regions
 
 
 @pytest.mark.parametrize("seed", range(30))

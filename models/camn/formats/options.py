@@ -1,0 +1,37 @@
+"""The options of the output formats."""
+
+from pydantic import Field
+
+from camn.options import Options
+
+TOLERANCE = 1.0
+
+
+class ExportOptions(Options):
+    """What some formats can be told. Each refuses an option that it has no use for."""
+
+    classes: str | None = Field(
+        default=None,
+        description="For mask, probability and cutout: names or ids, such as `car,bus`. "
+        "Default: all but `background`, if the model has that class.",
+    )
+    min_area: int | None = Field(
+        default=None,
+        ge=0,
+        le=2**40,
+        description="For polygons: a region of fewer pixels joins its largest neighbour. "
+        "Default: 0.",
+    )
+    tolerance: float | None = Field(
+        default=None,
+        ge=0,
+        le=2**16,
+        description="For polygons: how far, in pixels, a simplified outline may stray. "
+        f"Default: {TOLERANCE:g}.",
+    )
+    first_id: int | None = Field(
+        default=None,
+        ge=0,
+        le=2**30,
+        description="The first COCO category id. Default: 0 for coco, and 1 for coco-polygons.",
+    )

@@ -1,0 +1,173 @@
+"""A file is at a local path, or at a URL that fsspec can open, such as one in a bucket."""
+
+import errno
+import os
+import posixpath
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from camn.errors import InputError, UnavailableError
+from camn.system.files import atomic_path, scratch_folder
+
+_URL = re.compile(r"([a-z][a-z0-9+]+)://(.*?)/*")
+
+
+@dataclass(frozen=True, order=True)
+class Url:
+    """A remote file or folder, with the methods of `Path` that camn needs. They raise OSError."""
+
+    protocol: str
+    path: PurePosixPath
+
+    def __str__(self) -> str:
+        return f"{self.protocol}://{self.path}"
+
+    def __truediv__(self, name: object) -> "Url":
+        return Url(self.protocol, self.path / str(name))
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @property
+    def suffix(self) -> str:
+        return self.path.suffix
+
+    @property
+    def parent(self) -> "Url":
+        return Url(self.protocol, self.path.parent)
+
+    @property
+    def parents(self) -> list["Url"]:
+        return [Url(self.protocol, each) for each in self.path.parents]
+
+    def resolve(self) -> "Url":
+        return self
+
+    def exists(self) -> bool:
+        return self._kind() is not None
+
+    def is_dir(self) -> bool:
+        return self._kind() == "directory"
+
+    def is_file(self) -> bool:
+        return self._kind() == "file"
+
+    def read_bytes(self) -> bytes:
+        with self._system() as system:
+            return bytes(system.cat_file(str(self)))
+
+    @contextmanager
+    def open(self, mode: str) -> Iterator[IO[bytes]]:
+        with self._system() as system:
+            file = system.open(str(self), mode)
+        with file:
+            yield file
+
+    def download(self, path: Path) -> None:
+        """Copy the file to a local path."""
+        with self._system() as system:
+            system.get_file(str(self), str(path))
+
+    def upload(self, path: Path) -> None:
+        """Replace the file by a local one. A bucket shows it only once it is whole."""
+        with self._system() as system:
+            if not system.async_impl:  # a bucket has no folders, and is not ours to make
+                system.makedirs(str(self.parent), exist_ok=True)
+            system.put_file(str(path), str(self))
+
+    def files(self) -> list[PurePosixPath]:
+        """Return the files at any depth below a folder, relative to it."""
+        with self._system() as system:
+            top = system._strip_protocol(str(self))
+            found = (each for each in system.find(str(self)) if not each.endswith("/"))
+            return [PurePosixPath(each).relative_to(top) for each in found]
+
+    def _kind(self) -> str | None:
+        try:
+            with self._system() as system:
+                return str(system.info(str(self))["type"])
+        except FileNotFoundError:
+            return None
+
+    @contextmanager
+    def _system(self) -> Iterator[Any]:
+        import fsspec  # it is slow to import
+
+        try:
+            system = fsspec.filesystem(self.protocol, use_listings_cache=False)
+        except ImportError as error:
+            raise UnavailableError(
+                f"{self} needs another package: {error}. For S3, install camn's `buckets` extra.",
+                "missing_extra",
+            ) from error
+        except ValueError as error:
+            raise InputError(
+                f"{self} is no URL that fsspec can open.", "unreadable_file"
+            ) from error
+        try:
+            yield system
+        except FileNotFoundError as error:
+            raise FileNotFoundError(errno.ENOENT, "No such file or bucket", str(self)) from error
+        except Exception as error:  # each store's library has errors of its own
+            raise OSError(errno.EIO, str(error) or type(error).__name__, str(self)) from error
+
+
+Location = Path | Url
+
+
+def location_of(given: str | os.PathLike[str] | Url) -> Location:
+    """Return the URL or the path that a user has named."""
+    if isinstance(given, Url):
+        return given
+    if not (isinstance(given, str) and (match := _URL.fullmatch(given))):
+        return Path(given)
+    return Path(match[2]) if match[1] == "file" else Url(match[1], PurePosixPath(match[2]))
+
+
+def absolute(location: Location) -> Location:
+    """Return a location that does not depend on the current folder. Links are kept."""
+    return location if isinstance(location, Url) else Path(os.path.abspath(location))  # noqa: PTH100
+
+
+def common_folder(folders: list[Location]) -> Location:
+    """Return the deepest folder that holds all these absolute ones."""
+    urls = [each for each in folders if isinstance(each, Url)]
+    if not urls:
+        return Path(os.path.commonpath(list(map(str, folders))))
+    if len(urls) < len(folders) or len({each.protocol for each in urls}) > 1:
+        raise InputError("The paths are in different kinds of storage. Label each kind by itself.")
+    return Url(urls[0].protocol, PurePosixPath(posixpath.commonpath([u.path for u in urls])))
+
+
+@contextmanager
+def replacing(location: Location) -> Iterator[Path]:
+    """As `atomic_path`, for any location."""
+    if isinstance(location, Path):
+        with atomic_path(location) as path:
+            yield path
+    else:
+        with scratch_folder() as folder:
+            yield (path := folder / f"file{location.suffix}")
+            location.upload(path)
+
+
+@contextmanager
+def local_copy(location: Location) -> Iterator[Path]:
+    """Yield a path as it is, or a temporary copy of a remote file."""
+    if isinstance(location, Path):
+        yield location
+    else:
+        with scratch_folder() as folder:
+            location.download(path := folder / f"file{location.suffix}")
+            yield path
+
+
+def write(location: Location, data: bytes) -> None:
+    """As `write_atomically`, for any location."""
+    with replacing(location) as path:
+        path.write_bytes(data)

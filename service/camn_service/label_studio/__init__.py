@@ -1,0 +1,1 @@
+"""What a Label Studio ML backend needs: the project's labels, its pictures, and its regions."""

@@ -1,0 +1,72 @@
+"""Match a project's labelling configuration with a model's classes."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+from camn import ClassInfo, InputError
+
+_KINDS = ("brushlabels", "polygonlabels")
+_MAX_CHARACTERS = 2**20
+
+
+class Control(NamedTuple):
+    """A BrushLabels or PolygonLabels tag."""
+
+    kind: str
+    name: str
+    to_name: str
+    field: str
+    """The key of the picture in a task's data."""
+    labels: dict[str, list[int]]
+    """The class ids that each label stands for."""
+
+
+def controls_in(config: str, classes: Sequence[ClassInfo]) -> list[Control]:
+    """Return the controls that the model has a class for. Raise InputError if there is none."""
+    if len(config) > _MAX_CHARACTERS or "<!DOCTYPE" in config:
+        raise _invalid("is over 1 MB, or has a DOCTYPE. Expected tags alone")
+    try:
+        tags = list(ElementTree.fromstring(config).iter())
+    except (ElementTree.ParseError, ValueError) as error:
+        raise _invalid(f"is not XML: {error}") from None
+    images = {tag.get("name"): tag.get("value", "") for tag in tags if tag.tag.lower() == "image"}
+    controls = [
+        Control(kind, tag.get("name", ""), to, images[to].removeprefix("$"), _labels(tag, classes))
+        for tag in tags
+        if (kind := tag.tag.lower()) in _KINDS and (to := tag.get("toName", "")) in images
+    ]
+    if not controls:
+        raise _invalid("has no BrushLabels or PolygonLabels for an Image. Add one")
+    if not any(each.labels for each in controls):
+        raise _invalid(
+            "has no label that the model knows. Give each a class's name, or "
+            f'predicted_values="a,b". The classes are: {", ".join(each.name for each in classes)}'
+        )
+    return [each for each in controls if each.labels]
+
+
+def _labels(control: ElementTree.Element, classes: Sequence[ClassInfo]) -> dict[str, list[int]]:
+    """A class goes to the first label that lists it, or else to the first that has its name."""
+    tags = [tag for tag in control.iter() if tag.tag.lower() == "label" and tag.get("value")]
+    owners: dict[str, str] = {}
+    for key in ("predicted_values", "value", "alias"):
+        for tag in tags:
+            if key == "predicted_values" or "predicted_values" not in tag.attrib:
+                text = tag.get(key, "")
+                for name in text.split(",") if key == "predicted_values" else [text]:
+                    owners.setdefault(_folded(name), tag.get("alias") or tag.attrib["value"])
+    labels: dict[str, list[int]] = {}
+    for each in classes:
+        if label := owners.get(_folded(each.name)):
+            labels.setdefault(label, []).append(each.id)
+    return labels
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[-_\s]+", " ", name).strip().casefold()
+
+
+def _invalid(fault: str) -> InputError:
+    return InputError(f"The labelling configuration {fault}.", "invalid_label_config")
