@@ -19,10 +19,11 @@ def main(voc: Path) -> None:
     maps, photos = voc / "SegmentationClass", voc / "JPEGImages"
     path = max(spread_over(maps, 50), key=_void)
     with tempfile.TemporaryDirectory() as folder, Image.open(path) as labels:
-        labels.resize(TWELVE_MEGAPIXELS, Image.Resampling.NEAREST).save(Path(folder, "a.png"))
+        (inner := Path(folder, "maps")).mkdir()
+        labels.resize(TWELVE_MEGAPIXELS, Image.Resampling.NEAREST).save(inner / "a.png")
         photo = camera_file(photos / f"{path.stem}.jpg", TWELVE_MEGAPIXELS)
         Path(folder, "a.jpg").write_bytes(photo)
-        _measure(f"one of 12 megapixels, {_void(path):.0%} void", Path(folder), Path(folder))
+        _measure(f"one of 12 megapixels, {_void(path):.0%} void", inner, Path(folder))
     _measure(str(len(list(maps.glob("*.png")))), maps, photos)
 
 
