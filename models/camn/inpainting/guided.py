@@ -25,7 +25,7 @@ def guided_marginals(window: Window, p: Parameters) -> NDArray[np.float32]:
     positions = np.argwhere(nodes).T.astype(np.float32)
     appearance: NDArray[np.float32]
     if p.method == "bilateral":
-        appearance = window.photo[nodes].T / np.float32(255)
+        appearance = np.divide(window.photo[nodes].T, 255, dtype=np.float32)
     else:
         appearance = _embedded_patches(window.photo, nodes, p)
     photo_kernel = Lattice(np.concatenate([positions / p.sigma_w, appearance / p.sigma_f]))

@@ -45,6 +45,7 @@ def test_openapi_types_every_answer_and_gives_examples(client):
             types = response.get("content", {})
             if (
                 status != "204"
+                and types.keys() != {"image/png"}
                 and not {"text/plain", "image/jpeg", "application/zip"} & types.keys()
             ):
                 model = str(types["application/json"]["schema"])

@@ -44,8 +44,9 @@ def test_a_taught_model_is_a_model_like_any_other(client, make_client, home):
     result = replica.post("/segment?model=mine", content=PHOTO).json()
     assert result["model_version"] == taught["model_version"]
     assert (scene(9)[1] == decode(base64.b64decode(result["label_map"]))).mean() > 0.9
-    for name in camn.OUTPUT_FORMATS:
-        replica.get(f"/results/{result['id']}?format={name}&refine=crf").raise_for_status()
+    for name, each in camn.OUTPUT_FORMATS.items():
+        query = f"format={name}&refine=crf" + "&classes=sky" * ("classes" in each.takes)
+        replica.get(f"/results/{result['id']}?{query}").raise_for_status()
     first, last = (
         np.array(
             replica.get(f"/attention?id={result['id']}&format=json&episode={n}").json()["weights"]
