@@ -62,8 +62,10 @@ def test_a_numpy_head_answers_every_route(fitted, monkeypatch):
         answer = client.post("/segment?format=png", content=tiny.encode(picture))
         assert (truth == tiny.decode(answer.content)).mean() > 0.85
         result = answer.headers["x-result-id"]
-        for name in ("json", *OUTPUT_FORMATS):
-            client.get(f"/results/{result}?format={name}&refine=crf").raise_for_status()
+        client.get(f"/results/{result}?format=json&refine=crf").raise_for_status()
+        for name, each in OUTPUT_FORMATS.items():
+            query = f"format={name}&refine=crf" + "&classes=2" * ("classes" in each.takes)
+            client.get(f"/results/{result}?{query}").raise_for_status()
         client.get(f"/attention?id={result}").raise_for_status()
         client.post(f"/inpaint?id={result}&classes=2").raise_for_status()
 
