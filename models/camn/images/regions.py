@@ -73,8 +73,10 @@ def pixels_of(raster: Raster, value: int | str, option: str) -> NDArray[np.bool_
     `option` names the value in errors.
     """
     if not _VALUE.fullmatch(text := str(value)):
+        none = " `none` ignores nothing." * (option == "ignore")
         raise InputError(
-            f"{option} is {value!r}. Expected a label, or a colour as #rrggbb.", "invalid_option"
+            f"{option} is {value!r}. Expected a label, or a colour as #rrggbb.{none}",
+            "invalid_option",
         )
     if text.startswith("#"):
         return np.asarray(
