@@ -42,7 +42,11 @@ class Plan(NamedTuple):
     seeds: Sequence[int]
 
 
-PLANS = {"resnet-50": Plan(256, range(6), range(3)), "dinov2-small": Plan(336, (0, 1, 3), [0])}
+PLANS = {
+    "resnet-50": Plan(256, range(6), range(3)),
+    "dinov2-small": Plan(336, (0, 1, 3), [0]),
+    "vgg16-fcn8s": Plan(256, (0, 1, 3), [0]),
+}
 
 
 class Outcome(NamedTuple):

@@ -19,6 +19,7 @@ from camn.batch.options import BATCH_FORMATS, BatchFormatName, BatchOptions, Cle
 from camn.compat.aliases import alias_modules
 from camn.compat.moved import MOVED
 from camn.datasets import Dataset
+from camn.datasets.class_maps import map_classes
 from camn.datasets.options import DatasetOptions
 from camn.datasets.sheet import write_sheet
 from camn.datasets.survey import Survey, check_dataset
@@ -100,10 +101,10 @@ __all__ = [
     "ShapeIndex", "Survey", "Taught", "Teacher", "TooLargeError", "UnavailableError",
     "UnsupportedFormatError", "add_index", "add_model", "alias_modules", "build_index",
     "cancelled_by", "check_dataset", "check_own_name", "clean", "density_around", "encode_png",
-    "evaluate", "fill_bytes", "has_cuda_build", "inpaint", "limit_decoder_threads", "only_formats",
-    "onnxruntime_version", "parse_formats", "read_header", "read_picture", "resolve_home",
-    "save_index", "save_model", "stop_if_cancelled", "suggest", "teach", "usable_cores",
-    "usable_device", "usable_memory", "usual_workers", "warm_up", "write_sheet",
+    "evaluate", "fill_bytes", "has_cuda_build", "inpaint", "limit_decoder_threads", "map_classes",
+    "only_formats", "onnxruntime_version", "parse_formats", "read_header", "read_picture",
+    "resolve_home", "save_index", "save_model", "stop_if_cancelled", "suggest", "teach",
+    "usable_cores", "usable_device", "usable_memory", "usual_workers", "warm_up", "write_sheet",
 ]  # fmt: skip
 
 _LAZY = {

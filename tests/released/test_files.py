@@ -43,6 +43,7 @@ def test_models_of_both_formats(root, answers):
     assert [each.manifest.format_version for each in (hub, own)] == [1, 2]
     assert [each.manifest.model_version for each in (hub, own)] == answers["versions"].tolist()
     result = hub.segment(root / "photos/a.png")
+    assert (result.familiarity, result.notices) == (None, [])
     assert_close(result.logits, answers["hub"])
     assert_close(own.segment(root / "photos/a.png").logits, answers["own"])
     np.testing.assert_allclose(hub.attention(result.record).weights, answers["attention"], 0.01)

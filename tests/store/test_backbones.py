@@ -102,3 +102,14 @@ def test_an_image_keeps_the_built_in_backbone_out_of_its_volume(
     ModelStore(tmp_path / "volume").install(head_of("plain"), "mine")
     Segmenter.load("mine", home=tmp_path / "volume")
     assert downloads == ["tests/tiny"]
+
+
+def test_a_backbone_that_a_read_only_image_lacks_goes_to_the_volume(
+    head_of, downloads, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("camn.store.models.PRETRAINED", head_of("tiny").parent)
+    monkeypatch.setenv("CAMN_BUILT_IN", str(image := tmp_path / "image"))
+    image.mkdir()
+    monkeypatch.setattr("os.access", lambda path, _: path != image)  # root may write anywhere
+    weights = ModelStore(tmp_path / "volume").read("tiny").weights
+    assert weights == tiny.SPEC.weights.path(tmp_path / "volume")

@@ -122,7 +122,8 @@ def test_an_unreadable_manifest_hides_no_other_model(text, message, home):
     (home / "models/tiny/manifest.json").write_text(text)
     with pytest.raises(UnavailableError, match=message):
         ModelStore(home).open("tiny")
-    assert list(ModelStore(home).manifests()) == ["plain", "siftflow", "siftflow-fast", "voc"]
+    built_in = {"everyday", "siftflow", "siftflow-fast", "siftflow-large", "voc"}
+    assert ModelStore(home).manifests().keys() == {"plain", *built_in}
 
 
 @pytest.mark.parametrize("name", ["absent", "../models/tiny", "tiny/", "\0"])

@@ -41,3 +41,15 @@ def test_attention_loss_wants_an_even_spread_over_the_own_class():
     assert losses.attention_loss([even], shares, shares) == pytest.approx(0, abs=1e-6)
     for other in (torch.full((1, 4, 4), 0.25), torch.eye(4)[None]):
         assert losses.attention_loss([other], shares, shares) > 0.5
+
+
+def test_a_set_is_content_with_any_of_its_classes():
+    sets = torch.tensor([[True, True, False]])
+    labels = torch.tensor([0, 3, 3, 255])
+    inside, outside = (50.0 * functional.one_hot(torch.tensor([0, 0, n, 2]), 3) for n in (1, 2))
+    assert losses.cross_entropy(inside, labels, torch.ones(3), sets) == pytest.approx(0, abs=1e-6)
+    assert losses.cross_entropy(outside, labels, torch.ones(3), sets) > 5
+    even = losses.cross_entropy(torch.zeros(1, 3), labels[1:2], torch.ones(3), sets)
+    assert even.exp() == pytest.approx(3 / 2)
+    assert losses.lovasz(inside, labels, sets) == pytest.approx(0, abs=1e-6)
+    assert losses.lovasz(outside, torch.tensor([255, 255, 3, 2]), sets) == pytest.approx(0.5)

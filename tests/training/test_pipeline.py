@@ -9,6 +9,7 @@ from camn.evaluation.scoring import evaluate
 from camn.formats.cvat import write_cvat
 from camn.images.classes import ClassInfo
 from camn.segmentation.segmenter import Segmenter
+from camn.training.checkpoint import Checkpoint
 from camn.training.pipeline import train_and_install
 from camn.training.recipe import Recipe
 from tests import tiny
@@ -36,7 +37,11 @@ def test_the_model_has_the_user_s_classes_and_the_scores_that_evaluate_gives(run
     home, dataset, trained = run
     segmenter = Segmenter.load("mine", home=home)
     assert segmenter.manifest.classes == CLASSES
-    assert (trained.split, trained.scores) == ("val", evaluate(segmenter, dataset, "val"))
+    scores = evaluate(segmenter, dataset, "val")
+    assert trained.split == "val"
+    assert trained.scores == scores.model_copy(update={"calibration_error": None})
+    assert segmenter.manifest.temperature == Checkpoint.load(trained.checkpoint).temperature != 1
+    assert scores.calibration_error < 3
     assert trained.scores.mean_iou > 80
 
 

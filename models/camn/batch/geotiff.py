@@ -22,8 +22,11 @@ from camn.images.classes import ClassInfo
 from camn.images.decoding import is_tiff
 from camn.images.label_maps import UNLABELLED
 from camn.images.large_tiffs import LargeTiff, reporting_damage
+from camn.images.pictures import Picture
 from camn.notices import Notice
 from camn.progress import Reporter
+from camn.segmentation.familiarity import UNFAMILIAR
+from camn.segmentation.results import Segmentation
 from camn.segmentation.segmenter import Segmenter
 from camn.system.files import atomic_path
 
@@ -66,12 +69,16 @@ def label_to_geotiff(
         stack.enter_context(rasterio.Env(GDAL_CACHEMAX=_cache_bytes(raster, tiles[0][0].stop)))
         picture = LargeTiff(path, raster)
         read = partial(picture.read, side=way.reading_side(size))
-        segment = partial(
-            segmenter.segment, episodes=options.episodes, refine=options.refine, size=size
-        )
+        unfamiliar: list[bool] = []
+
+        def segment(window: Picture) -> Segmentation:
+            result = segmenter.segment(window, **dict(options) | {"size": size})
+            unfamiliar.append(UNFAMILIAR in result.notices)
+            return result
+
         strips = mosaic.label_rows(tiles, read, segment, workers, reporter)
         write(strips, width=raster.width, height=raster.height, **_georeferencing(raster))
-        return picture.notices
+        return [*picture.notices, *[UNFAMILIAR] * (2 * sum(unfamiliar) > len(unfamiliar))]
 
 
 def _cache_bytes(raster: rasterio.io.DatasetReader, window_rows: int) -> int:

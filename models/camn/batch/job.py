@@ -21,6 +21,7 @@ from camn.images.decoding import MAX_MEGAPIXELS, open_image
 from camn.images.decoding.codecs import only_formats
 from camn.notices import Notice, Tally, files_skipped
 from camn.progress import SILENT, Reporter
+from camn.segmentation.familiarity import UNFAMILIAR
 from camn.segmentation.options import Refine, SegmentOptions
 from camn.segmentation.segmenter import Segmenter
 from camn.system.files import remove_partial_files
@@ -41,6 +42,8 @@ class Summary:
     skipped: int = 0
     """The number of files that were passed over for want of a picture's suffix."""
     notices: list[Notice] = field(default_factory=list)
+    unfamiliar: list[Location] = field(default_factory=list)
+    """The files that this run labelled, and that are unlike the model's training pictures."""
 
 
 @dataclass(frozen=True)
@@ -97,6 +100,8 @@ class LabellingJob:
                 summary.failures[source.path] = str(error)
                 continue
             tally.add(source.path, pages[0].notices)
+            if any(UNFAMILIAR in page.notices for page in pages):
+                summary.unfamiliar.append(source.path)
             for page in pages:
                 if page.outcome == "foreign":
                     reporter.say(f"Kept {labeller.target(page.source)}: camn did not write it.")

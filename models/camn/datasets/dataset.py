@@ -41,6 +41,9 @@ class Dataset:
         chosen = DatasetOptions.checked(**options)
         self._tree = Tree(Path(root))
         self.root = self._tree.root
+        given = Path(os.path.normpath(Path(root).absolute()))  # a link keeps its own name
+        self.name = given.stem if given.is_file() else given.name
+        """The folder's name, or the zip's without its suffix."""
         self.max_megapixels = max_megapixels
         self.layout, self._reading = read_layout(Request(self._tree, chosen, max_megapixels))
         self._splits = Splits(self._tree, self._reading, hold_out)

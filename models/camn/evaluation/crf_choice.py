@@ -45,15 +45,15 @@ class CrfChoice:
         if self._pixels > _SEARCH_PIXELS:
             self._scores = {each: self._scores[each] for each in (OFF, self._leader())}
 
-    def store(self, store: ModelStore, reporter: Reporter) -> Manifest:
-        """Write the choice into the model's manifest, say what it is, and return the manifest."""
+    def store(self, store: ModelStore, reporter: Reporter, **others: object) -> Manifest:
+        """Say what the choice is, write it and `others` into the manifest, and return that."""
         chosen = self._leader()
         gain = self._mean_iou(chosen) - self._mean_iou(OFF)
         if gain < _MIN_GAIN:
             chosen = OFF
         reporter.say(f"The best CRF changes mean IoU on val by {gain:+.2f}. refine=crf: {chosen}.")
         name = self._segmenter.name
-        manifest = self._segmenter.manifest.model_copy(update={"crf": chosen})
+        manifest = self._segmenter.manifest.model_copy(update={"crf": chosen} | others)
         with store.lock():
             current, files = store.read_files(name)
             if current.model_version == manifest.model_version:  # else it was replaced meanwhile

@@ -38,12 +38,17 @@ class Scores(BaseModel):
     per_class: list[ClassScore]
     boundary_iou: float | None = None
     """The mean IoU of the bands inside the regions' outlines (Cheng et al., 2021)."""
+    calibration_error: float | None = None
+    """The mean gap between confidence and accuracy, over 16 bins of confidence (the ECE)."""
 
     def __str__(self) -> str:
-        boundary = "" if self.boundary_iou is None else f", boundary IoU {self.boundary_iou:.2f}"
+        optional = {"boundary IoU": self.boundary_iou, "calibration error": self.calibration_error}
+        more = "".join(
+            f", {name} {each:.2f}" for name, each in optional.items() if each is not None
+        )
         return (
             f"pixel accuracy {self.pixel_accuracy:.2f}, class accuracy {self.class_accuracy:.2f}, "
-            f"mean IoU {self.mean_iou:.2f}{boundary}"
+            f"mean IoU {self.mean_iou:.2f}{more}"
         )
 
 
@@ -56,6 +61,8 @@ class ConfusionMatrix:
         """(true class, predicted class) int64 pixel counts."""
         self._bands = np.zeros((2, len(names)), np.int64)
         """The intersection and the union of each class's true and predicted boundary bands."""
+        self._confidence = np.zeros((256, 2), np.int64)
+        """For each confidence from 0 to 255, the wrong and the right pixels."""
 
     def add(self, truth: NDArray[np.integer[Any]], predicted: NDArray[np.integer[Any]]) -> None:
         """Count two integer arrays of class ids, of one shape. Skip pixels whose truth is 255."""
@@ -78,6 +85,13 @@ class ConfusionMatrix:
             )
         )
         self._bands += [both, sum(each) - both]
+
+    def add_confidence(
+        self, truth: NDArray[np.uint8], predicted: NDArray[np.uint8], confidence: NDArray[np.uint8]
+    ) -> None:
+        """Count the confidence, from 0 to 255, of labels that were added, to score it too."""
+        cells = (2 * confidence.astype(np.uint16) + (truth == predicted))[truth != UNLABELLED]
+        self._confidence += np.bincount(cells, minlength=512).reshape(256, 2)
 
     def scores(self) -> Scores:
         """Return the metrics so far, or raise InputError if no pixel was labelled."""
@@ -109,7 +123,13 @@ class ConfusionMatrix:
             mean_iou=sum(each.iou for each in per_class) / len(per_class),
             per_class=per_class,
             boundary_iou=boundaries[actual > 0].mean() if has_boundaries else None,
+            calibration_error=self._calibration_error(),
         )
+
+    def _calibration_error(self) -> float | None:
+        pixels = self._confidence.sum(1)
+        gaps = (pixels * np.linspace(0, 1, 256) - self._confidence[:, 1]).reshape(16, -1).sum(1)
+        return float(100 * np.abs(gaps).sum() / pixels.sum()) if pixels.any() else None
 
 
 def _boundary_band(labels: NDArray[np.uint8]) -> NDArray[np.bool_]:

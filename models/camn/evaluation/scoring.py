@@ -5,6 +5,7 @@ from camn.errors import InputError
 from camn.evaluation.metrics import ConfusionMatrix, Scores
 from camn.notices import Tally
 from camn.progress import SILENT, Reporter
+from camn.segmentation.familiarity import UNFAMILIAR
 from camn.segmentation.options import Refine
 from camn.segmentation.segmenter import Segmenter
 
@@ -32,8 +33,10 @@ def evaluate(
     tally = Tally()
     for sample in reporter.track(dataset.split(split), f"Scoring {split}"):
         picture, truth = dataset.read(sample, segmenter.manifest.resolution.reading_side(size))
-        tally.add(sample.picture_path, picture.notices)
         result = segmenter.segment(picture, episodes=episodes, refine=refine, size=size)
+        unfamiliar = [UNFAMILIAR] * (UNFAMILIAR in result.notices)
+        tally.add(sample.picture_path, [*picture.notices, *unfamiliar])
         confusion.add_maps(truth, result.labels)
+        confusion.add_confidence(truth, result.labels, result.confidence)
     reporter.notify(tally.notices)
     return confusion.scores()

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors.torch import load_file
@@ -18,7 +19,7 @@ from camn.store.backbones import HubFile, OwnFile
 from camn.store.known_backbones import KNOWN_BACKBONES
 
 FCN_STRIDES = {"vgg16-fcn32s": 32, "vgg16-fcn16s": 16, "vgg16-fcn8s": 8}
-"""The paper's networks, with their FCN strides. The user supplies the weights file."""
+"""The paper's networks, with their FCN strides."""
 
 DINOV2_SMALL_CONFIG = {"hidden_size": 384, "num_attention_heads": 6, "image_size": 518}
 """Where DINOv2-small differs from the defaults of `transformers.Dinov2Config`."""
@@ -52,16 +53,19 @@ class BackboneSpec:
         return Preprocessing.for_size(size, self.patch_size, self.mean, self.std)
 
 
-class Dinov2Small(nn.Module):
-    """DINOv2-small. Deep features are blocks 8, 10 and 12 concatenated; early ones are block 4."""
+class Dinov2(nn.Module):
+    """DINOv2-base, unless `settings` says otherwise.
 
-    def __init__(self, weights: Path) -> None:
+    Deep features are blocks 8, 10 and 12 concatenated; early ones are block 4.
+    """
+
+    def __init__(self, weights: Path, **settings: Any) -> None:
         from transformers import Dinov2Config, Dinov2Model  # seconds to import
         from transformers.utils.logging import disable_progress_bar
 
         disable_progress_bar()
         super().__init__()
-        config = Dinov2Config(**DINOV2_SMALL_CONFIG)
+        config = Dinov2Config(**{"image_size": 518} | settings)
         self.model = Dinov2Model.from_pretrained(None, config=config, state_dict=load_file(weights))
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
@@ -73,6 +77,23 @@ class Dinov2Small(nn.Module):
             for number in (4, 8, 10, 12)
         )
         return torch.cat(deep, 1), early
+
+
+class Dinov2Small(Dinov2):
+    """DINOv2-small."""
+
+    def __init__(self, weights: Path) -> None:
+        super().__init__(weights, **DINOV2_SMALL_CONFIG)
+
+
+def _dinov2(repository: str, build: type[Dinov2], channels: int) -> BackboneSpec:
+    return BackboneSpec(
+        build=build,
+        weights=KNOWN_BACKBONES[repository],
+        patch_size=14,
+        deep_channels=3 * channels,
+        early_channels=channels,
+    )
 
 
 def _resnet(repository: str, depth: int) -> BackboneSpec:
@@ -89,13 +110,8 @@ def _resnet(repository: str, depth: int) -> BackboneSpec:
 BACKBONES: dict[str, BackboneSpec] = {
     spec.weights.name: spec
     for spec in (
-        BackboneSpec(
-            build=Dinov2Small,
-            weights=KNOWN_BACKBONES["facebook/dinov2-small"],
-            patch_size=14,
-            deep_channels=3 * 384,
-            early_channels=384,
-        ),
+        _dinov2("facebook/dinov2-small", Dinov2Small, 384),
+        _dinov2("facebook/dinov2-base", Dinov2, 768),
         _resnet("microsoft/resnet-50", 50),
         _resnet("timm/resnet50.a1_in1k", 50),
         _resnet("timm/resnet18.a1_in1k", 18),
@@ -117,16 +133,11 @@ def find_backbone(name: str, weights_sha256: str | None = None) -> BackboneSpec:
 
 
 def _fcn(name: str, weights_sha256: str | None) -> BackboneSpec:
-    if weights_sha256 is None:
-        raise InputError(
-            f"The backbone {name} is not fetched from a hub. Name a file of VGG16 weights with "
-            "--weights.",
-            "invalid_weights",
-        )
+    own = weights_sha256 and OwnFile(name="vgg16", sha256=weights_sha256)
     _, _, pool3, pool4, _, fc6 = vgg.CHANNELS
     return BackboneSpec(
         build=vgg.Vgg16,
-        weights=OwnFile(name="vgg16", sha256=weights_sha256),
+        weights=own or KNOWN_BACKBONES["timm/vgg16.tv_in1k"],
         patch_size=32,
         deep_channels=fc6,
         early_channels=4 * pool4 + 16 * pool3,

@@ -8,6 +8,8 @@ from camn.network.similarity import SCORES
 
 _CHUNK = 144
 """Reference patches per chunk. Equation 4 allocates references x context x attention_width."""
+_FIRST_SHARPNESS = 10
+"""The factor on the cosine before the softmax, at the start of training."""
 
 
 class Episode(nn.Module):
@@ -37,6 +39,23 @@ class Episode(nn.Module):
         self.update_reference = nn.Linear(width, width)  # U_hx and z_h
         self.update_context = nn.Linear(width, width, bias=False)  # U_hc
         self.update_memory = nn.Linear(width, width, bias=False)  # U_hh
+        if score == "cosine":
+            self._start_as_smoothing()
+
+    @torch.no_grad()
+    def _start_as_smoothing(self) -> None:
+        """Begin by averaging each patch with those that look like it.
+
+        From random weights, a small data set is too little to learn that.
+        """
+        self.score_context.weight.copy_(self.score_reference.weight)
+        self.score_weights.fill_(2 * _FIRST_SHARPNESS / len(self.score_weights))
+        for update in (self.update_reference, self.update_context):
+            update.weight.copy_(torch.eye(self._width) / 2)
+        for layer in (self.score_memory, self.update_memory):
+            layer.weight.zero_()
+        for layer in (self.score_reference, self.update_reference):
+            layer.bias.zero_()
 
     def forward(self, reference: Tensor, context: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         """Return the new memory, and the attention (alpha) as (batch, references, context).

@@ -1,6 +1,7 @@
-"""VGG16 up to FC6, as a fully convolutional network, from a weights file that the user names."""
+"""VGG16 up to FC6, as a fully convolutional network, from the hub's weights or a user's."""
 
 import hashlib
+from collections.abc import Mapping
 from pathlib import Path
 
 import torch
@@ -15,8 +16,8 @@ from camn.system.files import write_atomically
 CHANNELS = (64, 128, 256, 512, 512, 4096)
 """Output channels of the five stages, and of FC6."""
 _CONVOLUTIONS = (2, 2, 3, 3, 3)
-_FC6_NAMES = ("classifier.0.", "pre_logits.fc1.")
-"""FC6's key prefix in torchvision and in timm. Their convolutions' keys match `Vgg16`'s."""
+_FC6_NAMES = ("classifier.0.", "pre_logits.fc1.", "fc6.")
+"""FC6's key prefix in torchvision, in timm and here. The convolutions' keys are the same in all."""
 
 
 class Vgg16(nn.Module):
@@ -34,7 +35,7 @@ class Vgg16(nn.Module):
                 self.features.append(nn.MaxPool2d(2))
             self.fc6 = nn.Conv2d(inputs, CHANNELS[5], 7, padding=3)
         if weights:
-            self.load_state_dict(load_file(weights), assign=True)
+            self.load_state_dict(_needed(load_file(weights), weights), assign=True)
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """Return the deep and early feature maps at stride 32, laid out as in `BackboneSpec`."""
@@ -52,7 +53,14 @@ def import_weights(path: Path, home: Path) -> str:
 
     A checkpoint can then be exported even after the user's file has moved.
     """
-    found = _read(path)
+    data = save(_needed(_read(path), path))
+    own = OwnFile(name="vgg16", sha256=hashlib.sha256(data).hexdigest())
+    write_atomically(own.path(home), data)
+    return own.sha256
+
+
+def _needed(found: Mapping[str, object], path: Path) -> dict[str, Tensor]:
+    """Return `Vgg16`'s state dict from the tensors of the file `path`."""
     kept = {}
     for name, expected in Vgg16().state_dict().items():
         names = [name.replace("fc6.", each) for each in _FC6_NAMES]
@@ -62,10 +70,7 @@ def import_weights(path: Path, home: Path) -> str:
         if tensor.shape[:1] != expected.shape[:1] or tensor.numel() != expected.numel():
             raise _not_vgg(path, f"has {names[0]} of shape {tuple(tensor.shape)}")
         kept[name] = tensor.reshape(expected.shape).float().contiguous()
-    data = save(kept)
-    own = OwnFile(name="vgg16", sha256=hashlib.sha256(data).hexdigest())
-    write_atomically(own.path(home), data)
-    return own.sha256
+    return kept
 
 
 def _read(path: Path) -> dict[str, object]:

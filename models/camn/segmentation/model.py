@@ -12,6 +12,7 @@ from PIL import Image
 from camn.backends.devices import Device, fault_of, give_up_cuda, usable_device
 from camn.backends.protocol import Backbone, Backend, OnBatch
 from camn.errors import UnavailableError
+from camn.segmentation.familiarity import FAMILIARITY_FILE, Familiarity
 from camn.segmentation.heads import HEADS
 from camn.segmentation.heads.protocol import Features
 from camn.segmentation.passes import planned_features
@@ -42,6 +43,8 @@ class LoadedModel:
             files = split_encoder(files, weights)
         self.backend = backend
         self.head = HEADS[manifest.head](manifest, files, backend)
+        known = files.get(FAMILIARITY_FILE)
+        self.familiarity = Familiarity.from_bytes(known) if known else None
         self.backbone = _shared_backbone(
             backend, files["backbone.onnx"], weights, manifest.backbone.sha256
         )

@@ -9,6 +9,7 @@ from camn.backends.protocol import FeatureMaps
 from camn.images.preprocessing import Grid, Preprocessing
 from camn.images.resolution import Plan
 from camn.images.tiles import Extractor, Tile, blend_features
+from camn.segmentation.familiarity import summarise
 from camn.segmentation.heads.protocol import Features
 from camn.system.cancellation import stop_if_cancelled
 
@@ -36,10 +37,13 @@ def planned_features(
     detail: bool,
 ) -> Features:
     """Return all that a head needs of an RGB picture. `detail` keeps its pixels too."""
-    features = project(feature_maps(extract, preprocessing, picture, plan.grid, plan.tiles))
+    maps = feature_maps(extract, preprocessing, picture, plan.grid, plan.tiles)
+    features = project(maps)
     if plan.context:
-        coarse = project(feature_maps(extract, preprocessing, picture, plan.context))
-        features = features._replace(context=coarse.patches)
+        del maps  # the tiles' features are large
+        maps = feature_maps(extract, preprocessing, picture, plan.context)
+        features = features._replace(context=project(maps).patches)
+    features = features._replace(summary=summarise(maps.deep))
     if detail:
         pixels = np.array(picture.resize(plan.detail_size, Image.Resampling.BICUBIC))
         features = features._replace(pixels=pixels)

@@ -1,6 +1,7 @@
 """The stored form of a result: enough to recompute its labels and attention."""
 
 import io
+import json
 from dataclasses import dataclass
 from typing import Self
 
@@ -33,6 +34,7 @@ class Record:
     preview_jpeg: bytes
     notices: tuple[Notice, ...] = ()
     place: Place | None = None
+    familiarity: float | None = None
 
     @classmethod
     def of(cls, picture: Picture, features: Features, model: str, model_version: str) -> Self:
@@ -55,7 +57,8 @@ class Record:
             notices = tuple(map(Notice.model_validate_json, map(str, arrays.get("notices", ()))))
             place = _PLACE.validate_json(str(arrays.get("place", "null")))
             jpeg = arrays["preview"].tobytes()
-            return cls(model, version, width, height, features, jpeg, notices, place)
+            familiarity = json.loads(str(arrays.get("familiarity", "null")))
+            return cls(model, version, width, height, features, jpeg, notices, place, familiarity)
 
     def to_bytes(self) -> bytes:
         """Serialise to .npz, with no pickles, for a cache that the same camn version reads."""
@@ -67,6 +70,7 @@ class Record:
             preview=np.frombuffer(self.preview_jpeg, np.uint8),
             notices=np.array([each.model_dump_json() for each in self.notices], str),
             place=_PLACE.dump_json(self.place).decode(),
+            familiarity=json.dumps(self.familiarity),
             **self.features._asdict(),
         )
         return buffer.getvalue()

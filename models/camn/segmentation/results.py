@@ -81,6 +81,14 @@ class Segmentation:
         return list(self._notices)
 
     @property
+    def familiarity(self) -> float | None:
+        """How like the model's training pictures this one is, from 0 to 1. Below 0.5 is unlike.
+
+        None for a model that keeps no record of its pictures.
+        """
+        return self.record.familiarity
+
+    @property
     def logits(self) -> NDArray[np.float32]:
         """(classes, rows, cols) float32 logits, on a grid that spans the picture.
 

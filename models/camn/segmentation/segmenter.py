@@ -21,6 +21,7 @@ from camn.images.pictures import Picture, PictureSource, read_input
 from camn.images.preprocessing import patch_under
 from camn.notices import Notice
 from camn.segmentation import passes
+from camn.segmentation.familiarity import THRESHOLD, UNFAMILIAR
 from camn.segmentation.heads.taught import KIND
 from camn.segmentation.model import LoadedModel, load_model
 from camn.segmentation.options import Refine, SegmentOptions
@@ -127,8 +128,13 @@ class Segmenter:
             plan,
             manifest.resolution.detail,
         )
-        picture = replace(picture, notices=picture.notices + plan.notices)
+        known = self._model.familiarity
+        familiarity = known.of(features.summary) if known else None
+        notices = picture.notices + plan.notices
+        if familiarity is not None and familiarity < THRESHOLD:
+            notices += (UNFAMILIAR,)
         record = Record.of(picture, features, self.name, manifest.model_version)
+        record = replace(record, notices=notices, familiarity=familiarity)
         return self.relabel(record, episodes=episodes, refine=refine)
 
     def segment_many(
@@ -171,11 +177,14 @@ class Segmenter:
         record = result.record
         if settings and not settings.weight:
             return result.with_scores(None, [_CRF_UNUSED])
+        logits = result.logits
+        if self.manifest.temperature != 1:  # the settings are chosen before the temperature
+            logits = logits * np.float32(self.manifest.temperature)
         if settings is None:
-            return result.with_scores(refinement.refine(result.logits, record.preview()))
+            return result.with_scores(refinement.refine(logits, record.preview()))
         way = self.manifest.resolution
         extent = math.sqrt(record.pixels) / way.picture_side if way.keeps_scale else 1
-        scores = refinement.refine_with(result.logits, record.preview(), settings, extent)
+        scores = refinement.refine_with(logits, record.preview(), settings, extent)
         return result.with_scores(scores)
 
     def attention(

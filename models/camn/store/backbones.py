@@ -78,13 +78,14 @@ class OwnFile(BaseModel):
 class BackboneStore:
     """The backbone weights in one CAMN_HOME.
 
-    With `built_in`, downloads go to CAMN_BUILT_IN if that is set.
+    With `built_in`, downloads go to CAMN_BUILT_IN if that is set, unless it is read-only.
     """
 
     def __init__(self, home: Path, built_in: bool = False) -> None:
         self._home = home
         self._built_in = built_in_folder(home)
-        in_image = built_in and os.environ.get("CAMN_BUILT_IN")
+        is_read_only = self._built_in.exists() and not os.access(self._built_in, os.W_OK)
+        in_image = built_in and os.environ.get("CAMN_BUILT_IN") and not is_read_only
         self._root = (self._built_in if in_image else home) / "backbones"
 
     def find(self, backbone: HubFile | OwnFile) -> Path | None:

@@ -15,8 +15,9 @@ from camn.images.resolution import Plan, Resolution
 from camn.store.backbones import HubFile, OwnFile
 from camn.system.fingerprints import fingerprint, sha256_of
 
-FORMAT_VERSION = 4
-"""Format 2 added `OwnFile` backbones, 3 the backbone's own graph, and 4 `resolution` and `crf`."""
+FORMAT_VERSION = 5
+"""Format 2 added `OwnFile` backbones, 3 the backbone's own graph, 4 `resolution` and `crf`, and 5
+`temperature`."""
 
 MANIFEST = "manifest.json"
 
@@ -26,10 +27,13 @@ _VERSIONS_IN_FORMAT_1 = {
     "bd78321a98871a20": "60f6280505ac451d",  # siftflow
     "cb37176cc2d93b6d": "ea119b54be7f827d",  # siftflow-fast
     "58b6a69ddc4310e7": "c836e800bfc8343f",  # voc
+    "7e0247ba78cd2077": "60f6280505ac451d",  # the same three, with a familiarity file
+    "85e9be03a4297512": "ea119b54be7f827d",
+    "fa195ac3b82949f8": "c836e800bfc8343f",
 }
 """The built-in models' computed versions, mapped to their released format 1 versions.
 
-The weights are the same in both formats, so stored results and clients' caches stay valid.
+The weights are the same, so stored results and clients' caches stay valid.
 """
 
 
@@ -47,6 +51,8 @@ class Manifest(BaseModel):
     )
     crf: CrfSettings | None = None
     """The parameters of `refine=crf`, if they were chosen for this model."""
+    temperature: float = Field(default=1, ge=0.01, le=100)
+    """A trained head's logits are divided by it, so that confidence matches accuracy."""
     backbone: HubFile | OwnFile
     head: str = "episodic"
     """The kind of head: a key of `camn.segmentation.heads.HEADS`."""
@@ -72,7 +78,8 @@ class Manifest(BaseModel):
     def fingerprint(self) -> str:
         """A hash of all that determines a result: weights, head, classes and settings."""
         parts = [self.model_version, self.head, self.episodes, self.preprocessing, self.classes]
-        return fingerprint(*parts, *[self.resolution, self.crf] * (self.format_version >= 4))
+        parts += [self.resolution, self.crf] * (self.format_version >= 4)
+        return fingerprint(*parts, *[self.temperature] * (self.format_version >= 5))
 
     def plan(self, width: int, height: int, size: int | None = None) -> Plan:
         """Return how the model sees a picture. `size` overrides its own."""

@@ -8,6 +8,7 @@ from camn.crf.settings import CrfSettings
 from camn.errors import InputError, UnavailableError
 from camn.images.classes import ClassInfo
 from camn.images.resolution import Resolution
+from camn.segmentation.familiarity import FAMILIARITY_FILE, Familiarity
 from camn.segmentation.heads.pixel_classifier import DETAIL_FILE
 from camn.segmentation.heads.taught import EPISODES, KIND, MEMORY_FILE, TaughtHead
 from camn.store.manifest import FORMAT_VERSION, Manifest
@@ -17,6 +18,11 @@ from camn.system.fingerprints import sha256_of
 from camn.teaching.classes import with_classes
 from camn.teaching.memory import Memory
 from camn.teaching.pixel_samples import PixelDraw, PixelSamples
+
+_LIMIT_FOR_ONE = 0.6
+_LIMIT_DECAY = 0.15
+"""A few pictures cannot show how much their kind varies, so the familiar distance is at least
+_LIMIT_FOR_ONE * pictures ** -_LIMIT_DECAY."""
 
 
 class Lesson(NamedTuple):
@@ -96,7 +102,10 @@ def store_lesson(store: ModelStore, name: str, lesson: Lesson, base_name: str) -
             f"The model {base_name!r} has format {base.format_version}, so it cannot lend its "
             "backbone. Export it again."
         )
-    data = {MEMORY_FILE: lesson.memory.to_bytes()}
+    summaries = lesson.memory.summaries
+    least = _LIMIT_FOR_ONE * len(summaries) ** -_LIMIT_DECAY
+    familiarity = Familiarity.fit(summaries, summaries[:0], least)
+    data = {MEMORY_FILE: lesson.memory.to_bytes(), FAMILIARITY_FILE: familiarity.to_bytes()}
     if lesson.samples:
         data[DETAIL_FILE] = lesson.samples.to_bytes()
     resolution = lesson.resolution or Resolution.whole(base.preprocessing)

@@ -37,13 +37,19 @@ class Memory:
     areas: NDArray[np.float32]
     """(classes,): the sums of `shares` over all patches ever marked, kept or not."""
     summaries: NDArray[np.float16]
-    """(pictures, width): each picture's mean features, for suggestions."""
+    """(pictures, width): each picture's mean features, for suggestions and familiarity."""
 
     @classmethod
-    def of(cls, patches: NDArray[np.float16], pixels: NDArray[np.int64]) -> Self:
+    def of(
+        cls,
+        patches: NDArray[np.float16],
+        pixels: NDArray[np.int64],
+        whole: NDArray[np.float16] | None = None,
+    ) -> Self:
         """Make one picture's memory.
 
         `patches` is (rows, cols, width), and `pixels` (rows, cols, classes) counts marked pixels.
+        `whole` is the patches of a tiled picture's coarse pass.
         """
         marked = _well_marked(pixels)
         features = patches[marked]
@@ -52,7 +58,8 @@ class Memory:
         # Every picture gives one patch of a class before any picture gives a second.
         chance = np.array([zlib.crc32(each.tobytes()) / 2**32 for each in features], np.float32)
         priorities = chance + _ranks_within(_favour_rare(shares, areas).argmax(1), chance)
-        return cls(features, shares, priorities.astype(np.float32), areas, summary(patches)[None])
+        summaries = summary(patches if whole is None else whole)[None]
+        return cls(features, shares, priorities.astype(np.float32), areas, summaries)
 
     @classmethod
     def from_bytes(cls, data: bytes, classes: int) -> Self:

@@ -48,7 +48,7 @@ def suggest(
     try:
         taught += list(teacher.recall(model).memory.summaries) if model else []
     except InputError as error:
-        message = f"{model!r} keeps no record of its pictures, so any picture may be suggested."
+        message = f"{model!r} is no taught model, so any picture may be suggested."
         notices.append(Notice(code=error.code, message=message))
     summaries = {}
     tally = Tally()

@@ -232,7 +232,7 @@ class Teacher:
             rows, cols, _ = features.patches.shape
             pixels = count_by_patch(strokes, rows, cols, len(classes), _STROKES.format(number))
             if pixels.any():
-                parts.append(Memory.of(features.patches, pixels))
+                parts.append(Memory.of(features.patches, pixels, features.attended))
                 if features.pixels.size and len(draws) < SAMPLED_PICTURES:
                     draws.append(PixelDraw.of(features, strokes))
             else:

@@ -63,6 +63,7 @@ def compare(
     logits, attentions = head(*map(torch.from_numpy, run(plan.grid, plan.tiles)), context)
     if detail:
         logits = _in_one_window(detail, logits, result.record.features.pixels)
+    logits = logits / manifest.temperature
     labels = functional.interpolate(logits, picture.size[::-1], mode="bilinear")[0].argmax(0)
     agreement = float((labels.numpy() == result.labels).mean())
     drifts = [(logits[0].softmax(0) - torch.from_numpy(result.logits).softmax(0)).abs().max()]

@@ -17,8 +17,8 @@ from camn.network.episodic_head import HeadShape, TrainableHead
 from camn.system.files import atomic_path
 from camn.training.recipe import Recipe
 
-FORMAT_VERSION = 3
-"""Format 3 added `resolution`, `detail` and `crf`."""
+FORMAT_VERSION = 4
+"""Format 3 added `resolution`, `detail` and `crf`, and 4 `familiarity` and `temperature`."""
 
 _VERSION_1_RECIPE = {"window": None, "focus": 0.0, "repeat_below": 0.0}
 """Settings added after format 1, where their defaults differ from how format 1 was trained."""
@@ -71,6 +71,9 @@ class Checkpoint:
     """As `tuned`, of the detail decoder."""
     crf: CrfSettings | None = None
     """The CRF's parameters, once they have been chosen."""
+    familiarity: bytes | None = None
+    """The model's file of that name, once training has ended."""
+    temperature: float = 1
 
     def head(self) -> TrainableHead:
         """Return the trained head, in eval mode."""

@@ -15,6 +15,7 @@ from camn.progress import Reporter
 from camn.segmentation.detail import upsample_window
 from camn.training import losses
 from camn.training.checkpoint import Checkpoint
+from camn.training.mixture import Mixture
 from camn.training.recipe import Recipe
 from camn.training.sampling import anchor_pixel, rate_at, span_over
 
@@ -40,11 +41,13 @@ class DetailTrainer:
         class_weights: Tensor,
         views: Sequence[Path],
         head_logits: Callable[[Path], NDArray[np.float32]],
+        mixture: Mixture | None = None,
     ) -> None:
         """`head_logits` returns a cached view's (classes, rows, cols) logits."""
         self._recipe = recipe
         self._class_weights = class_weights
         self._views = views
+        self._mixture = mixture or Mixture(len(class_weights))
         self._head_logits = head_logits
         torch.manual_seed(recipe.seed)
         self.decoder = DetailDecoder(len(class_weights)).to(class_weights.device)
@@ -79,7 +82,9 @@ class DetailTrainer:
             crops = zip(*(self._crop(views[each], random) for each in drawn), strict=True)
             pixels, scores, labels = (torch.from_numpy(np.stack(e)).to(device) for e in crops)
             logits = self.decoder(pixels.permute(0, 3, 1, 2), scores.permute(0, 3, 1, 2))
-            loss = losses.labelling_loss(logits, labels, self._class_weights, recipe.lovasz_weight)
+            loss = losses.labelling_loss(
+                logits, labels, self._class_weights, recipe.lovasz_weight, self._mixture.sets
+            )
             torch.autograd.backward(loss)
             self.optimizer.step()
             self.optimizer.zero_grad()
@@ -88,8 +93,8 @@ class DetailTrainer:
 
     def _read(self, path: Path) -> _View:
         view = load_file(path)
-        pixels, labels = (view[name].numpy() for name in ("detail_pixels", "detail_labels"))
-        return _View(pixels, labels, self._head_logits(path))
+        labels = self._mixture.recode(path, view["detail_labels"])
+        return _View(view["detail_pixels"].numpy(), labels.numpy(), self._head_logits(path))
 
     def _crop(self, view: _View, random: np.random.Generator) -> list[np.ndarray]:
         """Return a recoloured, turned and mirrored crop's pixels, scores and labels, channels last.

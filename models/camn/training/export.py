@@ -15,6 +15,7 @@ from camn.images.pictures import read_input
 from camn.images.resolution import Resolution
 from camn.network.backbones import find_backbone
 from camn.progress import SILENT, Reporter
+from camn.segmentation.familiarity import FAMILIARITY_FILE
 from camn.segmentation.model import LoadedModel
 from camn.segmentation.segmenter import Segmenter
 from camn.store.backbones import BACKBONE_WEIGHTS, HubFile, OwnFile
@@ -56,6 +57,8 @@ def export(
         if detail := checkpoint.detail_decoder():
             graphs["detail"] = trace_detail(detail)
         files = {f"{graph}.onnx": data for graph, data in graphs.items()}
+        if checkpoint.familiarity:
+            files[FAMILIARITY_FILE] = checkpoint.familiarity
         manifest = _build_manifest(checkpoint, source, graphs)
         model = LoadedModel(StoredModel(manifest, files, weights), CpuBackend(usable_cores()))
         test_pictures = synthetic_pictures()
@@ -114,8 +117,10 @@ def _build_manifest(
         preprocessing=checkpoint.preprocessing,
         resolution=resolution,
         crf=checkpoint.crf or (CrfSettings() if resolution.is_fine else None),
+        temperature=checkpoint.temperature,
         backbone=backbone,
         graphs={graph: sha256_of(data) for graph, data in graphs.items()},
+        data={FAMILIARITY_FILE: sha256_of(known)} if (known := checkpoint.familiarity) else {},
         provenance=checkpoint.provenance
         | {
             "recipe": checkpoint.recipe.model_dump(),

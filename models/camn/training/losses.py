@@ -17,38 +17,60 @@ def class_weights(pixel_counts: Tensor, balance: float) -> Tensor:
     return (weights / (weights * frequency).sum()).float()
 
 
-def labelling_loss(logits: Tensor, labels: Tensor, weights: Tensor, lovasz_weight: float) -> Tensor:
-    """Return both losses of (batch, classes, rows, cols) logits and (batch, rows, cols) labels."""
+def labelling_loss(
+    logits: Tensor,
+    labels: Tensor,
+    weights: Tensor,
+    lovasz_weight: float,
+    sets: Tensor | None = None,
+) -> Tensor:
+    """Return both losses of (batch, classes, rows, cols) logits and (batch, rows, cols) labels.
+
+    `sets` is (sets, classes) bool. The label `classes + n` means one of the classes in its row n.
+    """
     logits = logits.permute(0, 2, 3, 1).flatten(0, 2)
     labels = labels.flatten().long()
-    loss = cross_entropy(logits, labels, weights)
+    loss = cross_entropy(logits, labels, weights, sets)
     if lovasz_weight:  # sorting is slow, so use every fifth pixel
-        loss = loss + lovasz_weight * lovasz(logits[::5], labels[::5])
+        loss = loss + lovasz_weight * lovasz(logits[::5], labels[::5], sets)
     return loss
 
 
-def cross_entropy(logits: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
+def cross_entropy(
+    logits: Tensor, labels: Tensor, weights: Tensor, sets: Tensor | None = None
+) -> Tensor:
     """Return the scalar class-weighted cross-entropy (equation 5), per labelled pixel.
 
     `logits` is (pixels, classes) float32, `labels` (pixels,) int64, and `weights` (classes,).
+    A pixel that is labelled with one of the `sets` scores its classes' summed probability.
     """
+    classes = len(weights)
+    exact = labels.where(labels < classes, UNLABELLED)
     total = functional.cross_entropy(
-        logits, labels, weights, ignore_index=UNLABELLED, reduction="sum"
+        logits, exact, weights, ignore_index=UNLABELLED, reduction="sum"
     )
+    if sets is not None:
+        in_set = exact != labels
+        members = sets.to(labels.device)[labels[in_set] - classes]
+        total = total - ((logits[in_set].softmax(1) * members).sum(1) + 1e-12).log().sum()
     return total / (labels != UNLABELLED).sum().clamp(min=1)
 
 
-def lovasz(logits: Tensor, labels: Tensor) -> Tensor:
+def lovasz(logits: Tensor, labels: Tensor, sets: Tensor | None = None) -> Tensor:
     """Return the scalar Lovasz-softmax loss, a convex surrogate of 1 - IoU.
 
     The mean is over the classes present. `logits` is (pixels, classes) float32, and `labels`
-    (pixels,) int64.
+    (pixels,) int64. A pixel of one of the `sets` counts only against the classes outside it.
     """
+    classes = logits.shape[1]
     labelled = labels != UNLABELLED
     logits, labels = logits[labelled], labels[labelled]
-    present = labels.unique()
+    present = labels[labels < classes].unique()
     truth = (labels == present[:, None]).float()
     errors = (truth - logits.softmax(1).T[present]).abs().contiguous()
+    if sets is not None:
+        excused = functional.pad(sets.to(labels.device).T, (classes, 0))
+        errors = errors.masked_fill(excused[present][:, labels], 0)
     errors, order = errors.sort(1, descending=True)
     truth = truth.gather(1, order)
     area = truth.sum(1, keepdim=True)

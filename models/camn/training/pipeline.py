@@ -1,16 +1,19 @@
 """The whole of `camn train`: check the data set, train, export, evaluate and write a report."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from camn.backends.devices import Device
 from camn.datasets import Dataset
+from camn.datasets.class_maps import MappedDataset
 from camn.datasets.survey import survey
 from camn.errors import InputError
 from camn.evaluation.crf_choice import CrfChoice
 from camn.evaluation.metrics import Scores
+from camn.evaluation.temperature import TemperatureFit
 from camn.network.backbones import FCN_STRIDES, find_backbone
 from camn.network.vgg import import_weights
 from camn.progress import SILENT, Reporter
@@ -61,15 +64,17 @@ def train_and_install(
     device: Device = "auto",
     threads: int | None = None,
     reporter: Reporter = SILENT,
+    added: Sequence[MappedDataset] = (),
 ) -> Trained:
     """Train a model, install it as `name`, score it and write its HTML report.
 
     An existing model of that name stays in service until the new one's export is verified.
+    `added` holds further data sets to train on, from `map_classes`.
     """
     check_own_name(name, home)
     find_backbone(recipe.backbone, recipe.weights_sha256)  # fail before the slow data check
     checked = survey(dataset, reporter)
-    checkpoint = train(dataset, name, recipe, home, device, reporter, checked)
+    checkpoint = train(dataset, name, recipe, home, device, reporter, checked, added)
     reporter.say(f"Checkpoint: {checkpoint}")
     pictures = [sample.picture_path for sample in checked.training[:_COMPARED_PICTURES]]
     manifest = export(checkpoint, name, home, pictures, reporter, dataset.max_megapixels)
@@ -82,12 +87,15 @@ def train_and_install(
     held_out = bool(checked.validation)
     crf = CrfChoice(segmenter, dataset.classes) if held_out else None
     scored = checked.validation or checked.training[::step]
-    reviewed = review(segmenter, dataset, scored, reporter, crf)
+    fit = TemperatureFit()
+    reviewed = review(segmenter, dataset, scored, reporter, crf, fit)
     saved = Checkpoint.load(checkpoint)
     history = saved.history
     if crf:
-        manifest = crf.store(ModelStore(home), reporter)
-        replace(saved, crf=manifest.crf).save(checkpoint)
+        temperature = fit.temperature(manifest.temperature)
+        reporter.say(f"The temperature that calibrates its confidence on val is {temperature}.")
+        manifest = crf.store(ModelStore(home), reporter, temperature=temperature)
+        replace(saved, crf=manifest.crf, temperature=temperature).save(checkpoint)
     report = home / "reports" / f"{name}.html"
     write_atomically(report, render(name, manifest, reviewed, history, checked.notes, held_out))
     split = "val" if held_out else "train"

@@ -29,10 +29,11 @@ class Recipe(Options):
 
     backbone: str = Field(
         "facebook/dinov2-small",
-        description="Or resnet-50, resnet18.a1_in1k, resnet50.a1_in1k, vgg16-fcn32s, 16s or 8s.",
+        description="Or dinov2-base, resnet-50, resnet18.a1_in1k, resnet50.a1_in1k, vgg16-fcn32s, "
+        "16s or 8s.",
     )
     weights_sha256: str | None = Field(None, pattern="^[0-9a-f]{64}$")
-    """For a backbone that is not on the hub: the hash from `camn.network.vgg.import_weights`."""
+    """For VGG16 weights in place of the hub's: the hash from `camn.network.vgg.import_weights`."""
     size: int = Field(
         DEFAULT_SIZE, ge=MIN_SIZE, le=MAX_SIZE, description=_CHOSEN["size"].description
     )
@@ -49,7 +50,7 @@ class Recipe(Options):
 
     episodes: int = Field(3, ge=0, le=16, description="The paper's T. 0 has no attention.")
     width: int = Field(256, ge=1, description="Channels of a projected patch and of the memory.")
-    attention_width: int = Field(32, ge=1)
+    attention_width: int = Field(32, ge=1, description="Channels in which patches are compared.")
     score: ScoreFunction = Field("feed-forward", description="How two patches are compared.")
     weighting: Weighting = Field("softmax", description="How scores become attention weights.")
     classify_from: ClassifyFrom = Field("last", description="The episodes that are classified.")

@@ -1,28 +1,41 @@
 """One training run: cache the features, resume or start, and save a checkpoint each epoch."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
+import numpy as np
 import torch
 
-from camn.datasets import Dataset
+from camn.datasets import Dataset, Sample
+from camn.datasets.class_maps import MappedDataset
 from camn.datasets.survey import Survey, resolution_for, survey
 from camn.errors import UnavailableError
 from camn.network.backbones import find_backbone
+from camn.notices import about
 from camn.progress import SILENT, Reporter
+from camn.segmentation.familiarity import Familiarity
 from camn.store.models import ModelStore
 from camn.system.fingerprints import fingerprint, sha256_of
 from camn.system.home import check_name
 from camn.training.checkpoint import Checkpoint
 from camn.training.detail_trainer import DetailTrainer
 from camn.training.feature_cache import FeatureCache
+from camn.training.mixture import Mixture
 from camn.training.old_runs import adopt_old_run
 from camn.training.recipe import Recipe
 from camn.training.trainer import Trainer
 
 _VALIDATIONS = 6
 """Validations per run, at most. The scores are only reported: they select no checkpoint."""
+_MAX_SUMMARIES = 1200
+"""Of each data set's pictures, for the familiarity."""
+
+_Item = TypeVar("_Item")
 
 
 def choose_device(device: str) -> torch.device:
@@ -44,11 +57,13 @@ def train(
     device: str = "auto",
     reporter: Reporter = SILENT,
     checked: Survey | None = None,
+    added: Sequence[MappedDataset] = (),
 ) -> Path:
     """Train on the split `train` and return the finished checkpoint's path.
 
     The file name has a hash of the recipe, the classes and the features, so an identical call
     resumes, and a different one never overwrites it. Pass `checked` to skip the data set's check.
+    An epoch draws as many pictures from each of `added` as from `dataset`, or all that it has.
     """
     check_name(name)
     backbone = find_backbone(recipe.backbone, recipe.weights_sha256)
@@ -58,10 +73,12 @@ def train(
     training = checked.training
     validation = checked.validation
     checked.report(reporter)
+    others = [_training_split(each.dataset, reporter) for each in added]
+    draws = len(training) + sum(min(len(each), len(training)) for each in others)
     resolution, why = resolution_for(dataset, training, recipe.resolution_options)
     reporter.say(why)
     recipe = recipe.model_copy(update=resolution.model_dump(include={"size", "detail"}))
-    recipe = recipe.scaled_to(len(training))
+    recipe = recipe.scaled_to(draws)
     preprocessing = backbone.preprocessing(resolution.whole_size)
     cache = FeatureCache(home, backbone, preprocessing, chosen_device, resolution)
     epochs = recipe.epochs + recipe.fine_tune
@@ -69,33 +86,46 @@ def train(
         f"Training on {len(training)} pictures, with {len(validation)} for validation: "
         f"{recipe.views} views of each, {epochs} epochs, on {cache.device}."
     )
-    views = [
-        cache.ensure_views(dataset, sample, range(recipe.tiled, recipe.tiled + recipe.views))
-        for sample in reporter.track(training, "Caching features")
-    ]
+
+    def views_of(source: Dataset, samples: Sequence[Sample], count: int) -> list[list[Path]]:
+        numbers = range(recipe.tiled, recipe.tiled + count)
+        tracked = reporter.track(samples, "Caching features")
+        return [cache.ensure_views(source, sample, numbers) for sample in tracked]
+
+    groups = [views_of(dataset, training, recipe.views)]
+    mixture = Mixture(len(dataset.classes))
+    for (other, targets), samples in zip(added, others, strict=True):
+        share = min(1, len(training) / len(samples))
+        count = max(1, round(share * recipe.views))  # a picture that is seldom drawn needs fewer
+        groups.append(views_of(other, samples, count))
+        mixture.add(chain(*groups[-1]), targets, share * (recipe.views / count) ** recipe.tiled)
+    views = list(chain(*groups))
     held_out = [
         cache.ensure(dataset, sample, 0)
         for sample in reporter.track(validation, "Caching validation features")
     ]
 
     content = sha256_of(repr((dataset.classes, [paths[0].name for paths in views])).encode())
-    run = fingerprint(content, cache.fingerprint, recipe)
+    run = fingerprint(content, cache.fingerprint, recipe, *(repr(e.targets) for e in added))
     path = home / "checkpoints" / f"{name}-{run[:12]}.pt"
-    if not path.exists():
+    if not path.exists() and not added:
         adopt_old_run(path, name, recipe, dataset, training, preprocessing)
-    trainer = Trainer(recipe, dataset.classes, cache, views)
-    provenance = {
+    trainer = Trainer(recipe, dataset.classes, cache, views, mixture)
+    provenance: dict[str, object] = {
         "dataset": dataset.root.resolve().name,
         "dataset_sha256": content,
         "pictures": len(training),
         "device": cache.device.type,
         "torch": str(torch.__version__),
     }
+    if added:
+        provenance["added"] = [
+            {"dataset": each.dataset.name, "pictures": len(samples)}
+            for each, samples in zip(added, others, strict=True)
+        ]
     history: list[dict[str, float]] = []
-    all_views = [path for paths in views for path in paths]
-    detail = DetailTrainer(
-        recipe, trainer.class_weights, all_views, partial(trainer.logits, step=2)
-    )
+    guide = partial(trainer.logits, step=2)
+    detail = DetailTrainer(recipe, trainer.class_weights, list(chain(*views)), guide, mixture)
 
     def save() -> None:
         Checkpoint(
@@ -136,4 +166,23 @@ def train(
         history.append({"epoch": epochs + epoch + 1, "detail_loss": loss})
         save()
         reporter.say(f"Detail epoch {epoch + 1}/{recipe.detail_epochs}: loss {loss:.3f}")
+    if not (finished := Checkpoint.load(path)).familiarity:
+        known = [paths[0] for each in groups for paths in _spread(each)]
+        summaries = (
+            np.array([trainer.summary(each) for each in paths])
+            for paths in (reporter.track(known, "Summarising the pictures"), _spread(held_out))
+        )
+        replace(finished, familiarity=Familiarity.fit(*summaries).to_bytes()).save(path)
     return path
+
+
+def _training_split(dataset: Dataset, reporter: Reporter) -> list[Sample]:
+    """Check an added data set, and return the samples to train on."""
+    checked = survey(dataset, reporter)
+    reporter.say(f"Adding {dataset.name}, with {len(checked.training)} pictures.")
+    reporter.notify(about(dataset.name, checked.notices))
+    return checked.training
+
+
+def _spread(items: list[_Item]) -> list[_Item]:
+    return items[:: math.ceil(len(items) / _MAX_SUMMARIES) or 1]

@@ -17,16 +17,18 @@ def rate_at(progress: float) -> float:
     return min(progress / _WARM_UP, (1 + math.cos(math.pi * progress)) / 2)
 
 
-def repeat_factors(present: NDArray[np.bool_], threshold: float) -> NDArray[np.float64]:
-    """Return (pictures,) float64 repeat factors, each at least 1: mean draws per epoch.
+def repeat_factors(
+    present: NDArray[np.bool_], threshold: float, rates: NDArray[np.float64] | None = None
+) -> NDArray[np.float64]:
+    """Return (pictures,) float64 repeat factors: mean draws per epoch.
 
     `present` is (pictures, classes) bool. A class in a fraction f of the pictures has the factor
     sqrt(threshold / f), and a picture takes that of its rarest class. This is the repeat factor
-    sampling of Gupta, Dollár and Girshick.
+    sampling of Gupta, Dollár and Girshick. `rates` holds the draws without it, by default 1.
     """
-    shares = present.mean(0).clip(min=1 / len(present))
+    shares = np.average(present, 0, rates).clip(min=1 / len(present))
     factors: NDArray[np.float64] = (present * np.sqrt(threshold / shares)).max(1).clip(min=1)
-    return factors
+    return factors if rates is None else factors * rates
 
 
 def draw_batches(

@@ -15,10 +15,12 @@ from camn.backends.upsampling import upsample_labels
 from camn.evaluation.metrics import ConfusionMatrix, Scores
 from camn.network.decoder import OUTPUT_SCALE
 from camn.progress import Reporter
+from camn.segmentation.familiarity import summarise
 from camn.training import losses
 from camn.training.checkpoint import Checkpoint, build_head
 from camn.training.crops import Crop, crop_shape, draw_crop
 from camn.training.feature_cache import FeatureCache, grid_of, labels_of
+from camn.training.mixture import Mixture
 from camn.training.recipe import Recipe
 from camn.training.sampling import draw_batches, rate_at, repeat_factors
 
@@ -36,11 +38,13 @@ class Trainer:
         classes: Sequence[str],
         cache: FeatureCache,
         views: Sequence[Sequence[Path]],
+        mixture: Mixture | None = None,
     ) -> None:
         """`views` holds, for each training picture, its files in `cache`."""
         self._recipe = recipe
         self._classes = classes
         self._cache = cache
+        self._mixture = mixture = mixture or Mixture(len(classes))
         if recipe.tiled:  # each tile is drawn as if it were a picture
             views = [[path] for paths in views for path in paths]
         self._views = views
@@ -49,11 +53,14 @@ class Trainer:
             for paths in views
             for path in paths
         }
-        pixels = [labels_of(paths[0]).flatten().bincount(minlength=256) for paths in views]
-        counts = torch.stack(pixels)[:, : len(classes)]
-        weights = losses.class_weights(counts.sum(0), recipe.class_balance)
+        labels = (mixture.recode(paths[0], labels_of(paths[0])) for paths in views)
+        pixels = [each.flatten().bincount(minlength=256) for each in labels]
+        counts = torch.stack(pixels)[:, : len(classes)].numpy()
+        rates = np.array([mixture.rate(paths[0]) for paths in views])
+        drawn = torch.from_numpy(rates @ counts).round().long()
+        weights = losses.class_weights(drawn, recipe.class_balance)
         self.class_weights = weights.to(cache.device)
-        self._repeats = repeat_factors(counts.numpy() > 0, recipe.repeat_below)
+        self._repeats = repeat_factors(counts > 0, recipe.repeat_below, rates)
         torch.manual_seed(recipe.seed)
         self.head = build_head(recipe, len(classes)).to(cache.device)
         sample = [cache.load(paths[:1]) for paths in views[:: math.ceil(len(views) / 64)]]
@@ -132,6 +139,11 @@ class Trainer:
         logits, _ = self.head.eval()(*self._maps(path), context)
         return np.asarray(logits[0].cpu().numpy())
 
+    @torch.no_grad()
+    def summary(self, path: Path) -> NDArray[np.float16]:
+        """Return the summary of a picture, given its first view."""
+        return summarise(self._maps(self._cache.context_of(path))[0].cpu().numpy())
+
     def _unfreeze_backbone(self) -> tuple[nn.Module, torch.optim.Optimizer]:
         """Return the trainable backbone and its optimiser, creating them on first use.
 
@@ -143,8 +155,11 @@ class Trainer:
         return self._tuning
 
     def _draw(self, path: Path, random: np.random.Generator) -> Crop:
+        view = self._read(path)
         context = self._read(self._cache.context_of(path)) if self._recipe.tiled else None
-        return draw_crop(self._read(path), self._recipe, random, context)
+        for each in filter(None, (view, context)):
+            each["labels"] = self._mixture.recode(path, each["labels"])
+        return draw_crop(view, self._recipe, random, context)
 
     def _maps(self, path: Path) -> tuple[Tensor, Tensor, Tensor]:
         """Return a view's deep and early maps from the backbone as it is now, and its pixels."""
@@ -182,8 +197,9 @@ class Trainer:
             for each in (labels, context_labels)
         )
         loss = recipe.attention_weight * losses.attention_loss(attentions, *shares)
-        weights = self.class_weights
-        return loss + losses.labelling_loss(logits, labels, weights, recipe.lovasz_weight)
+        return loss + losses.labelling_loss(
+            logits, labels, self.class_weights, recipe.lovasz_weight, self._mixture.sets
+        )
 
     def _exit_episode(self) -> int:
         last = self._recipe.episodes

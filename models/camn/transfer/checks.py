@@ -111,6 +111,8 @@ def _run(model: LoadedModel, manifest: Manifest, picture: Image.Image) -> None:
         raise ValueError(f"it has {len(manifest.classes)} classes, but scores of {logits.shape}")
     if not np.isfinite(logits).all():
         raise ValueError("its scores are not finite")
+    if model.familiarity:
+        model.familiarity.of(features.summary)
     scores.labels(64, 64)
     scores.confidence(64, 64)
     if manifest.episodes:

@@ -109,6 +109,12 @@ class Diagnosis:
         return "ok", f"{used}, with onnxruntime {version}; threads: {settings.threads}."
 
     def _check_model(self, name: str, device: camn.Device) -> Verdict:
+        store = ModelStore(self._settings.home)
+        if store.is_built_in(name) and name != self._settings.default_model:
+            manifest = store.manifest(name)
+            is_usual = manifest.backbone == store.manifest(camn.Teacher.BASE_MODEL).backbone
+            if not is_usual and not store.sizes(name, manifest)[1]:
+                return "ok", f"not tried: {manifest.backbone.name} is fetched at its first use."
         segmenter = self._settings.load_model(name, device)
         found = len(segmenter.segment(self._picture, refine="crf").classes)
         if self.provider is None or name == self._settings.default_model:

@@ -63,11 +63,13 @@ def segment(
     counts = summary.counts
     for path, cause in summary.failures.items():
         typer.echo(f"Skipped {path}: {cause}", err=True)
+    for path in summary.unfamiliar:
+        typer.echo(f"Unfamiliar to {segmenter.name}: {path}", err=True)
     if as_json:
         failures = [{"path": str(path), "error": cause} for path, cause in summary.failures.items()]
         totals = {"labelled": counts["labelled"], "finished": counts["finished"]}
         left = {"kept": counts["foreign"], "skipped": summary.skipped, "failed": failures}
-        reporter.print_json(totals | left)
+        reporter.print_json(totals | left | {"unfamiliar": list(map(str, summary.unfamiliar))})
     else:
         kept = f", {counts['foreign']:,} of yours kept (see --overwrite)" * bool(counts["foreign"])
         skipped = f", {summary.skipped:,} skipped" * bool(summary.skipped)

@@ -28,7 +28,7 @@ Name = Annotated[str, typer.Option(help="The model's name. It replaces a model o
     {
         "Network": [
             "backbone", "weights", "size", "episodes", "width", "score", "weighting",
-            "classify_from",
+            "classify_from", "attention_width",
         ],
         "Schedule": ["epochs", "views", "fine_tune", "seed"],
         "Options": ["as_json"],
@@ -43,9 +43,20 @@ def train(
     options: camn.Recipe,
     weights: Annotated[
         Path | None,
-        typer.Option(help="For VGG16: a .pth or .safetensors file.", rich_help_panel="Network"),
+        typer.Option(
+            help="For VGG16, in place of the hub's: a .pth or .safetensors file.",
+            rich_help_panel="Network",
+        ),
     ] = None,
     as_json: AsJson = False,
+    added: Annotated[
+        list[Path] | None,
+        typer.Option("--with", help="Train on this data set too. Repeat it for several."),
+    ] = None,
+    class_map: Annotated[
+        Path | None,
+        typer.Option(help="A TOML file that maps the added data sets' classes to DATASET's."),
+    ] = None,
     reading: camn.DatasetOptions,
 ) -> None:
     """Check the data, train a model, install it and write a report.
@@ -54,6 +65,8 @@ def train(
     """
     settings = start_command()
     data = camn.Dataset(dataset, settings.max_megapixels, **dict(reading))
+    others = [camn.Dataset(each, settings.max_megapixels, hold_out=False) for each in added or ()]
+    mapped = camn.map_classes(data.classes, others, class_map) if others or class_map else []
     camn.check_own_name(name, settings.home)
     _require_extras()
     if settings.threads < (os.cpu_count() or 1):
@@ -62,7 +75,7 @@ def train(
     recipe = camn.with_weights(options, weights, settings.home)
     reporter = ConsoleReporter()
     trained = camn.train_and_install(
-        data, name, recipe, settings.home, settings.device, settings.threads, reporter
+        data, name, recipe, settings.home, settings.device, settings.threads, reporter, mapped
     )
     if as_json:
         model = {"model": name, "model_version": trained.manifest.model_version}

@@ -17,6 +17,7 @@ def model_body(store: ModelStore, name: str, manifest: Manifest, default: str) -
         classes=list(manifest.classes),
         episodes=manifest.episodes,
         resolution=manifest.resolution,
+        temperature=manifest.temperature,
         backbone=manifest.backbone.name,
         size_bytes=store.size(name, manifest),
         built_in=built_in,

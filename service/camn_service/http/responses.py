@@ -70,6 +70,7 @@ def segment_body(result: Segmentation, result_id: str, stopwatch: Stopwatch) -> 
         height=result.record.height,
         classes=classes,
         label_map=label_map,
+        familiarity=result.familiarity,
         notices=result.notices,
         timings_ms=stopwatch.milliseconds(),
     )

@@ -39,6 +39,12 @@ class SegmentBody(BaseModel):
     height: int = Field(examples=[3024])
     classes: list[ClassShare] = Field(description="The classes present, largest first.")
     label_map: str = _base64_png_field()
+    familiarity: float | None = Field(
+        default=None,
+        description="From 0 to 1: how like the model's training pictures this one is. Below 0.5 it "
+        "gets the notice `unfamiliar_picture`. Null if the model keeps no record of them.",
+        examples=[0.87],
+    )
     notices: list[Notice] = []
     timings_ms: dict[str, float] = Field(
         description="`model` reads the picture and runs the network, `upsample` makes the "
@@ -106,6 +112,9 @@ class ModelBody(BaseModel):
     episodes: int = Field(examples=[3])
     resolution: Resolution | None = Field(
         default=None, description="How it sees a picture.", examples=[Resolution(size=336)]
+    )
+    temperature: float = Field(
+        default=1, description="Calibrates the confidence. 1 leaves it as it is.", examples=[1.2]
     )
     backbone: str = Field(examples=["facebook/dinov2-small"])
     size_bytes: int = Field(

@@ -83,7 +83,7 @@ def test_train_survives_a_kill_then_export_and_evaluate_work(
     (checkpoint,) = home.glob("checkpoints/*.pt")
     assert version in run(f"export {checkpoint} --name copy", home)[1]
     scores = json.loads(run(f"evaluate {dataset.root} --split val --model copy --json", home)[1])
-    means = {"pixel_accuracy", "class_accuracy", "mean_iou", "boundary_iou"}
+    means = {"pixel_accuracy", "class_accuracy", "mean_iou", "boundary_iou", "calibration_error"}
     assert set(scores) == {*means, "per_class", "notices"}
     assert scores["mean_iou"] > 85
 
@@ -125,6 +125,14 @@ def test_clean_reports_each_file_and_inpaint_takes_a_photo(run, tiny_home, tmp_p
     assert np.argwhere(np.asarray(tiny.decode(one)) != tiny.decode(cleaned)).tolist() == [[2, 2]]
 
 
+def test_segment_lists_the_unfamiliar_pictures(run, tiny_home, tmp_path):
+    tiny.scene(99)[0].save(tmp_path / "usual.png")
+    Image.new("RGB", (64, 64), "yellow").save(odd := tmp_path / "odd.png")
+    status, out, err = run(f"segment {tmp_path} --out {tmp_path}/labels --json", tiny_home)
+    assert (status, json.loads(out)["unfamiliar"]) == (0, [str(odd)])
+    assert f"Unfamiliar to tiny: {odd}" in err
+
+
 def test_evaluate_prints_class_names_as_text(run, dataset, tiny_home):
     assert "red <ball>" in run(f"evaluate {dataset.root} --split val", tiny_home)[1]
 
@@ -135,7 +143,7 @@ def test_evaluate_prints_class_names_as_text(run, dataset, tiny_home):
         ("train absent --name a", {}, "absent does not exist"),
         ("train {data} --name siftflow", {}, "built-in"),
         ("train {data} --name a --episodes -1", {}, "--episodes is -1"),
-        ("train {data} --name a --backbone vgg16-fcn8s", {}, "with --weights"),
+        ("train {data} --name a --with {data} --class-map absent.toml", {}, "Cannot read absent"),
         ("export absent.pt --name a", {}, "no such file"),
         ("evaluate {data} --split test", {}, "no split 'test'"),
         ("evaluate {data} --split val", SMALL, "over the limit of 0.003 megapixels"),

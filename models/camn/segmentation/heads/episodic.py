@@ -17,6 +17,7 @@ class EpisodicHead:
 
     def __init__(self, manifest: Manifest, files: Mapping[str, bytes], backend: Backend) -> None:
         self._backend = backend
+        self._temperature = np.float32(manifest.temperature)
         self._projection = backend.load_graph(files["projection.onnx"])
         self._decoder = backend.load_graph(files["decoder.onnx"])
         if manifest.episodes:
@@ -52,6 +53,8 @@ class EpisodicHead:
         )
         if features.pixels.size:
             return add_detail(backend.download(logits)[0], features.pixels, self._decode_detail)
+        if self._temperature != 1:
+            logits = backend.upload(backend.download(logits) / self._temperature)
         return backend.score_map(logits)
 
     def attention(
@@ -69,7 +72,7 @@ class EpisodicHead:
         upload = self._backend.upload
         planes = pixels.transpose(2, 0, 1).astype(np.float32, order="C")
         (logits,) = self._detail(pixels=upload(planes[None]), scores=upload(scores[None]))
-        return np.asarray(self._backend.download(logits)[0])
+        return np.asarray(self._backend.download(logits)[0] / self._temperature)
 
     def _attend(self, reference: Tensor, context: Tensor, episodes: int) -> tuple[Tensor, Tensor]:
         """Return the reference patches' memory and attention after the last episode."""

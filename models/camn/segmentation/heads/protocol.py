@@ -25,6 +25,8 @@ class Features(NamedTuple):
     """As `patches`, from the coarse pass over a tiled picture. Otherwise empty."""
     pixels: NDArray[np.uint8] = np.empty((0, 0, 3), np.uint8)
     """(height, width, 3) RGB, for a model with a detail decoder. Otherwise empty."""
+    summary: NDArray[np.float16] = np.empty(0, np.float16)
+    """The whole picture as one vector, for its familiarity. `project` leaves it empty."""
 
     @property
     def attended(self) -> NDArray[np.float16]:

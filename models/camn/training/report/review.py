@@ -11,6 +11,7 @@ from PIL import Image
 from camn.datasets import Dataset, Sample
 from camn.evaluation.crf_choice import CrfChoice
 from camn.evaluation.metrics import ConfusionMatrix
+from camn.evaluation.temperature import TemperatureFit
 from camn.images.label_maps import UNLABELLED
 from camn.progress import SILENT, Reporter
 from camn.segmentation.segmenter import Segmenter
@@ -47,8 +48,9 @@ def review(
     samples: Sequence[Sample],
     reporter: Reporter = SILENT,
     crf: CrfChoice | None = None,
+    fit: TemperatureFit | None = None,
 ) -> Review:
-    """Segment the samples, and compare the results with their ground truth. So does `crf`."""
+    """Segment the samples, and compare the results with the truth. So do `crf` and `fit`."""
     confusion = ConfusionMatrix(dataset.classes)
     worst = list[Case]()
     for sample in reporter.track(samples, "Scoring the installed model"):
@@ -58,6 +60,8 @@ def review(
         confusion.add_maps(truth, chosen)
         if crf:
             crf.add(result, truth)
+        if fit:
+            fit.add(result.logits, truth)
         labelled = truth != UNLABELLED
         wrong = 100 * np.count_nonzero(labelled & (truth != chosen)) / max(1, labelled.sum())
         thumbnail = picture.image.copy()

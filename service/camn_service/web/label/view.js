@@ -10,6 +10,7 @@ import { refusal } from "../shell/errors.js";
 import { namesIn } from "../shell/lists.js";
 import { state, update, watch } from "../shell/state.js";
 import { openTab } from "../shell/tabs.js";
+import { addPictures } from "../teach/pictures.js";
 import { attentionCall, choose, chosen, chosenPoint, openPhoto, pointAt, sendAbout } from "./actions.js";
 
 function renderModels(models, name) {
@@ -30,6 +31,21 @@ function renderResult(result) {
   drawGrid(byId("labels"), resampled(ids, scaledTo(ids, 1024)), (id) => colors.get(id));
   byId("legend").replaceChildren(...answer.classes.map(legendRow));
   byId("changed").textContent = changed ? `${perCent(changed.share)} of the labels differ from episode ${changed.episode}` : "";
+}
+
+/** Offer ways on from a photo that its model does not know. */
+function renderUnfamiliar(result, models) {
+  const names = namesIn(models);
+  const other = ["everyday", "siftflow"].find((name) => name !== result?.model && names.includes(name));
+  byId("unfamiliar").hidden = !result?.answer.notices.some(({ code }) => code === "unfamiliar_picture");
+  Object.assign(byId("other-model"), { hidden: !other, value: other, textContent: `Try ${other}` });
+}
+
+function teachPhoto() {
+  openTab("teach");
+  const { file } = state.label.result;
+  const known = [...state.teach.waiting, ...state.teach.pictures.map((each) => each.source.file)];
+  if (!known.some(({ name, size }) => name === file.name && size === file.size)) addPictures([file]);
 }
 
 function legendRow({ id, name, color, fraction }) {
@@ -129,6 +145,7 @@ function downloads() {
 watch(({ page }) => [page.models, chosen().model], renderModels);
 watch(() => [chosen().refine], (refine) => (byId("refine").checked = refine === "crf"));
 watch(({ label }) => [label.result], renderResult);
+watch(({ label, page }) => [label.result, page.models], renderUnfamiliar);
 watch(({ label }) => [label.result?.preview], (preview) => showBlob(byId("photo"), preview));
 watch(({ label }) => [label.result?.episodes ?? 0, chosen().episode ?? label.result?.episode], renderEpisodes);
 watch(({ label }) => [label.heatmaps[label.result?.episode - 1]], (heatmap) => showBlob(byId("attention"), heatmap));
@@ -143,6 +160,8 @@ onFilesPicked("pick-photo", "photo-file", ([file]) => openPhoto(file));
 on("label-empty", "click", ({ target }) => target.closest("button") ?? byId("photo-file").click());
 on("try-shape", "click", () => openTab("fill"));
 on("try-teaching", "click", () => openTab("teach"));
+on("other-model", "click", ({ target }) => choose({ model: target.value, episode: undefined }));
+on("teach-photo", "click", teachPhoto);
 on("fill-labels", "click", () => fillLabels());
 on("model", "change", ({ target }) => choose({ model: target.value, episode: undefined }));
 on("refine", "change", ({ target }) => choose({ refine: target.checked ? "crf" : "none" }));

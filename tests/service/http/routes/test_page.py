@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
+from skimage.data import chelsea
 
 from benchmarks.server import running_server
 from camn import Dataset
@@ -530,3 +531,21 @@ def test_each_view_shows_the_notices_of_its_picture(page):
     expect(notice).to_have_count(1)
     pick(open_tab(page, "Teach"), "Add pictures", stack)
     expect(notice).to_have_count(1)
+
+
+def test_a_newcomer_gets_everyday_and_ways_on_from_an_unfamiliar_photo(browser, real_home):
+    with running_server({"CAMN_HOME": str(real_home)}) as server, browser.new_page() as page:
+        page.goto(str(server.client.base_url))
+        expect(page.get_by_label("Model")).to_have_value("everyday")
+        pick(page, "Choose a photo", ("cat.png", encode(Image.fromarray(chelsea()))))
+        expect(page.get_by_role("listitem").first).to_contain_text("cat")
+        expect(page.locator("#unfamiliar")).to_be_hidden()
+        page.get_by_label("Model").select_option("siftflow")
+        expect(page.locator("#label-notices")).to_contain_text("unlike those")
+        for _ in range(2):
+            press(page, "Teach a model from this photo")
+            expect(page.locator("#teach-panel").get_by_text("cat.png")).to_have_count(1)
+            open_tab(page, "Label a photo")
+        press(page, "Try everyday")
+        expect(page.get_by_label("Model")).to_have_value("everyday")
+        expect(page.locator("#unfamiliar")).to_be_hidden()

@@ -1,0 +1,86 @@
+"""How like its training pictures a picture is to a model.
+
+A picture's summary is the direction of its mean feature. Its distance is 1 minus the cosine to the
+nearest training picture's summary. The constants are part of the stored format.
+"""
+
+import io
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from camn.errors import UnavailableError
+from camn.notices import Notice
+
+FAMILIARITY_FILE = "familiarity.npz"
+FAMILIARITY_VERSION = 1
+THRESHOLD = 0.5
+"""The familiarity of a picture at the limit. Below it, a picture is unfamiliar."""
+UNFAMILIAR = Notice(
+    code="unfamiliar_picture",
+    message="The picture is unlike those that the model learnt from, so its labels may be wrong, "
+    "whatever their confidence. Try another model, or teach one.",
+)
+
+_CHANNELS = 384
+"""How many of the last deep channels are used: all of DINOv2-small's block 12."""
+_FAMILIAR_SHARE = 0.98
+
+
+def summarise(deep: NDArray[np.float32]) -> NDArray[np.float16]:
+    """Return the (width,) unit summary of a picture's (1, channels, rows, cols) features."""
+    patches = deep[0, -_CHANNELS:]
+    mean = (patches / (np.linalg.norm(patches, axis=0) + 1e-6)).mean((1, 2))
+    return np.asarray(mean / (np.linalg.norm(mean) + 1e-6), np.float16)
+
+
+@dataclass(frozen=True)
+class Familiarity:
+    """The (pictures, width) summaries of a model's pictures, and the largest familiar distance."""
+
+    summaries: NDArray[np.float32]
+    limit: float
+
+    @classmethod
+    def fit(cls, summaries: np.ndarray, held_out: np.ndarray, least: float = 1e-3) -> Self:
+        """Choose a limit, no lower than `least`, within which nearly all held-out pictures lie.
+
+        Each of `summaries` counts as held out from the others too, which steadies a small `val`.
+        """
+        known = summaries.astype(np.float32)
+        cosines = [held_out @ known.T] if len(held_out) else []
+        if len(known) > 1:
+            cosines.append(known @ known.T - 2 * np.eye(len(known)))
+        limits = [np.quantile(1 - each.max(1), _FAMILIAR_SHARE) for each in cosines]
+        return cls(known, float(max([least, *limits])))
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        """Read the output of `to_bytes`. Raise ValueError if it is not that."""
+        with np.load(io.BytesIO(data), allow_pickle=False) as file:
+            if (version := int(file["version"])) > FAMILIARITY_VERSION:
+                raise UnavailableError(
+                    f"The model's {FAMILIARITY_FILE} has version {version}, and this camn reads "
+                    f"up to {FAMILIARITY_VERSION}. Upgrade camn.",
+                    "model_too_new",
+                )
+            found = cls(file["summaries"].astype(np.float32), float(file["limit"]))
+        summaries = found.summaries
+        if not (summaries.ndim == 2 and np.isfinite(summaries).all() and 1e-6 < found.limit <= 4):
+            raise ValueError(f"{FAMILIARITY_FILE} is not a table of finite numbers with a limit")
+        return found
+
+    def to_bytes(self) -> bytes:
+        """Return an .npz with no pickles."""
+        file = io.BytesIO()
+        summaries = self.summaries.astype(np.float16)
+        np.savez(file, version=FAMILIARITY_VERSION, summaries=summaries, limit=self.limit)
+        return file.getvalue()
+
+    def of(self, summary: NDArray[np.float16]) -> float:
+        """Return a picture's familiarity: 1 for a training picture, falling towards 0."""
+        # einsum, since BLAS would wake its threads for so little work
+        distance = 1 - np.einsum("ij,j->i", self.summaries, summary.astype(np.float32)).max()
+        return round(float(THRESHOLD ** ((distance / self.limit) ** 2)), 3)
