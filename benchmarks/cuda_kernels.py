@@ -44,7 +44,8 @@ control (float[3, 3] x) => (float y) { z = Relu(x) y = Det(z) }
 def main(model: str = "siftflow") -> None:
     """Print each graph's node placement. Exit with 1 if an operator has no CUDA kernel."""
     _, files, weights = ModelStore(resolve_home()).read(model)
-    graphs = {name.removesuffix(".onnx"): to_float16(data, weights) for name, data in files.items()}
+    stored = (Path(name) for name in files if name.endswith(".onnx"))
+    graphs = {each.stem: to_float16(files[each.name], weights) for each in stored}
     with tempfile.TemporaryDirectory() as scratch:
         driver = stand_in_driver(Path(scratch))
         if _without_kernel("control", onnx.parser.parse_model(_CONTROL), driver) != ["Det"]:

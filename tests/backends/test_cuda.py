@@ -49,6 +49,13 @@ def test_the_check_of_float16_sees_an_overflow():
     assert found.tolist() == [pytest.approx(1, 0.01), np.inf]
 
 
+def test_the_shipped_graphs_have_no_convolution_left(real_home):
+    _, files, weights = ModelStore(real_home).read("siftflow")
+    for name in ("backbone.onnx", "decoder.onnx"):
+        assert "Conv" in {node.op_type for node in onnx.load_from_string(files[name]).graph.node}
+        assert "Conv" not in {node.op_type for node in to_float16(files[name], weights).graph.node}
+
+
 def test_the_weights_are_float16(tiny_home):
     _, files, weights = ModelStore(tiny_home).read("tiny")
     tensors = to_float16(files["backbone.onnx"], weights).graph.initializer

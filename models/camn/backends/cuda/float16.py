@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
+from camn.backends.cuda.convolutions import without_convolutions
 from camn.backends.devices import CPU, onnxruntime
 from camn.backends.editor import GraphEditor
 from camn.system.files import scratch_folder
@@ -17,7 +18,9 @@ def to_float16(graph: bytes, weights: Path | None = None) -> onnx.ModelProto:
     """Return a serialised graph as a float16 model. `weights` is its external data file."""
     editor = GraphEditor(graph, weights)
     editor.inline_tensors()
-    model = _fold_constants(editor.serialised())
+    editor = GraphEditor(_fold_constants(editor.serialised()))
+    without_convolutions(editor)
+    model = onnx.load_from_string(editor.serialised())
     from onnxruntime.transformers.float16 import convert_float_to_float16
     from onnxruntime.transformers.onnx_model import OnnxModel
 
@@ -31,7 +34,7 @@ def to_float16(graph: bytes, weights: Path | None = None) -> onnx.ModelProto:
     return half
 
 
-def _fold_constants(graph: bytes) -> onnx.ModelProto:
+def _fold_constants(graph: bytes) -> bytes:
     """Fold constants while they are float32. The basic level writes standard operators only."""
     runtime = onnxruntime()
     options = runtime.SessionOptions()
@@ -41,4 +44,4 @@ def _fold_constants(graph: bytes) -> onnx.ModelProto:
     with scratch_folder() as folder:
         options.optimized_model_filepath = str(folder / "folded.onnx")
         runtime.InferenceSession(graph, options, providers=[CPU])
-        return onnx.load(options.optimized_model_filepath)
+        return Path(options.optimized_model_filepath).read_bytes()
