@@ -11,7 +11,7 @@ import { askedIn, cancel, dismiss, run } from "../shell/tasks.js";
 
 const CENTRE = { x: 0.5, y: 0.5 };
 
-/** Return the {file, model, refine, episode} for the controls: those on their way, or else those on the screen. */
+/** Return the {file, model, size, refine, episode} for the controls: those on their way, or else those on the screen. */
 export const chosen = () => askedIn("label") ?? state.label.result ?? state.label;
 
 export const chosenPoint = () => askedIn("label-attention") ?? state.label.point;
@@ -19,14 +19,14 @@ export const chosenPoint = () => askedIn("label-attention") ?? state.label.point
 export const openPhoto = (file) => choose({ file, episode: undefined });
 
 export function choose(changes) {
-  const { file, model, refine, episode } = { ...chosen(), ...changes };
+  const { file, model, size, refine, episode } = { ...chosen(), ...changes };
   dismiss("label");
-  if (!state.label.result) update("label", { model, refine });
+  if (!state.label.result) update("label", { model, size, refine });
   if (!file) return;
-  const asked = { file, model, refine, episode };
+  const asked = { file, model, size, refine, episode };
   run("label", { message: "Labelling…", asked }, async (task) => {
     const shown = state.label.result;
-    const reusable = shown?.file === file && shown.model === model && isCurrent(shown);
+    const reusable = shown?.file === file && shown.model === model && shown.size === size && isCurrent(shown);
     const again = (error) => (isExpired(error) ? post(asked, task) : Promise.reject(error));
     const result = await (reusable ? relabel(shown, asked, task).catch(again) : post(asked, task));
     task.check();
@@ -35,10 +35,10 @@ export function choose(changes) {
 }
 
 async function post(asked, task) {
-  const { file, model, refine } = asked;
-  const answer = await sendForJson({ path: "segment", query: { model, refine }, files: [["image", file]] }, task);
+  const { file, model, size, refine } = asked;
+  const answer = await sendForJson({ path: "segment", query: { model, size, refine }, files: [["image", file]] }, task);
   const preview = await send({ path: `results/${answer.id}/preview` }, task);
-  const posted = { file, model: answer.model, refine, episodes: answer.episodes, preview, answer };
+  const posted = { file, model: answer.model, size, refine, episodes: answer.episodes, preview, answer };
   return asked.episode < answer.episodes ? relabel(posted, asked, task) : withLabels(posted);
 }
 
@@ -62,7 +62,8 @@ function show(result) {
   const samePhoto = result.file === before?.file;
   const sameModel = result.model === before?.model && result.answer.model_version === before.answer.model_version;
   if (samePhoto && sameModel) {
-    update("label", { result });
+    if (result.size !== before.size) cancel("label-attention");
+    update("label", result.size === before.size ? { result } : { result, heatmaps: [] });
   } else {
     cancel("label-attention");
     update("label", { result, heatmaps: [], ticked: null, point: samePhoto ? state.label.point : CENTRE });

@@ -19,6 +19,20 @@ function renderModels(models, name) {
   byId("known-classes").textContent = classes ? `${name} knows ${classes.length} classes: ${classes.join(", ")}.` : "";
 }
 
+const chooseModel = (model) => choose({ model, size: undefined, episode: undefined });
+
+const ownSize = (name) => state.page.models?.find((each) => each.name === name)?.resolution.size ?? 336;
+
+function renderSize(own, size) {
+  Object.assign(byId("size"), { min: Math.min(112, own), max: Math.max(448, own) }).value = size ?? own;
+  byId("size-shown").textContent = `${size ?? own} px`;
+}
+
+/** The step nearest to the model's own size means no `size`, so that the model sees the photo its own way. */
+function sizeOn(dial) {
+  return Math.abs(dial.valueAsNumber - ownSize(chosen().model)) <= dial.step / 2 ? undefined : dial.valueAsNumber;
+}
+
 function renderResult(result) {
   byId("label-empty").hidden = Boolean(result);
   byId("label-result").hidden = !result;
@@ -108,10 +122,10 @@ function renderPoint(result, point) {
 function downloads() {
   const { result, point } = state.label;
   if (!result) return {};
-  const { file, model, episode, refine, labels } = result;
+  const { file, model, size, episode, refine, labels } = result;
   const options = { episodes: episode || undefined, refine };
   const posted = (format, ending, own) => {
-    const call = { path: "segment", query: { model, ...options, format, ...own }, files: [["image", file]] };
+    const call = { path: "segment", query: { model, size, ...options, format, ...own }, files: [["image", file]] };
     return { name: named(file.name, ending), call, make: (task) => send(call, task) };
   };
   const stored = (format, ending, own) => {
@@ -143,6 +157,7 @@ function downloads() {
 }
 
 watch(({ page }) => [page.models, chosen().model], renderModels);
+watch(() => [ownSize(chosen().model), chosen().size], renderSize);
 watch(() => [chosen().refine], (refine) => (byId("refine").checked = refine === "crf"));
 watch(({ label }) => [label.result], renderResult);
 watch(({ label, page }) => [label.result, page.models], renderUnfamiliar);
@@ -160,10 +175,12 @@ onFilesPicked("pick-photo", "photo-file", ([file]) => openPhoto(file));
 on("label-empty", "click", ({ target }) => target.closest("button") ?? byId("photo-file").click());
 on("try-shape", "click", () => openTab("fill"));
 on("try-teaching", "click", () => openTab("teach"));
-on("other-model", "click", ({ target }) => choose({ model: target.value, episode: undefined }));
+on("other-model", "click", ({ target }) => chooseModel(target.value));
 on("teach-photo", "click", teachPhoto);
 on("fill-labels", "click", () => fillLabels());
-on("model", "change", ({ target }) => choose({ model: target.value, episode: undefined }));
+on("model", "change", ({ target }) => chooseModel(target.value));
+on("size", "input", ({ target }) => (byId("size-shown").textContent = `${target.value} px`));
+on("size", "change", ({ target }) => choose({ size: sizeOn(target) }));
 on("refine", "change", ({ target }) => choose({ refine: target.checked ? "crf" : "none" }));
 on("opacity", "input", ({ target }) => update("label", { opacity: target.valueAsNumber }));
 for (const stage of ["labels-stage", "attention-stage"]) {

@@ -14,9 +14,10 @@ export const state = {
     notice: "",
   },
   label: {
-    model: "", // `model` and `refine` count until there is a result, which has its own
+    model: "", // `model`, `size` and `refine` count until there is a result, which has its own
+    size: undefined, // the model's own
     refine: "none",
-    result: null, // {file, model, refine, episode, episodes, answer, preview, labels, ids, changed}
+    result: null, // {file, model, size, refine, episode, episodes, answer, preview, labels, ids, changed}
     point: { x: 0.5, y: 0.5 },
     heatmaps: [], // the attention of `point`, by episode
     opacity: 55,

@@ -497,7 +497,7 @@ def test_teaching_by_touch_and_keyboard_on_a_phone(page):
     marked = pixels(data_set(page, "Strokes")["labels/a.png"])
     bounds = [Image.fromarray(marked == each).getbbox() for each in (1, 0)]
     assert bounds[0] == pytest.approx((88, 98, 107, 102), abs=1)  # at twice the size
-    assert bounds[1] == pytest.approx((100, 15, 134, 25), abs=1)
+    assert bounds[1] == pytest.approx((100, 15, 118, 25), abs=1)
     assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
 
     # A picture unlike the painted one goes before its copy, but not while the list is in use.
@@ -549,3 +549,18 @@ def test_a_newcomer_gets_everyday_and_ways_on_from_an_unfamiliar_photo(browser, 
         press(page, "Try everyday")
         expect(page.get_by_label("Model")).to_have_value("everyday")
         expect(page.locator("#unfamiliar")).to_be_hidden()
+
+
+def test_the_size_dial_reaches_the_labels_and_the_exports(page, server):
+    posted = []
+    page.on("request", lambda each: "/segment" in each.url and posted.append(each.url))
+    pick(page, "Choose a photo", ("a.png", PHOTO))
+    expect(page.locator("#size-shown")).to_have_text("48 px")
+    page.get_by_label("Size").first.fill("118")
+    expect(settled(page).locator("#size-shown")).to_have_text("118 px")
+    expected = server.client.post("/segment?size=118&format=png", content=PHOTO).content
+    assert np.array_equal(decode(download(page, "Label map")), decode(expected))
+    download(page, "Overlay")
+    page.get_by_label("Model").select_option("plain")
+    expect(settled(page).locator("#size-shown")).to_have_text("48 px")
+    assert ["size=118" in each for each in posted] == [False, True, True, False]
