@@ -14,6 +14,7 @@ from camn.images.label_maps import palette_image, read_label_map
 from camn.network.backbones import BACKBONES, BackboneSpec
 from camn.progress import Reporter
 from camn.training.checkpoint import Checkpoint
+from camn.training.feature_cache import grid_of
 from camn.training.run import choose_device, train
 from camn.training.trainer import Trainer
 from tests import tiny
@@ -50,6 +51,16 @@ def test_another_seed_is_another_run_on_the_same_cached_features(dataset, home, 
     first = train(dataset, "m", SHORT, home)
     second = train(dataset, "m", SHORT.model_copy(update={"seed": 1}), home)
     assert not same_weights(first, second)
+
+
+def test_smaller_sizes_each_add_a_view_that_is_trained_on(dataset, home, monkeypatch):
+    drawn = set()
+    draw = Trainer._draw
+    monkeypatch.setattr(Trainer, "_draw", lambda s, p, r: drawn.add(grid_of(p)) or draw(s, p, r))
+    train(dataset, "dial", SHORT.model_copy(update={"smallest": 32}), home)
+    assert {rows for rows, cols in drawn if rows == cols} == {4, 6}
+    with pytest.raises(InputError, match="smallest is 48, and size is 48"):
+        train(dataset, "dial", SHORT.model_copy(update={"smallest": 48}), home)
 
 
 @pytest.fixture

@@ -1,12 +1,14 @@
 """Score a model on a data set, through the code that serves it."""
 
+import time
+
 from camn.datasets import Dataset
 from camn.errors import InputError
 from camn.evaluation.metrics import ConfusionMatrix, Scores
 from camn.notices import Tally
 from camn.progress import SILENT, Reporter
 from camn.segmentation.familiarity import UNFAMILIAR
-from camn.segmentation.options import Refine
+from camn.segmentation.options import Refine, SegmentOptions
 from camn.segmentation.segmenter import Segmenter
 
 
@@ -21,7 +23,21 @@ def evaluate(
     reporter: Reporter = SILENT,
 ) -> Scores:
     """Segment each picture of a split, and score it against its ground truth at full size."""
-    reporter.notify(dataset.notices(reporter))
+    options = SegmentOptions.model_construct(episodes=episodes, refine=refine, size=size)
+    return timed_scores(segmenter, dataset, split, options, reporter)[0]
+
+
+def timed_scores(
+    segmenter: Segmenter,
+    dataset: Dataset,
+    split: str,
+    options: SegmentOptions,
+    reporter: Reporter,
+    notify: bool = True,
+) -> tuple[Scores, list[float]]:
+    """As `evaluate`, with each picture's seconds. `notify` reports the notices."""
+    if notify:
+        reporter.notify(dataset.notices(reporter))
     names = [each.name for each in segmenter.manifest.classes]
     if names != dataset.classes:
         raise InputError(
@@ -31,12 +47,18 @@ def evaluate(
         )
     confusion = ConfusionMatrix(names)
     tally = Tally()
+    seconds = []
+    side = segmenter.manifest.resolution.reading_side(options.size)
     for sample in reporter.track(dataset.split(split), f"Scoring {split}"):
-        picture, truth = dataset.read(sample, segmenter.manifest.resolution.reading_side(size))
-        result = segmenter.segment(picture, episodes=episodes, refine=refine, size=size)
+        picture, truth = dataset.read(sample, side)
+        start = time.perf_counter()
+        result = segmenter.segment(picture, **dict(options))
+        labels = result.labels
+        seconds.append(time.perf_counter() - start)
         unfamiliar = [UNFAMILIAR] * (UNFAMILIAR in result.notices)
         tally.add(sample.picture_path, [*picture.notices, *unfamiliar])
-        confusion.add_maps(truth, result.labels)
-        confusion.add_confidence(truth, result.labels, result.confidence)
-    reporter.notify(tally.notices)
-    return confusion.scores()
+        confusion.add_maps(truth, labels)
+        confusion.add_confidence(truth, labels, result.confidence)
+    if notify:
+        reporter.notify(tally.notices)
+    return confusion.scores(), seconds

@@ -17,7 +17,7 @@ from camn.system.fingerprints import fingerprint, sha256_of
 
 FORMAT_VERSION = 5
 """Format 2 added `OwnFile` backbones, 3 the backbone's own graph, 4 `resolution` and `crf`, and 5
-`temperature`."""
+`temperature` and `int8`."""
 
 MANIFEST = "manifest.json"
 
@@ -53,6 +53,8 @@ class Manifest(BaseModel):
     """The parameters of `refine=crf`, if they were chosen for this model."""
     temperature: float = Field(default=1, ge=0.01, le=100)
     """A trained head's logits are divided by it, so that confidence matches accuracy."""
+    int8: bool = False
+    """Whether the check after training found that an int8 backbone costs little accuracy."""
     backbone: HubFile | OwnFile
     head: str = "episodic"
     """The kind of head: a key of `camn.segmentation.heads.HEADS`."""
@@ -79,7 +81,7 @@ class Manifest(BaseModel):
         """A hash of all that determines a result: weights, head, classes and settings."""
         parts = [self.model_version, self.head, self.episodes, self.preprocessing, self.classes]
         parts += [self.resolution, self.crf] * (self.format_version >= 4)
-        return fingerprint(*parts, *[self.temperature] * (self.format_version >= 5))
+        return fingerprint(*parts, *[self.temperature, self.int8] * (self.format_version >= 5))
 
     def plan(self, width: int, height: int, size: int | None = None) -> Plan:
         """Return how the model sees a picture. `size` overrides its own."""

@@ -75,6 +75,10 @@ class ModelStore:
         """Return whether `name` is a built-in model that no user's model shadows."""
         return _has_model(PRETRAINED, name) and not _has_model(self._root, name)
 
+    def suits_int8(self, name: str, manifest: Manifest) -> bool:
+        """Return whether an int8 backbone is known to cost this model little accuracy."""
+        return manifest.int8 or manifest.head == "taught" or self.is_built_in(name)
+
     def manifest(self, name: str) -> Manifest:
         """Return a model's manifest, without checking or loading its files."""
         for root in (self._root, PRETRAINED):

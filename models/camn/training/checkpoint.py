@@ -18,7 +18,8 @@ from camn.system.files import atomic_path
 from camn.training.recipe import Recipe
 
 FORMAT_VERSION = 4
-"""Format 3 added `resolution`, `detail` and `crf`, and 4 `familiarity` and `temperature`."""
+"""Format 3 added `resolution`, `detail` and `crf`, and 4 `familiarity`, `temperature` and
+`int8`."""
 
 _VERSION_1_RECIPE = {"window": None, "focus": 0.0, "repeat_below": 0.0}
 """Settings added after format 1, where their defaults differ from how format 1 was trained."""
@@ -74,6 +75,7 @@ class Checkpoint:
     familiarity: bytes | None = None
     """The model's file of that name, once training has ended."""
     temperature: float = 1
+    int8: bool = False
 
     def head(self) -> TrainableHead:
         """Return the trained head, in eval mode."""

@@ -118,6 +118,7 @@ def _build_manifest(
         resolution=resolution,
         crf=checkpoint.crf or (CrfSettings() if resolution.is_fine else None),
         temperature=checkpoint.temperature,
+        int8=checkpoint.int8,
         backbone=backbone,
         graphs={graph: sha256_of(data) for graph, data in graphs.items()},
         data={FAMILIARITY_FILE: sha256_of(known)} if (known := checkpoint.familiarity) else {},

@@ -1,17 +1,19 @@
 """The whole of `camn train`: check the data set, train, export, evaluate and write a report."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from camn.backends.cpu.precision import resolve_precision, wants_int8
 from camn.backends.devices import Device
 from camn.datasets import Dataset
 from camn.datasets.class_maps import MappedDataset
 from camn.datasets.survey import survey
 from camn.errors import InputError
 from camn.evaluation.crf_choice import CrfChoice
+from camn.evaluation.int8_check import int8_is_harmless
 from camn.evaluation.metrics import Scores
 from camn.evaluation.temperature import TemperatureFit
 from camn.network.backbones import FCN_STRIDES, find_backbone
@@ -27,9 +29,11 @@ from camn.training.recipe import Recipe
 from camn.training.report.page import render
 from camn.training.report.review import review
 from camn.training.run import train
+from camn.training.sampling import spread
 
 _COMPARED_PICTURES = 4
 _MAX_SCORED_WITHOUT_VAL = 50
+_MAX_SCORED_IN_INT8 = 50
 
 
 class Trained(NamedTuple):
@@ -79,14 +83,21 @@ def train_and_install(
     pictures = [sample.picture_path for sample in checked.training[:_COMPARED_PICTURES]]
     manifest = export(checkpoint, name, home, pictures, reporter, dataset.max_megapixels)
 
-    # torch may have a GPU where onnxruntime has none, so `cuda` is not required here.
-    segmenter = Segmenter.load(
-        name, home=home, device="cpu" if device == "cpu" else "auto", threads=threads
-    )
-    step = math.ceil(len(checked.training) / _MAX_SCORED_WITHOUT_VAL)
+    load = partial(Segmenter.load, name, home=home, threads=threads)
     held_out = bool(checked.validation)
+    scored = checked.validation or spread(checked.training, _MAX_SCORED_WITHOUT_VAL)
+    int8 = held_out and int8_is_harmless(
+        load(device="cpu", cpu_precision="fp32"),
+        load(device="cpu", cpu_precision="int8"),
+        dataset,
+        spread(scored, _MAX_SCORED_IN_INT8),
+        reporter,
+    )
+    segmenter = load(
+        device="cpu" if device == "cpu" else "auto",  # onnxruntime may lack torch's GPU
+        cpu_precision="int8" if wants_int8(resolve_precision(None), int8) else "fp32",
+    )
     crf = CrfChoice(segmenter, dataset.classes) if held_out else None
-    scored = checked.validation or checked.training[::step]
     fit = TemperatureFit()
     reviewed = review(segmenter, dataset, scored, reporter, crf, fit)
     saved = Checkpoint.load(checkpoint)
@@ -94,8 +105,8 @@ def train_and_install(
     if crf:
         temperature = fit.temperature(manifest.temperature)
         reporter.say(f"The temperature that calibrates its confidence on val is {temperature}.")
-        manifest = crf.store(ModelStore(home), reporter, temperature=temperature)
-        replace(saved, crf=manifest.crf, temperature=temperature).save(checkpoint)
+        manifest = crf.store(ModelStore(home), reporter, temperature=temperature, int8=int8)
+        replace(saved, crf=manifest.crf, temperature=temperature, int8=int8).save(checkpoint)
     report = home / "reports" / f"{name}.html"
     write_atomically(report, render(name, manifest, reviewed, history, checked.notes, held_out))
     split = "val" if held_out else "train"

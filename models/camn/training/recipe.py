@@ -5,6 +5,7 @@ from typing import Self
 
 from pydantic import ConfigDict, Field
 
+from camn.errors import InputError
 from camn.images.region_widths import ResolutionOptions
 from camn.images.resolution import DEFAULT_SIZE, MAX_SIZE, MAX_TILE, MIN_SIZE, MIN_TILE, TILE
 from camn.network.choices import ClassifyFrom, ScoreFunction, Weighting
@@ -16,13 +17,16 @@ _TILE_DRAWS = 8000
 _DETAIL_EPOCHS = 10
 _DETAIL_STEPS = 5
 """The detail decoder's steps for each of the head's."""
+_SIZE_STEP = 1.75
+"""The largest ratio between two neighbouring sizes that are trained."""
 _CHOSEN = ResolutionOptions.model_fields
 
 
 class Recipe(Options):
     """Training hyperparameters. Unless given, `size`, `detail`, `epochs` and `views` suit the data.
 
-    `tile` and `detail` are not stored at their defaults, so that earlier releases' runs resume.
+    `smallest`, `tile` and `detail` are not stored at their defaults, so that earlier releases'
+    runs resume.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -36,6 +40,12 @@ class Recipe(Options):
     """For VGG16 weights in place of the hub's: the hash from `camn.network.vgg.import_weights`."""
     size: int = Field(
         DEFAULT_SIZE, ge=MIN_SIZE, le=MAX_SIZE, description=_CHOSEN["size"].description
+    )
+    smallest: int | None = Field(
+        None,
+        ge=MIN_SIZE,
+        description="Train on smaller sizes too, down to this one, for a better `size` dial.",
+        exclude_if=lambda smallest: smallest is None,
     )
     tile: int = Field(
         TILE,
@@ -93,6 +103,20 @@ class Recipe(Options):
     def detail_epochs(self) -> int:
         """The epochs of the detail decoder, which follow all the others."""
         return self.detail * min(_DETAIL_EPOCHS, self.epochs)
+
+    def smaller_sizes(self) -> list[int]:
+        """Return the sizes below `size`, at each of which a picture gets one more view."""
+        if self.smallest is None:
+            return []
+        if self.tiled or self.smallest >= self.size:
+            raise InputError(
+                f"smallest is {self.smallest}, and size is {self.size}. Expected a larger size "
+                f"that needs no tiles: up to {self.tile}. Set size, or leave smallest out.",
+                "invalid_option",
+            )
+        ratio = self.size / self.smallest
+        count = math.ceil(math.log(ratio, _SIZE_STEP))
+        return [round(self.smallest * ratio ** (step / count)) for step in range(count)]
 
     def detail_steps(self, views: int) -> int:
         """Return the steps of a detail epoch, given the number of all pictures' views."""

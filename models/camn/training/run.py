@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -28,14 +27,13 @@ from camn.training.feature_cache import FeatureCache
 from camn.training.mixture import Mixture
 from camn.training.old_runs import adopt_old_run
 from camn.training.recipe import Recipe
+from camn.training.sampling import spread
 from camn.training.trainer import Trainer
 
 _VALIDATIONS = 6
 """Validations per run, at most. The scores are only reported: they select no checkpoint."""
 _MAX_SUMMARIES = 1200
 """Of each data set's pictures, for the familiarity."""
-
-_Item = TypeVar("_Item")
 
 
 def choose_device(device: str) -> torch.device:
@@ -81,6 +79,10 @@ def train(
     recipe = recipe.scaled_to(draws)
     preprocessing = backbone.preprocessing(resolution.whole_size)
     cache = FeatureCache(home, backbone, preprocessing, chosen_device, resolution)
+    smaller = [
+        FeatureCache(home, backbone, backbone.preprocessing(size), chosen_device)
+        for size in recipe.smaller_sizes()
+    ]
     epochs = recipe.epochs + recipe.fine_tune
     reporter.say(
         f"Training on {len(training)} pictures, with {len(validation)} for validation: "
@@ -90,7 +92,11 @@ def train(
     def views_of(source: Dataset, samples: Sequence[Sample], count: int) -> list[list[Path]]:
         numbers = range(recipe.tiled, recipe.tiled + count)
         tracked = reporter.track(samples, "Caching features")
-        return [cache.ensure_views(source, sample, numbers) for sample in tracked]
+        return [
+            cache.ensure_views(source, sample, numbers)
+            + [each.ensure(source, sample, number) for number, each in enumerate(smaller, count)]
+            for sample in tracked
+        ]
 
     groups = [views_of(dataset, training, recipe.views)]
     mixture = Mixture(len(dataset.classes))
@@ -125,7 +131,8 @@ def train(
         ]
     history: list[dict[str, float]] = []
     guide = partial(trainer.logits, step=2)
-    detail = DetailTrainer(recipe, trainer.class_weights, list(chain(*views)), guide, mixture)
+    full_size = [path for paths in views for path in paths[: len(paths) - len(smaller)]]
+    detail = DetailTrainer(recipe, trainer.class_weights, full_size, guide, mixture)
 
     def save() -> None:
         Checkpoint(
@@ -167,10 +174,11 @@ def train(
         save()
         reporter.say(f"Detail epoch {epoch + 1}/{recipe.detail_epochs}: loss {loss:.3f}")
     if not (finished := Checkpoint.load(path)).familiarity:
-        known = [paths[0] for each in groups for paths in _spread(each)]
+        known = [paths[0] for each in groups for paths in spread(each, _MAX_SUMMARIES)]
+        unseen = spread(held_out, _MAX_SUMMARIES)
         summaries = (
             np.array([trainer.summary(each) for each in paths])
-            for paths in (reporter.track(known, "Summarising the pictures"), _spread(held_out))
+            for paths in (reporter.track(known, "Summarising the pictures"), unseen)
         )
         replace(finished, familiarity=Familiarity.fit(*summaries).to_bytes()).save(path)
     return path
@@ -182,7 +190,3 @@ def _training_split(dataset: Dataset, reporter: Reporter) -> list[Sample]:
     reporter.say(f"Adding {dataset.name}, with {len(checked.training)} pictures.")
     reporter.notify(about(dataset.name, checked.notices))
     return checked.training
-
-
-def _spread(items: list[_Item]) -> list[_Item]:
-    return items[:: math.ceil(len(items) / _MAX_SUMMARIES) or 1]

@@ -1,5 +1,7 @@
 """camn evaluate."""
 
+import re
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -29,18 +31,51 @@ def evaluate(
     *,
     options: camn.SegmentOptions,
     as_json: AsJson = False,
+    sizes: Annotated[
+        str | None, typer.Option(help="Score and time it at each of these, such as 140,224,336.")
+    ] = None,
+    plot: Annotated[
+        Path | None,
+        typer.Option(help="Draw score against time in this .svg file, over --sizes or 112 to 448."),
+    ] = None,
     reading: camn.DatasetOptions,
 ) -> None:
     """Score a model on a data set's split, with the same inference code as the server."""
     settings = start_command()
+    dial = _dial(sizes, plot, options.size)
     data = camn.Dataset(dataset, settings.max_megapixels, **dict(reading))
     segmenter = settings.load_model(model)
     reporter = ConsoleReporter()
+    if dial is not None:
+        others = options.model_dump(exclude={"size"})
+        points = camn.evaluate_sizes(segmenter, data, split, dial, **others, reporter=reporter)
+        if as_json:
+            rows = [each._asdict() | {"scores": each.scores.model_dump()} for each in points]
+            reporter.print_json({"sizes": rows})
+        for each in () if as_json else points:
+            typer.echo(f"{each.size:4} px, {each.milliseconds:5.0f} ms: {each.scores}")
+        if plot:
+            camn.plot_sizes(points, f"{segmenter.name} on {split}", plot)
+            reporter.say(f"Wrote {plot}")
+        return
     scores = camn.evaluate(segmenter, data, split, **dict(options), reporter=reporter)
     if as_json:
         reporter.print_json(scores.model_dump())
     else:
         print_scores(scores, segmenter.name, split)
+
+
+def _dial(sizes: str | None, plot: Path | None, size: int | None) -> list[int] | None:
+    """Return the sizes to compare: empty for the default ones, or None for no comparison."""
+    if sizes is None and plot is None:
+        return None
+    if size is not None:
+        raise camn.InputError("--size is one size, and --plot compares several. Use --sizes.")
+    if plot and (plot.suffix.lower() != ".svg" or plot.is_dir()):
+        raise camn.InputError(f"--plot is {plot}. The plot is an SVG: name a .svg file.")
+    if sizes is not None and not re.fullmatch(r" *\d{1,9}( *, *\d{1,9})* *", sizes):
+        raise camn.InputError(f"--sizes is {sizes!r}. Expected numbers, such as 140,224,336.")
+    return [int(each) for each in sizes.split(",")] if sizes else []
 
 
 def print_scores(scores: camn.Scores, model: str, split: str) -> None:

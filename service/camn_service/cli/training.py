@@ -28,7 +28,7 @@ Name = Annotated[str, typer.Option(help="The model's name. It replaces a model o
     {
         "Network": [
             "backbone", "weights", "size", "episodes", "width", "score", "weighting",
-            "classify_from", "attention_width",
+            "classify_from", "attention_width", "smallest",
         ],
         "Schedule": ["epochs", "views", "fine_tune", "seed"],
         "Options": ["as_json"],

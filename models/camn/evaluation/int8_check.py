@@ -1,0 +1,35 @@
+"""Measure what an int8 backbone costs a trained model."""
+
+from collections.abc import Sequence
+
+from camn.datasets import Dataset, Sample
+from camn.evaluation.metrics import ConfusionMatrix
+from camn.progress import Reporter
+from camn.segmentation.segmenter import Segmenter
+
+MAX_COST = 0.3
+"""Points of mean IoU."""
+
+
+def int8_is_harmless(
+    exact: Segmenter,
+    quantised: Segmenter,
+    dataset: Dataset,
+    samples: Sequence[Sample],
+    reporter: Reporter,
+) -> bool:
+    """Score one model in both precisions, and say whether int8 costs under `MAX_COST`."""
+    if quantised.precision != "int8":  # only a transformer is quantised
+        return False
+    confusions = {each: ConfusionMatrix(dataset.classes) for each in (exact, quantised)}
+    for sample in reporter.track(samples, "Comparing int8 with float32"):
+        picture, truth = dataset.read(sample, exact.manifest.resolution.reading_side())
+        for segmenter, confusion in confusions.items():
+            confusion.add(truth, segmenter.segment(picture).labels)
+    gain = confusions[quantised].scores().mean_iou - confusions[exact].scores().mean_iou
+    harmless = -gain < MAX_COST
+    reporter.say(
+        f"int8 changes mean IoU on val by {gain:+.2f}, so on a CPU the backbone runs in "
+        f"{'int8' if harmless else 'float32'}."
+    )
+    return harmless
