@@ -31,6 +31,7 @@ from camn.errors import (
     UnavailableError,
     UnsupportedFormatError,
 )
+from camn.evaluation.dial import DialPoint, evaluate_sizes, plot_sizes
 from camn.evaluation.metrics import Scores
 from camn.evaluation.scoring import evaluate
 from camn.formats.options import ExportOptions
@@ -61,11 +62,13 @@ from camn.segmentation.segmenter import Segmenter
 from camn.shapes.cache import MemoryCache
 from camn.shapes.index import IndexHeader, ShapeIndex
 from camn.shapes.options import IndexOptions
+from camn.shapes.store import DEFAULT_INDEX, IndexStore
 from camn.store.manifest import Manifest
 from camn.store.models import ModelStore, check_own_name
 from camn.system.cancellation import CancelledError, cancelled_by, stop_if_cancelled
 from camn.system.cores import usable_cores, usable_memory
 from camn.system.home import resolve_home
+from camn.system.threads import at_work
 from camn.training.recipe import Recipe
 
 if TYPE_CHECKING:
@@ -74,7 +77,6 @@ if TYPE_CHECKING:
     from camn.inpainting.memory import fill_bytes
     from camn.shapes.folders import build_index
     from camn.shapes.patches import density_around
-    from camn.shapes.store import DEFAULT_INDEX, IndexStore
     from camn.teaching.api import teach
     from camn.teaching.suggestions import suggest
     from camn.teaching.teacher import Taught, Teacher
@@ -92,26 +94,25 @@ __all__ = [
     "BATCH_FORMATS", "DEFAULT_INDEX", "MAX_CHOSEN_SIZE", "MAX_HOLE_MEGAPIXELS", "MAX_MEGAPIXELS",
     "OUTPUT_FORMATS", "OVERLAY_SIDE", "PICTURE_FORMATS", "PREVIEW_SIDE", "Attention",
     "BatchFormatName", "BatchOptions", "CamnError", "CancelledError", "ClassInfo", "ClassShare",
-    "CleanOptions", "CleanedFile", "Cleaning", "Dataset", "DatasetOptions", "Device",
+    "CleanOptions", "CleanedFile", "Cleaning", "Dataset", "DatasetOptions", "Device", "DialPoint",
     "ExportOptions", "FormatName", "IndexHeader", "IndexOptions", "IndexStore", "InpaintOptions",
     "Inpainting", "InputError", "LabellingJob", "Manifest", "MemoryCache", "Method", "ModelStore",
     "NotFoundError", "Notice", "Options", "Picture", "PictureHeader", "PictureSource", "Precision",
     "Recipe", "Record", "RecordingReporter", "Refine", "Region", "RelabelOptions", "Reporter",
     "Resolution", "ResolutionOptions", "Scores", "SegmentOptions", "Segmentation", "Segmenter",
     "ShapeIndex", "Survey", "Taught", "Teacher", "TooLargeError", "UnavailableError",
-    "UnsupportedFormatError", "add_index", "add_model", "alias_modules", "build_index",
+    "UnsupportedFormatError", "add_index", "add_model", "alias_modules", "at_work", "build_index",
     "cancelled_by", "check_dataset", "check_own_name", "clean", "density_around", "encode_png",
-    "evaluate", "fill_bytes", "has_cuda_build", "inpaint", "limit_decoder_threads", "map_classes",
-    "only_formats", "onnxruntime_version", "parse_formats", "read_header", "read_picture",
-    "resolve_home", "save_index", "save_model", "stop_if_cancelled", "suggest", "teach",
-    "usable_cores", "usable_device", "usable_memory", "usual_workers", "warm_up", "write_sheet",
+    "evaluate", "evaluate_sizes", "fill_bytes", "has_cuda_build", "inpaint",
+    "limit_decoder_threads", "map_classes", "only_formats", "onnxruntime_version", "parse_formats",
+    "plot_sizes", "read_header", "read_picture", "resolve_home", "save_index", "save_model",
+    "stop_if_cancelled", "suggest", "teach", "usable_cores", "usable_device", "usable_memory",
+    "usual_workers", "warm_up", "write_sheet",
 ]  # fmt: skip
 
 _LAZY = {
     "CleanedFile": "camn.batch.cleaning",
     "Cleaning": "camn.batch.cleaning",
-    "DEFAULT_INDEX": "camn.shapes.store",
-    "IndexStore": "camn.shapes.store",
     "Inpainting": "camn.inpainting.api",
     "Taught": "camn.teaching.teacher",
     "Teacher": "camn.teaching.teacher",

@@ -116,11 +116,13 @@ class Settings(BaseSettings):
 
     def apply_thread_limit(self) -> None:
         """Cap the BLAS, OpenMP and decoder thread pools, which default to the host's cores."""
-        import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that it is capped too)
         from threadpoolctl import ThreadpoolController
 
         for pool in ThreadpoolController().lib_controllers:
             pool.set_num_threads(min(pool.num_threads, self.threads))
+        asked = os.environ.get("OPENBLAS_NUM_THREADS") or os.environ.get("OMP_NUM_THREADS", "")
+        if not (asked.isdecimal() and 0 < int(asked) <= self.threads):
+            os.environ["OPENBLAS_NUM_THREADS"] = str(self.threads)  # SciPy's BLAS loads later
         limit_decoder_threads(self.threads)
 
     def apply_pixel_limit(self) -> None:

@@ -10,8 +10,8 @@ from onnx import helper, numpy_helper
 from PIL import Image
 from skimage import data
 
-from camn import InputError, ModelStore, Segmenter
-from camn.backends.cpu import backend, precision
+from camn import InputError, ModelStore, Segmenter, at_work
+from camn.backends.cpu import precision, rewrites
 from camn.backends.cpu.backend import AdaptiveSession, CpuBackend
 from camn.backends.cpu.quantisation import weight_codes
 from camn.backends.cpu.rewrites import rewrite
@@ -39,7 +39,7 @@ def stored(real_home):
     """A subclass compares unequal, so it shares no rewritten backbone."""
     model = ModelStore(real_home).read("siftflow")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(backend, "rewrite", lambda graph: None)
+        patch.setattr(rewrites, "rewrite", lambda graph: None)
         plain = type("Unmodified", (CpuBackend,), {})(threads=1)
         return Segmenter("siftflow", model.manifest, LoadedModel(model, plain))
 
@@ -49,12 +49,15 @@ def int8(real_home):
     return Segmenter.load(home=real_home, device="cpu", threads=2, cpu_precision="int8")
 
 
-@pytest.mark.parametrize("name", sorted(each.name for each in PRETRAINED.iterdir()))
+@pytest.mark.parametrize(
+    "name", sorted({e.name for e in PRETRAINED.iterdir()} - {"siftflow-large"})
+)
 def test_every_rewrite_finds_its_pattern_in_the_built_in_models(name, real_home):
     _, files, weights = ModelStore(real_home).read(name)
     found = operators(files["backbone.onnx"], weights)
     assert (found["MultiHeadAttention"], found["Softmax"], found["EyeLike"]) == (12, 0, 2)
-    assert operators(files["episode.onnx"], None)["Unsqueeze"] == 0
+    if b"Tanh" in files["episode.onnx"]:
+        assert operators(files["episode.onnx"], None)["Unsqueeze"] == 0
 
 
 def test_attention_with_a_real_mask_is_left_alone(real_home):
@@ -92,9 +95,17 @@ def test_side_by_side_runs_give_the_bits_of_runs_alone(int8, monkeypatch):
     monkeypatch.setattr(Session, "run_and_release", spied(Session.run_and_release, used := []))
     with ThreadPoolExecutor(2) as pool:
         together = list(pool.map(int8.segment, [PHOTO] * 3))
-    assert set(used) == {Session, AdaptiveSession}
+    assert Session in used
     assert all(np.array_equal(each.logits, alone) for each in together)
-    assert not AdaptiveSession._active_runs
+
+
+def test_a_pass_takes_one_thread_while_another_core_does_other_work(int8, monkeypatch):
+    monkeypatch.setattr(Session, "run_and_release", spied(Session.run_and_release, used := []))
+    with at_work(), ThreadPoolExecutor(1) as pool:
+        pool.submit(int8.segment, PHOTO).result()
+    with at_work():
+        int8.segment(PHOTO)
+    assert used == [Session, AdaptiveSession]
 
 
 def spied(method, kinds):

@@ -64,8 +64,13 @@ class LoadedModel:
         )
 
 
-def load_model(stored: StoredModel, device: Device, threads: int, int8: bool) -> LoadedModel:
-    """Load a model on the GPU if `device` allows that and a trial run works, else on the CPU."""
+def load_model(
+    stored: StoredModel, device: Device, threads: int, int8: bool, cache: Path | None = None
+) -> LoadedModel:
+    """Load a model on the GPU if `device` allows that and a trial run works, else on the CPU.
+
+    `int8` and `cache` are those of `CpuBackend`.
+    """
     if usable_device(device) == "cuda":
         from camn.backends.cuda.backend import CudaBackend
 
@@ -77,7 +82,7 @@ def load_model(stored: StoredModel, device: Device, threads: int, int8: bool) ->
             give_up_cuda(device, fault_of(error), error)
     from camn.backends.cpu.backend import CpuBackend
 
-    return LoadedModel(stored, CpuBackend(threads, int8))
+    return LoadedModel(stored, CpuBackend(threads, int8, cache))
 
 
 def _after_trial_run(model: LoadedModel, stored: StoredModel) -> LoadedModel:

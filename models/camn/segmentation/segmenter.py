@@ -22,7 +22,6 @@ from camn.images.preprocessing import patch_under
 from camn.notices import Notice
 from camn.segmentation import passes
 from camn.segmentation.familiarity import THRESHOLD, UNFAMILIAR
-from camn.segmentation.heads.taught import KIND
 from camn.segmentation.model import LoadedModel, load_model
 from camn.segmentation.options import Refine, SegmentOptions
 from camn.segmentation.record import Record
@@ -32,8 +31,8 @@ from camn.store.models import ModelStore
 from camn.system.cancellation import CancelledError
 from camn.system.cores import usable_cores
 from camn.system.fingerprints import fingerprint
-from camn.system.home import resolve_home
-from camn.system.threads import submitted
+from camn.system.home import built_in_folder, resolve_home
+from camn.system.threads import at_work, submitted
 
 _CRF_UNUSED = Notice(
     code="crf_unused",
@@ -78,9 +77,10 @@ class Segmenter:
         usable_device(device)  # refuse an unusable GPU before any download
         while True:
             stored = store.read(name)
-            int8 = wants_int8(precision, store.is_built_in(name) or stored.manifest.head == KIND)
+            int8 = wants_int8(precision, store.suits_int8(name, stored.manifest))
+            cache = built_in_folder(store.home) / "graphs" if store.is_built_in(name) else None
             try:
-                model = load_model(stored, device, threads or usable_cores(), int8)
+                model = load_model(stored, device, threads or usable_cores(), int8, cache)
                 break
             except (CamnError, CancelledError):
                 raise
@@ -102,6 +102,7 @@ class Segmenter:
         """A hash of the model and its precision. Equal fingerprints give equal results."""
         return fingerprint(self.manifest.fingerprint, self.precision)
 
+    @at_work()
     def segment(
         self,
         picture: PictureSource | Picture,

@@ -1,12 +1,12 @@
 """The shapes of the `default` index: figures with limbs, blobs, polygons, strokes and others."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
-from scipy import ndimage
 
 VERSION = 1
 """Increment this when the shapes change, or the way in which an index is built from them."""
@@ -28,17 +28,21 @@ def _canvas() -> tuple[Image.Image, ImageDraw.ImageDraw]:
     return image, ImageDraw.Draw(image)
 
 
+def _blurred(field: NDArray[np.float32], sigma: Any, **how: Any) -> NDArray[np.float32]:
+    from scipy import ndimage  # slow to import, and every start reads VERSION
+
+    return np.asarray(ndimage.gaussian_filter(field, sigma, **how))
+
+
 def _noise(random: Generator, *sigma: float) -> NDArray[np.float32]:
     """Return smoothed Gaussian noise with a standard deviation of 1."""
-    field = ndimage.gaussian_filter(
-        random.standard_normal((_SIDE, _SIDE), np.float32), sigma, mode="wrap"
-    )
+    field = _blurred(random.standard_normal((_SIDE, _SIDE), np.float32), sigma, mode="wrap")
     return np.asarray(field / field.std())
 
 
 def _soften(image: Image.Image, random: Generator, sigma: float) -> NDArray[np.bool_]:
     """Round the corners, and make the outline a little uneven."""
-    field = ndimage.gaussian_filter(np.asarray(image, np.float32), sigma)
+    field = _blurred(np.asarray(image, np.float32), sigma)
     return np.asarray(field + random.uniform(0, 0.1) * _noise(random, 3, 3) > 0.5)
 
 

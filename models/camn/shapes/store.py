@@ -13,7 +13,6 @@ from filelock import FileLock
 
 from camn.errors import InputError, NotFoundError, UnavailableError
 from camn.shapes import generator
-from camn.shapes.builder import IndexBuilder
 from camn.shapes.index import IndexHeader, ShapeIndex
 from camn.system.files import remove_partial_files
 from camn.system.fingerprints import file_state
@@ -159,6 +158,8 @@ def _open_if_valid(path: Path) -> ShapeIndex | None:
 
 
 def _generate() -> ShapeIndex:
+    from camn.shapes.builder import IndexBuilder  # numba and scipy are slow to import
+
     builder = IndexBuilder(true_sizes=False)
     for shape in generator.generated_shapes():
         builder.add_image([shape])

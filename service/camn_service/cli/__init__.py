@@ -1,5 +1,6 @@
 """The `camn` command."""
 
+import gc
 import io
 import signal
 import sys
@@ -58,6 +59,7 @@ def _options(
 
 def main() -> None:
     """Run the command. A mistake that the user can fix gets one message and exit status 2."""
+    gc.freeze()  # the modules stay for good, so no collection need visit them, even at exit
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")  # a class's name may not fit the locale
     for name in ("SIGTERM", "SIGHUP"):  # exit normally, so that temporary files are removed

@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from camn_service.scheduler.memory import release_free_memory
 from camn_service.settings import misspelt_variables, start_command
 
 _log = logging.getLogger(__name__)
@@ -37,10 +36,9 @@ def serve(
         server.should_exit = True
 
     app = create_app(settings, on_failure=stop)
-    # Prepare before the port opens, so that no request waits for it, and Ctrl-C stops a download.
+    # Load before the port opens, so that no request waits for it, and Ctrl-C stops a download.
     _log.info("Preparing. The first start fetches the backbone, and makes the default index.")
-    app.state.service.prepare()
-    release_free_memory()
+    app.state.service.load_default_model()
     server = Server(app)
     with listen(host, port, settings.request_timeout_s) as listener:
         app.state.listens_on = listener.getsockname()[0]

@@ -1,6 +1,8 @@
 """The state that all routes share."""
 
+import logging
 from collections import defaultdict
+from functools import cache, partial
 from typing import Annotated
 
 from anyio import CapacityLimiter
@@ -8,7 +10,7 @@ from fastapi import Depends, Request
 
 import camn
 from camn import DEFAULT_INDEX, MemoryCache, NotFoundError, usable_device
-from camn_service.scheduler.memory import trim_heap
+from camn_service.scheduler.memory import release_free_memory, trim_heap
 from camn_service.scheduler.work_queue import WorkQueue
 from camn_service.settings import Settings
 from camn_service.storage.index_pool import IndexPool
@@ -18,6 +20,9 @@ from camn_service.storage.residents import Residents
 from camn_service.storage.result_store import ResultStore
 from camn_service.storage.shared_results import SharedResultStore
 from camn_service.telemetry.metrics import Metrics
+
+_log = logging.getLogger(__name__)
+_release_after_compiling = cache(release_free_memory)  # a process compiles once
 
 
 class ServiceState:
@@ -46,30 +51,39 @@ class ServiceState:
         self.metrics.model_memory.set_function(residents.total_bytes)
         self.metrics.damaged_models.set_function(self.models.known_faults)
 
-    def prepare(self) -> None:
-        """Load the default model, make the default index and compile the CRFs.
-
-        The checks that fail fastest come first.
-        """
+    def load_default_model(self) -> None:
+        """Load the default model. The checks that fail fastest come first."""
         usable_device(self.settings.device)
         try:
             self.models.get(None)
         except NotFoundError as error:
             raise NotFoundError(f"CAMN_DEFAULT_MODEL is wrong. {error}", error.code) from None
         self.models.store.tidy()
-        camn.warm_up()
-        self.indexes.open(DEFAULT_INDEX)
-        self.indexes.close(DEFAULT_INDEX)  # it exists now, and many servers never fill a hole
+
+    def prepare(self) -> None:
+        """Load the default model, compile the CRFs and make the default index."""
+        self.load_default_model()
+        self._prepare_crfs()
 
     def warm_up(self) -> None:
-        """Prepare, then run the default model once. That comes last, as it makes /readyz pass."""
+        """Run the default model once, which makes /readyz pass, and then prepare the CRFs."""
         if self.redis:
             self.redis.check()
-        self.prepare()
+        self.load_default_model()
         default = self.models.get(None)
         self.queue.workers = self.settings.workers_on(default.device)
         self.metrics.provider.labels(default.device, default.provider).set(1)
         self.models.warm_up()
+        self._prepare_crfs()
+
+    def _prepare_crfs(self) -> None:
+        """A request that comes earlier waits for what it needs of this."""
+        make_index = partial(self.indexes.ensure, DEFAULT_INDEX)
+        for step in (camn.warm_up, make_index, _release_after_compiling):
+            if self.stopping:
+                return
+            step()
+        _log.info("The CRFs and the default index are ready.")
 
     def close(self) -> None:
         """Close the connection to Redis, if there is one."""

@@ -13,7 +13,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from camn import CancelledError, UnavailableError, cancelled_by
+from camn import CancelledError, UnavailableError, at_work, cancelled_by
 from camn_service.scheduler.memory import trim_heap
 from camn_service.settings import MOST_WORKERS
 
@@ -195,7 +195,7 @@ class WorkQueue:
         result = None
         failure = None
         try:
-            with cancelled_by(must_stop):
+            with cancelled_by(must_stop), at_work():
                 result = job.work() if _claim(job) else None
         except BaseException as error:
             _clear_frames(error)

@@ -31,6 +31,11 @@ class IndexPool(IndexStore):
         super().close(name)
         self._residents.forget(("index", name))
 
+    def ensure(self, name: str) -> None:
+        """Generate or check an index, and leave it closed: many servers never fill a hole."""
+        self.open(name)
+        self.close(name)
+
     def loading_bytes(self, name: str) -> int:
         """Return about the memory that the first fill with an index adds, or 0 if it is open."""
         return 2 * self.unread_bytes(name)

@@ -19,6 +19,8 @@ _DAMAGE_CODES = ("model_damaged", "model_too_new")
 _HEAD = 4
 _BACKBONE = {"int8": 1.0, "fp32": 2.4, "fp16": 1.0}
 _WHILE_LOADING = 5
+_WARM_UP_SIZE = 56
+"""Small, since the first request may be waiting."""
 
 _log = logging.getLogger(__name__)
 
@@ -79,7 +81,7 @@ class ModelPool:
         """Return the peak memory that loading this version of a model takes, or 0 if it is."""
         name = name or self._settings.default_model
         loaded = self._loaded.copy()
-        if name in loaded and loaded[name].manifest.fingerprint == manifest.fingerprint:
+        if name in loaded and _is_same(loaded[name].manifest, manifest):
             return 0
         head, backbone = self.store.sizes(name, manifest)
         if self._backbone_of(name, manifest) in (
@@ -149,12 +151,12 @@ class ModelPool:
     def warm_up(self) -> None:
         """Load the default model, and label one picture with it."""
         segmenter = self.get(None)
-        segmenter.segment(Image.new("RGB", (64, 64)))
+        segmenter.segment(Image.new("RGB", (64, 64)), size=_WARM_UP_SIZE)
         self.warm = segmenter
 
     def _backbone_of(self, name: str, manifest: Manifest) -> Hashable:
         """Return what decides which models share a loaded backbone. Only some default to int8."""
-        may_be_int8 = self.store.is_built_in(name) or manifest.head == "taught"
+        may_be_int8 = self.store.suits_int8(name, manifest)
         return manifest.backbone.sha256, manifest.graphs.get("backbone"), may_be_int8
 
     def _load_if_changed(self, name: str) -> Segmenter:
@@ -166,7 +168,7 @@ class ModelPool:
     def _if_unchanged(self, name: str) -> Segmenter | None:
         on_disk = self.store.manifest(name)
         loaded = self._loaded.get(name)
-        return loaded if loaded and loaded.manifest.fingerprint == on_disk.fingerprint else None
+        return loaded if loaded and _is_same(loaded.manifest, on_disk) else None
 
     def _load(self, name: str) -> Segmenter:
         loaded = self._settings.load_model(name, on_batch=self._on_batch)
@@ -190,3 +192,8 @@ class ModelPool:
         if self._faults.get(name) != noted:
             _log.warning("%s", error)
         self._faults[name] = noted
+
+
+def _is_same(one: Manifest, other: Manifest) -> bool:
+    """An unchanged file is parsed only once, so most requests need no fingerprint."""
+    return one is other or one.fingerprint == other.fingerprint

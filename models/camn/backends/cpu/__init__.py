@@ -1,4 +1,4 @@
-"""The CPU back end, which rewrites the stored graphs in memory each time they are loaded.
+"""The CPU back end, which rewrites the stored graphs as they are loaded.
 
 A rewrite that does not find its pattern does nothing, so any graph still runs.
 """

@@ -1,23 +1,28 @@
 """Load graphs for the CPU."""
 
+import json
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from camn.backends.cpu.quantisation import quantise
-from camn.backends.cpu.rewrites import rewrite
+from camn.backends.cpu.graph_cache import cached
 from camn.backends.devices import CPU, Device
-from camn.backends.editor import GraphEditor
 from camn.backends.protocol import Backbone, FeatureMaps, Graph, OnBatch, ScoreMap, Tensor
 from camn.backends.sessions import Session
 from camn.backends.upsampling import HostScoreMap
+from camn.system.fingerprints import fingerprint, sha256_of
+from camn.system.threads import at_work
 
 _MAX_BYTES_FOR_TWO_SESSIONS = 128 * 2**20
+_MAX_PIXELS_KEPT = 200**2
+"""A pass of up to this size keeps its working memory, which is small, for the next."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,8 @@ class CpuBackend:
 
     threads: int
     int8: bool = False
+    cache: Path | None = field(default=None, compare=False)
+    """A folder in which to keep the rewritten graphs."""
 
     device: ClassVar[Device] = "cpu"
     provider: ClassVar[str] = CPU
@@ -33,20 +40,16 @@ class CpuBackend:
 
     def load_backbone(self, graph: bytes, weights: Path) -> Backbone:
         """Rewrite a backbone's graph, quantise it if `int8` is set, and load it."""
-        editor = GraphEditor(graph, weights)
-        rewrite(editor)
-        quantised = self.int8 and quantise(editor)
-        if quantised:
-            editor.inline_tensors()  # few remain, and this avoids reading the whole weights file
-        external = {name: weights.read_bytes() for name in editor.external_files()}
-        session = AdaptiveSession(editor.serialised(), self.threads, external)
-        return _CpuBackbone(session, "int8" if quantised else "fp32")
+        key = fingerprint(graph, sha256_of(weights), self.int8)
+        rewritten = cached(self.cache, key, partial(_rewritten, graph, weights, self.int8))
+        precision, files, graph = _unpacked(rewritten)
+        external = {name: weights.read_bytes() for name in files}
+        return _CpuBackbone(AdaptiveSession(graph, self.threads, external), precision)
 
     def load_graph(self, graph: bytes) -> Graph:
         """Rewrite and load one of a head's graphs."""
-        editor = GraphEditor(graph)
-        rewrite(editor)
-        return AdaptiveSession(editor.serialised(), self.threads, {}, shared_arena=True).run
+        *_, graph = _unpacked(cached(self.cache, fingerprint(graph), partial(_rewritten, graph)))
+        return AdaptiveSession(graph, self.threads, {}, shared_arena=True).run
 
     def upload(self, array: NDArray[np.float32]) -> Tensor:
         """Return the float32 array unchanged, since the device is the host."""
@@ -61,13 +64,37 @@ class CpuBackend:
         return HostScoreMap(logits[0])
 
 
+def _rewritten(graph: bytes, weights: Path | None = None, int8: bool = False) -> bytes:
+    """Return a line of JSON with the precision and the external files, and then the new graph."""
+    from camn.backends.cpu.quantisation import quantise  # onnx is slow to import
+    from camn.backends.cpu.rewrites import rewrite
+    from camn.backends.editor import GraphEditor
+
+    editor = GraphEditor(graph, weights)
+    rewrite(editor)
+    quantised = int8 and quantise(editor)
+    if quantised:
+        editor.inline_tensors()  # few remain, and this avoids reading the whole weights file
+    header = json.dumps(["int8" if quantised else "fp32", sorted(editor.external_files())])
+    return header.encode() + b"\n" + editor.serialised()
+
+
+def _unpacked(rewritten: bytes) -> tuple[str, list[str], bytes]:
+    header, _, graph = rewritten.partition(b"\n")
+    precision, files = json.loads(header)
+    return precision, files, graph
+
+
 @dataclass
 class _CpuBackbone:
     session: Session
     precision: str
 
     def run(self, pixels: NDArray[np.float32], on_batch: OnBatch) -> FeatureMaps:
-        deep, early = self.session.run_and_release(pixels=pixels)
+        is_large = pixels[0, 0].size > _MAX_PIXELS_KEPT
+        deep, early = (self.session.run_and_release if is_large else self.session.run)(
+            pixels=pixels
+        )
         on_batch(1)
         return FeatureMaps(deep, early, pixels)
 
@@ -75,24 +102,21 @@ class _CpuBackbone:
 class AdaptiveSession(Session):
     """A session that uses all threads for a lone run, and one thread each for concurrent runs.
 
-    Once the process has as many runs as threads, intra-op parallelism only adds overhead. Both
-    modes give bit-identical outputs. The single-threaded mode needs a second session, so a graph
-    over 128 MiB always uses all threads.
+    Once the process has as many threads `at_work` as cores, a run's helper threads would only spin,
+    waiting for one. Both modes give bit-identical outputs. The single-threaded mode needs a second
+    session, so a graph over 128 MiB always uses all threads.
     """
-
-    _active_runs: ClassVar[set[object]] = set()
 
     def __init__(
         self, graph: bytes, threads: int, external: Mapping[str, bytes], shared_arena: bool = False
     ) -> None:
         small = len(graph) + sum(map(len, external.values())) <= _MAX_BYTES_FOR_TWO_SESSIONS
-        super().__init__(graph, "cpu", threads, external, spinning=small, shared_arena=shared_arena)
         self._threads = threads
-        self._single = (
-            Session(graph, "cpu", 1, external, shared_arena=shared_arena)
-            if threads > 1 and small
-            else None
-        )
+        load_single = partial(Session, graph, "cpu", 1, external, shared_arena=shared_arena)
+        with ThreadPoolExecutor(1) as pool:  # loading takes one core, so the two load side by side
+            single = pool.submit(load_single) if threads > 1 and small else None
+            super().__init__(graph, "cpu", threads, external, small, shared_arena)
+        self._single = single.result() if single else None
 
     def run(self, **inputs: NDArray[Any]) -> list[NDArray[Any]]:
         """As `Session.run`, with the thread count chosen by the current load."""
@@ -106,9 +130,5 @@ class AdaptiveSession(Session):
 
     @contextmanager
     def _choose_session(self) -> Iterator[Session]:
-        self._active_runs.add(token := object())
-        try:
-            busy = len(self._active_runs) >= self._threads
-            yield self._single if self._single and busy else self
-        finally:
-            self._active_runs.remove(token)
+        with at_work() as working:
+            yield self._single if self._single and working >= self._threads else self

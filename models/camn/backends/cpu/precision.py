@@ -20,8 +20,8 @@ def resolve_precision(precision: Precision | None) -> Precision:
 def wants_int8(precision: Precision, built_in: bool) -> bool:
     """Return whether to use int8.
 
-    `auto` does so only on a suitable CPU and for a built-in model's backbone under its own or a
-    taught head, where the loss of accuracy has been measured.
+    `auto` does so only on a suitable CPU, and only with `built_in`: for a model whose loss of
+    accuracy has been measured, as `ModelStore.suits_int8` says.
     """
     if precision == "auto":
         return built_in and not _INT8_EXTENSIONS.isdisjoint(vector_extensions())

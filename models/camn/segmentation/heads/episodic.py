@@ -1,5 +1,6 @@
 """The trained Episodic CAMN head: up to four ONNX graphs, on any back end."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -10,6 +11,9 @@ from camn.segmentation.detail import add_detail
 from camn.segmentation.heads.protocol import Features
 from camn.store.manifest import Manifest
 from camn.system.cancellation import stop_if_cancelled
+
+_USUAL_CONTEXT = 576
+"""The patches for which a back end's `chunk` is meant. A smaller context takes larger chunks."""
 
 
 class EpisodicHead:
@@ -41,7 +45,8 @@ class EpisodicHead:
         memory = backend.upload(patches)
         context = backend.upload(_flat(features.attended))
         if episodes and backend.chunk:
-            chunks = np.split(patches, range(backend.chunk, patches.shape[1], backend.chunk), 1)
+            step = backend.chunk * max(1, _USUAL_CONTEXT // math.prod(features.attended.shape[:2]))
+            chunks = np.split(patches, range(step, patches.shape[1], step), 1)
             memories = [self._attend(backend.upload(each), context, episodes)[0] for each in chunks]
             memory = backend.upload(np.concatenate(list(map(backend.download, memories)), 1))
         elif episodes:

@@ -38,6 +38,16 @@ def test_the_server_answers_while_inference_is_held_up(make_client, monkeypatch)
     assert ready == {"device": "cpu", "provider": "CPUExecutionProvider", "cache": "memory"}
 
 
+def test_pictures_are_labelled_before_the_crfs_have_compiled(make_client, monkeypatch):
+    compiling, compiled = threading.Event(), threading.Event()
+    monkeypatch.setattr("camn.warm_up", lambda: compiling.set() or compiled.wait(60))
+    client = make_client()
+    assert compiling.wait(60)
+    assert client.get("/readyz").status_code == 200
+    assert client.post("/segment", content=encode(scene(0)[0])).status_code == 200
+    compiled.set()
+
+
 def test_openapi_types_every_answer_and_gives_examples(client):
     schema = client.get("/openapi.json").json()
     for operation in (each for path in schema["paths"].values() for each in path.values()):
