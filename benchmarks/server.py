@@ -43,9 +43,12 @@ def process_memory_mb(pid: int, field: str = "VmHWM") -> float:
 
 @contextmanager
 def running_server(
-    variables: Mapping[str, str] | None = None, python: str = sys.executable
+    variables: Mapping[str, str] | None = None, python: str = sys.executable, settled: bool = True
 ) -> Iterator[Server]:
-    """Yield a server that is ready. It runs in an empty folder, away from the checkout."""
+    """Yield a server that is ready. It runs in an empty folder, away from the checkout.
+
+    `settled` waits for the CRFs too, whose compilation would disturb a measurement.
+    """
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "log")
         with log.open("wb") as output:
@@ -59,6 +62,8 @@ def running_server(
         try:
             with new_client() as client:
                 wait_until_ready(lambda: _is_ready(client, log), process, log)
+                if settled:
+                    wait_until_ready(lambda: b"The CRFs" in log.read_bytes(), process, log)
                 yield Server(client, process.pid, log, process)
         finally:
             process.terminate()
@@ -88,7 +93,7 @@ def wait_until_ready(
         with suppress(httpx2.TransportError):
             if is_ready():
                 return
-        time.sleep(0.1)
+        time.sleep(0.03)
     raise RuntimeError(f"The server did not start:\n{log.read_text()}")
 
 

@@ -1,6 +1,7 @@
-"""/segment and /attention against eager torch behind LitServe, as Markdown tables. Linux only."""
+"""/segment over the `size` dial, against eager torch behind LitServe, as Markdown. Linux only."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,8 +10,8 @@ from matplotlib.figure import Figure
 
 from benchmarks.photos import TWELVE_MEGAPIXELS, agreement, camera_file, pixels_of
 from benchmarks.server import processor
-from benchmarks.speed import latency
-from benchmarks.speed.contenders import MODEL, Contender, contenders
+from benchmarks.speed import latency, starting
+from benchmarks.speed.contenders import MODEL, RELEASE, Contender, contenders
 from benchmarks.speed.race import Race, race
 from camn import Segmenter
 from camn.datasets import Dataset
@@ -18,18 +19,23 @@ from camn.evaluation.metrics import ConfusionMatrix, Scores
 from camn_service.http.server import exit_on_sigterm
 
 _CLIENTS = 8
-_ALONE = 10
+_SMALL = 140
+_FULL = 336
+_SIZES = (112, _SMALL, 224, _FULL)
 _LARGE_ALONE = 2
 _LARGE_TOGETHER = 8
-"""Photos per round: small with one client, large with one client, large with all clients."""
+"""Large photos per round: with one client, and with all clients."""
 
 
 def main(
     siftflow: Annotated[Path, typer.Argument(help="The data set's folder.")],
     device: Literal["cpu", "cuda"] = "cpu",
-    rounds: Annotated[int, typer.Option(min=1, max=10, help="For 256 px photos.")] = 5,
+    rounds: Annotated[int, typer.Option(min=1, max=10, help="For 256 px photos.")] = 4,
     large_rounds: Annotated[int, typer.Option(min=1, max=10, help="For 12 megapixels.")] = 3,
     plot: Annotated[Path | None, typer.Option(help="Draw accuracy against speed here.")] = None,
+    release: Annotated[
+        str | None, typer.Option(help="The Python of an environment with an earlier camn.")
+    ] = None,
 ) -> None:
     exit_on_sigterm()  # so that no frozen server is left behind
     data = Dataset(siftflow)
@@ -41,20 +47,29 @@ def main(
         for path in paths[1::20][: large_rounds * (_LARGE_ALONE + _LARGE_TOGETHER)]
     ]
     print(f"{processor()}; device {device}")
-    with contenders(device) as everyone:
-        race(everyone, spare[-2 * _CLIENTS :], _CLIENTS, 1)  # warm up every worker
-        alone = race(everyone, spare[: rounds * _ALONE], 1, rounds)
+    with contenders(device, release) as servers:
+        own = servers[0]
+        race(servers, spare[:_CLIENTS], _CLIENTS, 1)  # warm up every worker
+        peers = [each for each in servers if each.is_peer]
+        peer = race(peers, spare[_CLIENTS : 3 * _CLIENTS], _CLIENTS, 1).best_peer()
+        everyone = [replace(each, size=size) for each in (peer, own) for size in _SIZES]
+        for each in servers[1 : -len(peers)]:
+            is_release = each.setting == RELEASE
+            everyone += [each] if is_release else [replace(each, size=e) for e in (_SMALL, _FULL)]
         together = race(everyone, val, _CLIENTS, rounds)
         scores = {each: _score(data, together.maps[each]) for each in everyone}
-        _report_small(alone, together, scores)
+        _report_small(together, scores)
         if plot:
-            _plot(together, scores, plot)
+            _plot(together, scores, [peer.setting, own.setting], plot)
 
-        own = next(each for each in everyone if each.model == MODEL)
         segmenter = Segmenter.load(MODEL, device=device, cpu_precision="auto")
-        peers = [each for each in everyone if each.is_peer and each.model == MODEL]
-        _race_large(own, peers, large, large_rounds, segmenter)
-        _report_requests(own, segmenter, spare[-40:], large[:10])
+        _race_large(own, peer, large, large_rounds, segmenter)
+        _report_requests(own, segmenter, spare[-10:], large[:10])
+        share, gflops, sgemm = latency.backbone_rates(own, segmenter, spare[-20:-10])
+        print(f"The backbone: {share:.0%} of a request, {gflops:.0f} GFLOP/s; sgemm {sgemm:.0f}.")
+    if release:
+        rows = starting.against(release, device, spare[0])
+        _table(["start", "s", "the release, s", "ratio"], rows)
 
 
 def _score(data: Dataset, maps: Sequence[bytes]) -> Scores:
@@ -64,36 +79,34 @@ def _score(data: Dataset, maps: Sequence[bytes]) -> Scores:
     return confusion.scores()
 
 
-def _report_small(alone: Race, together: Race, scores: dict[Contender, Scores]) -> None:
+def _report_small(together: Race, scores: dict[Contender, Scores]) -> None:
+    peers = {each.size: each for each in scores if each.is_peer}
+    releases = [each for each in scores if each.setting == RELEASE]
     rows = []
     for each, score in scores.items():
-        rates = [
-            cell
-            for one in (alone, together)
-            for cell in (one.rate(each), one.against(each, MODEL), one.against(each, each.model))
-        ]
-        rows.append([each, *rates, score.pixel_accuracy, score.mean_iou])
-    ratios = "to the peer", "to its own model's peer"
-    head = "256 px", "a second, 1 client", *ratios, f"{_CLIENTS} clients", *ratios
-    _table([*head, "val pixel accuracy", "mean IoU"], rows)
+        size = each.size or _FULL
+        ratios = [together.against(each, rival) for rival in (peers[size], peers[_FULL], *releases)]
+        rows.append(
+            [each, size, together.rate(each), *ratios, score.pixel_accuracy, score.mean_iou]
+        )
+    rivals = "to the peer", f"to the peer at {_FULL}", *(f"to {RELEASE}" for _ in releases)
+    _table(["256 px", "size", "a second", *rivals, "val pixel accuracy", "mean IoU"], rows)
 
 
 def _race_large(
-    own: Contender, peers: list[Contender], photos: list[bytes], rounds: int, segmenter: Segmenter
+    own: Contender, peer: Contender, photos: list[bytes], rounds: int, segmenter: Segmenter
 ) -> None:
-    everyone = [own, *peers]
+    everyone = [peer, own, replace(own, size=_SMALL)]
     split = rounds * _LARGE_ALONE
-    rows: list[list[object]] = [[each] for each in everyone]
+    rows: list[list[object]] = [[each, each.size or _FULL] for each in everyone]
     for clients, part in ((1, photos[:split]), (_CLIENTS, photos[split:])):
         result = race(everyone, part, clients, rounds)
-        least_mb = min(each.memory_mb() for each in peers)
         for row, each in zip(rows, everyone, strict=True):
-            row += [result.rate(each), result.against(each, MODEL)]
-            row += [round(each.memory_mb()), each.memory_mb() / least_mb]
-    columns = "to the peer", "peak MB", "to the peer"
-    _table(["12 MP", "a second, 1 client", *columns, f"{_CLIENTS} clients", *columns], rows)
-    served = list(zip(part, result.maps[own], result.maps[peers[0]], strict=True))
-    exact = min(latency.equal_to_full_bilinear(segmenter, one, png) for one, png, _ in served[:8])
+            row += [result.rate(each), result.against(each, peer), round(each.memory_mb())]
+    columns = "to the peer", "peak MB"
+    _table(["12 MP", "size", "a second, 1 client", *columns, f"{_CLIENTS} clients", *columns], rows)
+    served = list(zip(part, result.maps[own], result.maps[peer], strict=True))
+    exact = min(latency.equal_to_full_bilinear(segmenter, one, png) for one, png, _ in served[:4])
     alike = sum(agreement(png, other) for _, png, other in served) / len(served)
     print(f"Equal to full bilinear upsampling: at least {exact:.4%}. To the peer: {alike:.2%}.")
 
@@ -109,22 +122,20 @@ def _report_requests(
     print(f"HTTP, decoding and encoding at 256 px: {share:.1%} of a request.")
 
 
-def _plot(together: Race, scores: dict[Contender, Scores], out: Path) -> None:
+def _plot(together: Race, scores: dict[Contender, Scores], settings: list[str], out: Path) -> None:
     figure = Figure((6.5, 3.4), layout="constrained")
     axes = figure.subplots()
-    for model in dict.fromkeys(each.model for each in scores):
-        own = [each for each in scores if each.model == model and not each.is_peer]
-        shown = [together.best_peer(model), *own[::-1]]
+    for setting in settings:
+        shown = [each for each in scores if each.setting == setting]
         points = [(together.rate(each), scores[each].mean_iou) for each in shown]
-        axes.plot(*zip(*points, strict=True), "o-", label=model)
-        for number, (each, point) in enumerate(zip(shown, points, strict=True)):
-            name = "peer" if each.is_peer else each.setting
-            shift = (0, -14 if number % 2 else 7)
-            axes.annotate(name, point, shift, textcoords="offset points", ha="center")
+        axes.plot(*zip(*points, strict=True), "o-", label="peer" if shown[0].is_peer else "camn")
+        shift = (-12, -13) if shown[0].is_peer else (12, 6)
+        for each, point in zip(shown, points, strict=True):
+            axes.annotate(str(each.size), point, shift, textcoords="offset points", ha="center")
     axes.margins(0.08, 0.2)
     axes.set_xlim(left=0)
     axes.set(xlabel=f"256 px photos a second, {_CLIENTS} clients", ylabel="mean IoU on val, %")
-    axes.set_title(processor(), fontsize="medium")
+    axes.set_title(f"{MODEL} by size. {processor()}", fontsize="medium")
     axes.legend()
     figure.savefig(out, dpi=110)
 

@@ -19,20 +19,21 @@ from camn.backends.devices import Device
 from camn.system.cores import usable_cores
 
 MODEL = "siftflow"
-FAST_MODEL = "siftflow-fast"
+RELEASE = "the release"
 
 
 @dataclass(frozen=True, eq=False)
 class Contender:
-    """One running server, camn or the peer, with one model and setting."""
+    """One running server, camn or the peer, and the `size` that it is asked for."""
 
     model: str
     is_peer: bool
     setting: str
     server: Server
+    size: int | None = None
 
     def __str__(self) -> str:
-        return f"{'peer' if self.is_peer else 'camn'}, {self.model}, {self.setting}"
+        return f"{'peer' if self.is_peer else 'camn'}, {self.setting}"
 
     @contextmanager
     def turn(self) -> Iterator[None]:
@@ -46,7 +47,10 @@ class Contender:
     def post(self, photo: bytes, answer: str = "png") -> httpx2.Response:
         """Post a photo to /segment with the format `answer`. The peer always returns a PNG."""
         files = {"image": ("photo.jpg", photo)}
-        return self.server.client.post(f"/segment?format={answer}", files=files).raise_for_status()
+        size = {"size": str(self.size)} if self.size else {}
+        form, query = (size, {}) if self.is_peer else ({}, size | {"format": answer})
+        posted = self.server.client.post("/segment", params=query, data=form, files=files)
+        return posted.raise_for_status()
 
     def rate(self, photos: Sequence[bytes], clients: int) -> tuple[float, list[bytes]]:
         """Return photos a second, and the label maps."""
@@ -67,8 +71,11 @@ class Contender:
 
 
 @contextmanager
-def contenders(device: Device) -> Iterator[list[Contender]]:
-    """Start and pause all the servers. For each model, camn with its defaults comes first."""
+def contenders(device: Device, release: str | None) -> Iterator[list[Contender]]:
+    """Start and pause all the servers. camn with its defaults comes first.
+
+    `release` is the Python of an environment with an earlier camn.
+    """
     found: list[Contender] = []
     with running_server({"CAMN_DEVICE": device}):  # a first start compiles, and peaks higher
         pass
@@ -79,15 +86,17 @@ def contenders(device: Device) -> Iterator[list[Contender]]:
             contender.send(signal.SIGSTOP)
             found.append(contender)
 
-        for model in (MODEL, FAST_MODEL):
-            for used, asked in _precisions(model, device).items():
-                variables = {"CAMN_DEVICE": device, "CAMN_DEFAULT_MODEL": model}
-                server = running_server(variables | {"CAMN_CPU_PRECISION": asked})
-                enter(Contender(model, False, used, stack.enter_context(server)))
-            for workers, threads in _peer_settings(device):
-                server = running_peer(model, device, workers, threads)
-                setting = f"workers {workers}, threads {threads}"
-                enter(Contender(model, True, setting, stack.enter_context(server)))
+        variables: dict[str, str] = {"CAMN_DEVICE": device}
+        for used, asked in _precisions(MODEL, device).items():
+            server = running_server(variables | {"CAMN_CPU_PRECISION": asked})
+            enter(Contender(MODEL, False, used, stack.enter_context(server)))
+        if release:
+            server = running_server(variables, release, settled=False)
+            enter(Contender(MODEL, False, RELEASE, stack.enter_context(server)))
+        for workers, threads in _peer_settings(device):
+            server = running_peer(MODEL, device, workers, threads)
+            setting = f"workers {workers}, threads {threads}"
+            enter(Contender(MODEL, True, setting, stack.enter_context(server)))
         yield found
 
 

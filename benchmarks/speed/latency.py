@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
+import numpy as np
 import torch
 from torch.nn import functional
 
@@ -17,6 +18,9 @@ from camn.segmentation.heads.protocol import Features
 from camn.segmentation.record import Record
 
 FORMATS = ("png", "json", "confidence", "overlay")
+_BACKBONE_GFLOP = 12 * (24 * 577 * 384**2 + 4 * 577**2 * 384) / 1e9
+"""The matrix products of DINOv2-small's 12 blocks, which are 384 wide, on 577 tokens."""
+_SGEMM_SIDE = 2048
 
 
 def latencies(camn: Contender, sizes: Sequence[Sequence[bytes]]) -> list[dict[str, float]]:
@@ -49,6 +53,22 @@ def share_outside_model(camn: Contender, segmenter: Segmenter, photos: Sequence[
             decoding, _ = timed(partial(_decode, photo, segmenter, features))
             shares.append(1 - (stages["model"] + stages["upsample"] - decoding) / took)
     return float(statistics.median(shares))
+
+
+def backbone_rates(
+    camn: Contender, segmenter: Segmenter, photos: Sequence[bytes]
+) -> tuple[float, float, float]:
+    """Return the backbone's share of a lone request at 336 px, its GFLOP/s, and a large sgemm's."""
+    matrix = np.random.default_rng(0).random((_SGEMM_SIDE, _SGEMM_SIDE), np.float32)
+    times = []
+    with camn.turn():
+        for photo in photos:
+            pixels = segmenter.manifest.preprocessing(read_input(photo).image)
+            calls = partial(camn.post, photo), partial(segmenter.extract, pixels)
+            times.append([timed(each)[0] for each in calls])
+    request, backbone = np.median(times, 0)
+    sgemm = statistics.median(timed(lambda: matrix @ matrix)[0] for _ in photos)
+    return backbone / request, 1000 * _BACKBONE_GFLOP / backbone, 2 * _SGEMM_SIDE**3 / sgemm / 1e6
 
 
 def equal_to_full_bilinear(segmenter: Segmenter, photo: bytes, png: bytes) -> float:

@@ -62,13 +62,16 @@ class Api(litserve.LitAPI):  # type: ignore[misc]
         self._backbone = backbone.to(device)
         self._head = head.to(device)
 
-    def decode_request(self, request: Request) -> Image.Image:
-        return Image.open(request["image"].file).convert("RGB")
+    def decode_request(self, request: Request) -> tuple[Image.Image, int | None]:
+        size = int(request.get("size", 0)) or None
+        return Image.open(request["image"].file).convert("RGB"), size
 
     @torch.inference_mode()
-    def predict(self, picture: Image.Image) -> torch.Tensor:
+    def predict(self, request: tuple[Image.Image, int | None]) -> torch.Tensor:
         """Return (height, width) uint8 class ids."""
-        pixels = torch.from_numpy(self._manifest.preprocessing(picture)).to(self._device)
+        picture, size = request
+        grid = self._manifest.plan(*picture.size, size).grid
+        pixels = torch.from_numpy(self._manifest.preprocessing(picture, grid)).to(self._device)
         logits, _ = self._head(*self._backbone(pixels), pixels)
         full = functional.interpolate(logits, picture.size[::-1], mode="bilinear")
         return full.argmax(1)[0].byte().cpu()

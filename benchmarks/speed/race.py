@@ -21,13 +21,12 @@ class Race:
         """Return the median throughput over the rounds."""
         return statistics.median(self.rates[contender])
 
-    def best_peer(self, model: str) -> Contender:
-        peers = (each for each in self.rates if each.is_peer and each.model == model)
-        return max(peers, key=self.rate)
+    def best_peer(self) -> Contender:
+        return max((each for each in self.rates if each.is_peer), key=self.rate)
 
-    def against(self, contender: Contender, model: str) -> str:
-        """The median of the rounds' ratios to that model's best peer, and their range."""
-        pairs = zip(self.rates[contender], self.rates[self.best_peer(model)], strict=True)
+    def against(self, contender: Contender, rival: Contender) -> str:
+        """The median of the rounds' ratios, and their range."""
+        pairs = zip(self.rates[contender], self.rates[rival], strict=True)
         return median_and_range([own / other for own, other in pairs])
 
 

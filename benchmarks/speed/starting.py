@@ -1,0 +1,36 @@
+"""How long the command and the server take to start, against an earlier release."""
+
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from benchmarks.measures import median_and_range, timed
+from benchmarks.server import running_server
+
+_ROUNDS = 5
+
+
+def against(release: str, device: str, photo: bytes) -> Iterator[list[object]]:
+    """Yield rows: the measure, both median seconds, and their ratio. Both have started before."""
+
+    def show_help(python: str) -> float:
+        command = [python, "-m", "camn_service", "--help"]
+        return timed(partial(subprocess.run, command, check=True, capture_output=True))[0] / 1000
+
+    def first_answer(python: str) -> float:
+        start = time.perf_counter()
+        with running_server({"CAMN_DEVICE": device}, python, settled=False) as server:
+            server.client.post("/segment?format=png", content=photo).raise_for_status()
+            return time.perf_counter() - start
+
+    measures: dict[str, Callable[[str], float]] = {
+        "`camn --help`": show_help,
+        "`camn serve`, until the first answer": first_answer,
+    }
+    for name, measure in measures.items():
+        pairs = [(measure(sys.executable), measure(release)) for _ in range(_ROUNDS)]
+        medians = map(statistics.median, zip(*pairs, strict=True))
+        yield [name, *medians, median_and_range([own / other for own, other in pairs])]
