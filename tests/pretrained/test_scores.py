@@ -12,6 +12,7 @@ from camn.evaluation.metrics import ConfusionMatrix
         ("siftflow", "siftflow", "test", 92.99, 60.6),
         ("siftflow-fast", "siftflow", "test", 93.45, 60.6),
         ("voc", "voc-subset", "val", 94.26, 76.3),
+        ("everyday", "everyday", "val", 0, 0),
     ],
 )
 def test_every_fifth_picture(name, folder, split, pixel_accuracy, mean_iou, shared_data, real_home):

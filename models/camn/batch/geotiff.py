@@ -72,7 +72,9 @@ def label_to_geotiff(
         unfamiliar: list[bool] = []
 
         def segment(window: Picture) -> Segmentation:
-            result = segmenter.segment(window, **dict(options) | {"size": size})
+            result = segmenter.segment(
+                window, episodes=options.episodes, refine=options.refine, size=size
+            )
             unfamiliar.append(UNFAMILIAR in result.notices)
             return result
 

@@ -40,7 +40,7 @@ def evaluate_sizes(
     """Score and time a model at each size: by default from 112 to 448 px, and at its own."""
     for size in sizes:
         SegmentOptions.checked(size=size)
-    points = []
+    points: list[DialPoint] = []
     for size in sorted(set(sizes or (*_SIZES, segmenter.manifest.resolution.size))):
         reporter.say(f"At {size} px:")
         options = SegmentOptions.checked(episodes=episodes, refine=refine, size=size)

@@ -175,12 +175,11 @@ def train(
         reporter.say(f"Detail epoch {epoch + 1}/{recipe.detail_epochs}: loss {loss:.3f}")
     if not (finished := Checkpoint.load(path)).familiarity:
         known = [paths[0] for each in groups for paths in spread(each, _MAX_SUMMARIES)]
-        unseen = spread(held_out, _MAX_SUMMARIES)
-        summaries = (
+        kept, unseen = (
             np.array([trainer.summary(each) for each in paths])
-            for paths in (reporter.track(known, "Summarising the pictures"), unseen)
+            for paths in (reporter.track(known, "Summarising"), spread(held_out, _MAX_SUMMARIES))
         )
-        replace(finished, familiarity=Familiarity.fit(*summaries).to_bytes()).save(path)
+        replace(finished, familiarity=Familiarity.fit(kept, unseen).to_bytes()).save(path)
     return path
 
 
