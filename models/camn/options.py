@@ -10,7 +10,7 @@ from camn.errors import InputError
 class Options(BaseModel):
     """Each field is a keyword of the library, a query parameter and a command-line flag."""
 
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     @classmethod
     def checked(cls, **given: Any) -> Self:

@@ -128,5 +128,5 @@ def test_an_unreadable_manifest_hides_no_other_model(text, message, home):
 
 @pytest.mark.parametrize("name", ["absent", "../models/tiny", "tiny/", "\0"])
 def test_a_model_is_a_name_never_a_path(name, tiny_home):
-    with pytest.raises(NotFoundError, match="plain, siftflow, siftflow-fast, tiny"):
+    with pytest.raises(NotFoundError, match="plain, siftflow, siftflow-fast, siftflow-l"):
         ModelStore(tiny_home).open(name)

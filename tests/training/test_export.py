@@ -21,7 +21,7 @@ from tests.backends.test_cpu import operators
 
 def test_what_a_model_needs_travels_with_it(segmenter):
     manifest = segmenter.manifest
-    assert manifest.format_version == 4
+    assert manifest.format_version == 5
     assert [each.name for each in manifest.classes] == tiny.CLASSES
     assert len({each.color for each in manifest.classes}) == 3
     assert manifest.preprocessing == tiny.SPEC.preprocessing(tiny.RECIPE.size)
@@ -39,6 +39,7 @@ def test_the_real_backbone_exports_without_its_weights_or_any_path(checkpoint, r
         recipe=recipe,
         preprocessing=spec.preprocessing(recipe.size),
         weights=build_head(recipe, 3).state_dict(),
+        familiarity=None,
     ).save(home / "real.pt")
     exporting.export(home / "real.pt", "real", home)
     graphs = b"".join(path.read_bytes() for path in home.glob("models/real/*/*.onnx"))
@@ -70,7 +71,7 @@ def test_a_transformer_traces_to_a_graph_that_the_cpu_back_end_can_rewrite(real_
 def traced(tiny_home, monkeypatch):
     """The graphs of `tiny` by name. An export takes these, and does not trace them again."""
     files = ModelStore(tiny_home).read("tiny").files
-    graphs = {name.removesuffix(".onnx"): data for name, data in files.items()}
+    graphs = {name.removesuffix(".onnx"): data for name, data in files.items() if ".onnx" in name}
     monkeypatch.setattr(exporting, "trace_backbone", lambda *_: graphs["backbone"])
     monkeypatch.setattr(exporting, "trace_head", lambda *_: graphs)
     return graphs

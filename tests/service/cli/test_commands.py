@@ -77,7 +77,7 @@ def test_train_survives_a_kill_then_export_and_evaluate_work(
 
     manifest, files, _ = ModelStore(home).read("mine")
     assert manifest.graphs["backbone"] == segmenter.manifest.graphs["backbone"]  # traced alike
-    graphs = {name.removesuffix(".onnx"): data for name, data in files.items()}
+    graphs = {name.removesuffix(".onnx"): data for name, data in files.items() if ".onnx" in name}
     monkeypatch.setattr("camn.training.export.trace_backbone", lambda *_: graphs["backbone"])
     monkeypatch.setattr("camn.training.export.trace_head", lambda *_: graphs)  # tracing is slow
     (checkpoint,) = home.glob("checkpoints/*.pt")
