@@ -40,12 +40,14 @@ class Plan(NamedTuple):
     size: int
     episodes: Sequence[int]
     seeds: Sequence[int]
+    every: int = 1
+    """Trains on every nth picture, for n times the epochs."""
 
 
 PLANS = {
     "resnet-50": Plan(256, range(6), range(3)),
     "dinov2-small": Plan(336, (0, 1, 3), [0]),
-    "vgg16-fcn8s": Plan(256, (0, 1, 3), [0]),
+    "vgg16-fcn8s": Plan(256, (0, 1, 3), [0], every=3),
 }
 
 
@@ -66,10 +68,11 @@ class Study:
         self._home = home
         self._checked = dataclasses.replace(survey(dataset), validation=[])
 
-    def run(self, recipe: Recipe) -> Outcome:
+    def run(self, recipe: Recipe, every: int) -> Outcome:
         reporter = ConsoleReporter()
         reporter.say(f"{recipe.backbone}, T = {recipe.episodes}, seed {recipe.seed}")
-        path = train(self._dataset, "table1", recipe, self._home, "auto", reporter, self._checked)
+        checked = dataclasses.replace(self._checked, training=self._checked.training[::every])
+        path = train(self._dataset, "table1", recipe, self._home, "auto", reporter, checked)
         return self._score(Checkpoint.load(path))
 
     @torch.no_grad()
@@ -145,10 +148,12 @@ def main(
     for name in backbone:
         plan = PLANS[name]
         common = {"backbone": name, "size": plan.size, "detail": False}
-        common |= {"epochs": epochs, "views": 1, "width": 128}
+        common |= {"epochs": epochs * plan.every, "views": 1, "width": 128}
         outcomes[name] = {
             count: [
-                study.run(Recipe.model_validate(common | {"episodes": count, "seed": seed}))
+                study.run(
+                    Recipe.model_validate(common | {"episodes": count, "seed": seed}), plan.every
+                )
                 for seed in plan.seeds
             ]
             for count in plan.episodes
