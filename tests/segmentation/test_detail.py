@@ -27,7 +27,7 @@ def test_a_large_picture_is_seen_at_the_scale_of_the_training_pictures(fine):
     result = fine.segment(picture)
     assert result.record.features.patches.shape[:2] == (85, 109)
     assert tiny.wire_iou(result.labels, truth) > 0.9
-    assert [each.code for each in result.notices] == ["scale_differs"]
+    assert [each.code for each in result.notices] == ["scale_differs", "unfamiliar_picture"]
 
 
 def test_the_windows_of_the_decoder_leave_no_trace():

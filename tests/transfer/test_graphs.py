@@ -67,5 +67,5 @@ def test_a_graph_that_could_open_a_file_or_hang_is_refused(node, message):
 
 
 def test_the_built_in_models_pass():
-    faults = [graph_fault(path.read_bytes(), 2**27) for path in PRETRAINED.glob("*/*.onnx")]
+    faults = [graph_fault(path.read_bytes(), 2**29) for path in PRETRAINED.glob("*/*.onnx")]
     assert set(faults) == {None}

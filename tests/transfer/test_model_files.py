@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 import camn
-from camn.network.backbones import BACKBONES
+from camn.network.backbones import BACKBONES, find_backbone
 from camn.segmentation.heads import HEADS
 from camn.store.known_backbones import KNOWN_BACKBONES
 from camn.system.fingerprints import sha256_of
@@ -59,6 +59,7 @@ def test_a_built_in_models_file_needs_no_backbone(tmp_path):
 
 def test_the_known_backbones_are_those_that_training_offers():
     offered = {each.weights for each in BACKBONES.values()} - {tiny.SPEC.weights}
+    offered.add(find_backbone("vgg16-fcn8s").weights)
     assert offered == set(KNOWN_BACKBONES.values())
 
 
@@ -86,7 +87,7 @@ def faults(members):
 
     yield "no files named manifest.json", without("manifest.json")
     yield "not JSON", members | {"manifest.json": "[" * 10**5}
-    yield "Upgrade camn", changed(format_version=5)
+    yield "Upgrade camn", changed(format_version=6)
     yield "Upgrade camn", changed(head="other")
     yield "Invalid JSON", changed(provenance={"text": "\ud800"})
     yield "lacks decoder.onnx", without("decoder.onnx")

@@ -28,11 +28,13 @@ Name = Annotated[str, typer.Option(help="The model's name. It replaces a model o
     {
         "Network": [
             "backbone", "weights", "size", "episodes", "width", "score", "weighting",
-            "classify_from", "attention_width", "smallest",
+            "classify_from",
         ],
         "Schedule": ["epochs", "views", "fine_tune", "seed"],
         "Options": ["as_json"],
         "Fine detail": ["tile", "detail"],
+        "Attention": ["attention_width"],
+        "The size dial": ["smallest"],
     },
     chosen_later=dict.fromkeys(["epochs", "views"], "by the data's size") | BY_THE_LABELS,
 )  # fmt: skip

@@ -30,8 +30,10 @@ def test_a_model_is_copied_served_by_a_replica_and_deleted(client, make_client, 
     listed = {each["name"]: each for each in replica.get("/models").json()["models"]}
     assert added == listed["mine"] == listed["plain"] | {"name": "mine"}
     assert (added["kind"], listed["voc"]["kind"]) == ("trained", "built-in")
-    graphs = [data for name, data in unzipped(file.content).items() if name.endswith(".onnx")]
-    assert added["size_bytes"] == sum(map(len, graphs))
+    parts = [
+        data for name, data in unzipped(file.content).items() if name.endswith((".onnx", ".npz"))
+    ]
+    assert added["size_bytes"] == sum(map(len, parts))
     assert replica.post("/segment?model=mine", content=PHOTO).json()["episodes"] == 0
 
     loaded = [weakref.ref(each.app.state.service.models.get("mine")) for each in (client, replica)]
@@ -47,7 +49,8 @@ def test_a_model_is_copied_served_by_a_replica_and_deleted(client, make_client, 
 def test_a_taught_head_makes_a_taught_model(client, home):
     manifest, files = ModelStore(home).read_files("plain")
     ModelStore(home).add("mine", manifest.model_copy(update={"head": "taught"}), files)
-    assert client.get("/models").json()["models"][0]["kind"] == "taught"
+    kinds = {each["name"]: each["kind"] for each in client.get("/models").json()["models"]}
+    assert kinds["mine"] == "taught"
 
 
 def test_a_refused_write_changes_nothing(client, home):

@@ -544,7 +544,7 @@ def test_a_newcomer_gets_everyday_and_ways_on_from_an_unfamiliar_photo(browser, 
         expect(page.locator("#label-notices")).to_contain_text("unlike those")
         for _ in range(2):
             press(page, "Teach a model from this photo")
-            expect(page.locator("#teach-panel").get_by_text("cat.png")).to_have_count(1)
+            expect(page.locator("#picture-list .name")).to_have_text(["cat.png"])
             open_tab(page, "Label a photo")
         press(page, "Try everyday")
         expect(page.get_by_label("Model")).to_have_value("everyday")
