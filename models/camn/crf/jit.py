@@ -1,6 +1,5 @@
 """The numba decorator for hot loops, and the LLVM intrinsics that they use."""
 
-import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -9,7 +8,7 @@ import numba
 from llvmlite import ir
 from numba.extending import intrinsic
 
-from camn.system.fingerprints import fingerprint
+from camn.system.fingerprints import source_fingerprint
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -29,15 +28,8 @@ def compiled(function: Function) -> Function:
         return cast(Function, numba.njit(**options)(function))
     if not numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         # numba's cache tracks only the function's own file, but inlines constants from others.
-        dispatcher._cache._cache_file._source_stamp = _package_fingerprint()
+        dispatcher._cache._cache_file._source_stamp = source_fingerprint(Path(__file__).parents[1])
     return cast(Function, dispatcher)
-
-
-@functools.cache
-def _package_fingerprint() -> str:
-    """Return a hash of all of camn's source files, to invalidate numba's disk cache."""
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return fingerprint(*(path.read_bytes() for path in sources))
 
 
 def _popcount(typing_context: Any, word: Any) -> Any:

@@ -1,6 +1,5 @@
 """Check a data set: read every picture and its labels, and say what was understood."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -11,6 +10,7 @@ from PIL import Image
 from camn.datasets.dataset import Dataset, Sample
 from camn.datasets.lists import all_of, invalid
 from camn.datasets.splits import USUAL
+from camn.datasets.subsets import spread
 from camn.errors import InputError
 from camn.images.classes import class_colors
 from camn.images.label_maps import UNLABELLED
@@ -127,7 +127,7 @@ def resolution_for(
     dataset: Dataset, samples: Sequence[Sample], given: ResolutionOptions, usual: int = DEFAULT_SIZE
 ) -> Choice:
     """Choose a model's resolution from evenly spaced samples."""
-    measured = samples[:: math.ceil(len(samples) / MEASURED_PICTURES)]
+    measured = spread(samples, MEASURED_PICTURES)
     return choose_resolution(
         (dataset.read(each)[1] for each in measured), len(samples), given, usual
     )

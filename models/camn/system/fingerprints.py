@@ -33,6 +33,12 @@ def sha256_of(path: Path | bytes) -> str:
     return _hash_file(path, state)
 
 
+@functools.cache
+def source_fingerprint(package: Path) -> str:
+    """Return a hash of a folder's Python files, to invalidate what that code has cached on disk."""
+    return fingerprint(*(path.read_bytes() for path in sorted(package.rglob("*.py"))))
+
+
 def file_state(path: Path) -> tuple[int, ...]:
     """Return `stat` fields that change with any write. Use them only to decide when to rehash."""
     status = path.stat()

@@ -1,12 +1,12 @@
 """`camn.teach`."""
 
-import math
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
 from camn.datasets import Dataset
+from camn.datasets.subsets import spread
 from camn.datasets.survey import resolution_for, survey
 from camn.errors import InputError
 from camn.evaluation.crf_choice import CrfChoice
@@ -83,7 +83,7 @@ def teach(
     if checked.validation and not append:  # an appended set's ids need not be the model's
         segmenter = Segmenter.load(name, home=home, device=base.device if base else None)
         crf = CrfChoice(segmenter, source.classes)
-        samples = checked.validation[:: math.ceil(len(checked.validation) / _CRF_PICTURES)]
+        samples = spread(checked.validation, _CRF_PICTURES)
         for picture, truth in map(read, reporter.track(samples, "Choosing the CRF")):
             crf.add(segmenter.segment(picture), truth)
         taught = taught._replace(manifest=crf.store(ModelStore(resolve_home(home)), reporter))

@@ -10,6 +10,7 @@ from camn.backends.cpu.precision import resolve_precision, wants_int8
 from camn.backends.devices import Device
 from camn.datasets import Dataset
 from camn.datasets.class_maps import MappedDataset
+from camn.datasets.subsets import spread
 from camn.datasets.survey import survey
 from camn.errors import InputError
 from camn.evaluation.crf_choice import CrfChoice
@@ -29,7 +30,6 @@ from camn.training.recipe import Recipe
 from camn.training.report.page import render
 from camn.training.report.review import review
 from camn.training.run import train
-from camn.training.sampling import spread
 
 _COMPARED_PICTURES = 4
 _MAX_SCORED_WITHOUT_VAL = 50

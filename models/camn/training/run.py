@@ -12,6 +12,7 @@ import torch
 
 from camn.datasets import Dataset, Sample
 from camn.datasets.class_maps import MappedDataset
+from camn.datasets.subsets import spread
 from camn.datasets.survey import Survey, resolution_for, survey
 from camn.errors import UnavailableError
 from camn.network.backbones import find_backbone
@@ -27,7 +28,6 @@ from camn.training.feature_cache import FeatureCache
 from camn.training.mixture import Mixture
 from camn.training.old_runs import adopt_old_run
 from camn.training.recipe import Recipe
-from camn.training.sampling import spread
 from camn.training.trainer import Trainer
 
 _VALIDATIONS = 6

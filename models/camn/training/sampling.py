@@ -3,7 +3,6 @@
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,13 +10,6 @@ from numpy.typing import NDArray
 from camn.images.label_maps import UNLABELLED
 
 _WARM_UP = 0.05
-
-_Item = TypeVar("_Item")
-
-
-def spread(items: list[_Item], most: int) -> list[_Item]:
-    """Return at most `most` evenly spaced items."""
-    return items[:: math.ceil(len(items) / most) or 1]
 
 
 def rate_at(progress: float) -> float:

@@ -1,6 +1,5 @@
 """The training loop: a head on cached features, then optional fine-tuning of the backbone."""
 
-import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from camn.backends.upsampling import upsample_labels
+from camn.datasets.subsets import spread
 from camn.evaluation.metrics import ConfusionMatrix, Scores
 from camn.network.decoder import OUTPUT_SCALE
 from camn.progress import Reporter
@@ -63,7 +63,7 @@ class Trainer:
         self._repeats = repeat_factors(counts > 0, recipe.repeat_below, rates)
         torch.manual_seed(recipe.seed)
         self.head = build_head(recipe, len(classes)).to(cache.device)
-        sample = [cache.load(paths[:1]) for paths in views[:: math.ceil(len(views) / 64)]]
+        sample = [cache.load(paths[:1]) for paths in spread(views, 64)]
         self.head.projection.standardise_deep.calibrate([batch.deep for batch in sample])
         self.head.projection.standardise_early.calibrate([batch.early for batch in sample])
         parameters = list(self.head.parameters())

@@ -52,8 +52,9 @@ def evaluate(
         if as_json:
             rows = [each._asdict() | {"scores": each.scores.model_dump()} for each in points]
             reporter.print_json({"sizes": rows})
-        for each in () if as_json else points:
-            typer.echo(f"{each.size:4} px, {each.milliseconds:5.0f} ms: {each.scores}")
+        else:
+            for each in points:
+                typer.echo(f"{each.size:4} px, {each.milliseconds:5.0f} ms: {each.scores}")
         if plot:
             camn.plot_sizes(points, f"{segmenter.name} on {split}", plot)
             reporter.say(f"Wrote {plot}")

@@ -68,7 +68,7 @@ def train(
     settings = start_command()
     data = camn.Dataset(dataset, settings.max_megapixels, **dict(reading))
     others = [camn.Dataset(each, settings.max_megapixels, hold_out=False) for each in added or ()]
-    mapped = camn.map_classes(data.classes, others, class_map) if others or class_map else []
+    mapped = camn.map_classes(data.classes, others, class_map)
     camn.check_own_name(name, settings.home)
     _require_extras()
     if settings.threads < (os.cpu_count() or 1):

@@ -92,9 +92,8 @@ class _CpuBackbone:
 
     def run(self, pixels: NDArray[np.float32], on_batch: OnBatch) -> FeatureMaps:
         is_large = pixels[0, 0].size > _MAX_PIXELS_KEPT
-        deep, early = (self.session.run_and_release if is_large else self.session.run)(
-            pixels=pixels
-        )
+        run = self.session.run_and_release if is_large else self.session.run
+        deep, early = run(pixels=pixels)
         on_batch(1)
         return FeatureMaps(deep, early, pixels)
 
