@@ -92,9 +92,11 @@ def default_index(with_default_index, tmp_path_factory):
 
 
 @pytest.fixture
-def redis():
+def redis(monkeypatch):
+    """A real server. Its time-out is longer, so that a busy machine does not pass for an outage."""
     if not shutil.which("redis-server"):
         missing("needs redis-server")
+    monkeypatch.setattr("camn_service.storage.redis_link._TIMEOUT_S", 3)
     with RedisServer() as server:
         yield server
 

@@ -7,7 +7,8 @@ from camn.training.checkpoint import build_head
 from camn.training.recipe import Recipe
 
 
-@pytest.mark.parametrize("name", BACKBONES)
+# dinov2-base runs dinov2-small's code, and is never fetched by a test.
+@pytest.mark.parametrize("name", [each for each in BACKBONES if "dinov2-base" not in each])
 def test_every_backbone_keeps_the_contract(name, request):
     spec = BACKBONES[name]
     backbone = spec.load(request.getfixturevalue("tiny_home" if "tiny" in name else "real_home"))
