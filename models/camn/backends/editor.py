@@ -87,10 +87,17 @@ class GraphEditor:
 
     def add(self, operator: str, *inputs: str | NDArray[Any], **attributes: Any) -> str:
         """Add a node, and return its output's name. An array input becomes an initializer."""
+        return self.add_with_outputs(1, operator, *inputs, **attributes)[0]
+
+    def add_with_outputs(
+        self, count: int, operator: str, *inputs: str | NDArray[Any], **attributes: Any
+    ) -> list[str]:
+        """As `add`, for a node with `count` outputs."""
         names = [each if isinstance(each, str) else self._add_tensor(each) for each in inputs]
-        output = f"tuned_{next(self._numbers)}"
-        self._producers[output] = helper.make_node(operator, names, [output], **attributes)
-        return output
+        outputs = [f"tuned_{next(self._numbers)}" for _ in range(count)]
+        node = helper.make_node(operator, names, outputs, **attributes)
+        self._producers.update(dict.fromkeys(outputs, node))
+        return outputs
 
     def replace(self, value: str, by: str) -> None:
         """Make every consumer of `value` read `by` instead."""

@@ -45,6 +45,8 @@ class Session:
     ) -> None:
         options = onnxruntime().SessionOptions()
         options.log_severity_level = 4  # errors are raised, so they need no log line
+        # A planned block for each input shape takes more memory, and is no quicker on a CPU.
+        options.enable_mem_pattern = device != "cpu"
         if shared_arena:
             with _arena_lock:  # a second registration raises
                 _register_shared_arena()
@@ -80,10 +82,7 @@ class Session:
         return list(self._session.run(None, inputs))
 
     def run_and_release(self, **inputs: NDArray[Any]) -> list[NDArray[Any]]:
-        """Run the graph, then shrink the CPU's memory arena, which otherwise only grows.
-
-        After two threads have run a backbone at every grid size, the arena is 100 MB, not 450.
-        """
+        """Run the graph, then shrink the CPU's memory arena, which otherwise only grows."""
         options = onnxruntime().RunOptions()
         options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
         return list(self._session.run(None, inputs, options))

@@ -21,8 +21,11 @@ from camn.system.fingerprints import fingerprint, sha256_of
 from camn.system.threads import at_work
 
 _MAX_BYTES_FOR_TWO_SESSIONS = 128 * 2**20
-_MAX_PIXELS_KEPT = 200**2
-"""A pass of up to this size keeps its working memory, which is small, for the next."""
+_MAX_PIXELS_KEPT = {"int8": 400**2, "fp32": 200**2}
+"""A pass of up to this size keeps its working memory, about 20 MB, for the next.
+
+A float32 backbone may be a convolutional network, which takes more for each pixel.
+"""
 
 
 @dataclass(frozen=True)
@@ -91,7 +94,7 @@ class _CpuBackbone:
     precision: str
 
     def run(self, pixels: NDArray[np.float32], on_batch: OnBatch) -> FeatureMaps:
-        is_large = pixels[0, 0].size > _MAX_PIXELS_KEPT
+        is_large = pixels[0, 0].size > _MAX_PIXELS_KEPT[self.precision]
         run = self.session.run_and_release if is_large else self.session.run
         deep, early = run(pixels=pixels)
         on_batch(1)

@@ -1,11 +1,12 @@
 """Dynamic int8 quantisation of a transformer backbone's linear layers.
 
-Weights are scaled per output channel, and activations per token at run time. So no calibration data
-is needed, and an outlier in one token costs the other tokens no precision.
+Weights are scaled per output channel, and activations at run time, so no calibration data is needed.
+After a layer normalisation all tokens share one scale, which the product then applies at no cost.
+Elsewhere each token has its own, so that an outlier in one costs the others no precision.
 """
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -21,40 +22,44 @@ _GELU_ZERO_POINT = 16
 
 
 class _Linear(NamedTuple):
-    """The names of a linear layer's values: output = input @ weights.T + bias."""
+    """A linear layer's values, by name: output = (input @ weights.T + bias) * gain."""
 
     output: str
     input: str
     weights: str
     bias: str
-
-
-class _Quantised(NamedTuple):
-    """Quantised activations: the names of the uint8 values and the scales, and the zero point."""
-
-    values: str
-    zero_point: int
-    scales: str
+    gain: str | None = None
 
 
 def quantise(graph: GraphEditor) -> bool:
     """Quantise a transformer's linear layers in place. Return whether the graph had any.
 
-    The first block's MLP stays in float32: in DINOv2 it causes as much quantisation error as all
-    other layers together.
+    The graph then takes one picture at a time. The first layer of the first MLP stays in float32:
+    in DINOv2 it causes as much quantisation error as all other layers together.
     """
     layers = list(_find_linears(graph))
     gelus = graph.nodes("Gelu")
     if not (layers and gelus):
         return False
-    first_gelu = gelus[0]
-    # Cached, because the query, key and value projections share one input.
-    quantised_input = functools.cache(functools.partial(_quantise_activations, graph))
+
+    @functools.cache  # the query, key and value projections share one input
+    def with_one_scale(tokens: str) -> Sequence[str]:
+        return graph.add_with_outputs(3, "DynamicQuantizeLinear", tokens)
+
     for layer in layers:
-        if layer.output != first_gelu.input[0] and layer.input != first_gelu.output[0]:
-            graph.replace(
-                layer.output, _quantised_linear(graph, layer, quantised_input(layer.input))
-            )
+        if layer.output == gelus[0].input[0]:
+            continue
+        gain = graph.constant(layer.gain) if layer.gain else np.float32(1)
+        weights, scales = weight_codes(graph.constant(layer.weights))
+        scales = scales * gain
+        bias = graph.constant(layer.bias) * gain
+        if graph.source(layer.input, ["LayerNormalization"]) != layer.input:
+            values, scale, zero_point = with_one_scale(layer.input)
+            inputs = values, weights, scale, scales, zero_point, "", bias
+            output = graph.add("MatMulIntegerToFloat", *inputs, domain=MICROSOFT)
+        else:
+            output = graph.add("Add", _product_by_token(graph, layer.input, weights, scales), bias)
+        graph.replace(layer.output, output)
     for node in graph.nodes("Gelu"):  # the tanh approximation's error is far below one int8 step
         graph.replace(node.output[0], graph.add("FastGelu", node.input[0], domain=MICROSOFT))
     return True
@@ -74,46 +79,37 @@ def weight_codes(weights: NDArray[np.float32]) -> tuple[NDArray[np.int8], NDArra
 
 
 def _find_linears(graph: GraphEditor) -> Iterator[_Linear]:
+    """Yield the linear layers, each with the LayerScale that follows it, if one does."""
+    gains = {node.input[0]: node for node in graph.nodes("Mul") if graph.is_external(node.input[1])}
     for node in graph.nodes("Add"):
         with suppress(NoMatchError):
             product = graph.producer(node.input[0], "MatMul")
             bias = node.input[1]
             weights = graph.producer(product.input[1], "Transpose", perm=[1, 0]).input[0]
             if graph.is_external(weights) and graph.constant(bias).ndim == 1:
-                yield _Linear(node.output[0], product.input[0], weights, bias)
+                layer = _Linear(node.output[0], product.input[0], weights, bias)
+                if scaled := gains.get(layer.output):
+                    layer = layer._replace(output=scaled.output[0], gain=scaled.input[1])
+                yield layer
 
 
-def _quantise_activations(graph: GraphEditor, tokens: str) -> _Quantised:
-    """Add nodes that quantise `tokens` to uint8, with one scale per token."""
+def _product_by_token(
+    graph: GraphEditor, tokens: str, weights: NDArray[np.int8], weight_scales: NDArray[np.float32]
+) -> str:
+    """Add the product of (1, tokens, inputs) floats and int8 weights, with one scale per token."""
     if graph.source(tokens, ["Gelu"]) != tokens:
         magnitudes = tokens
-        zero_point = _GELU_ZERO_POINT
+        zero_point = np.array(_GELU_ZERO_POINT, np.uint8)
         min_scale = _GELU_NEGATIVE_RANGE / _GELU_ZERO_POINT
     else:
         magnitudes = graph.add("Abs", tokens)
-        zero_point = 128
+        zero_point = np.array(128, np.uint8)
         min_scale = 1e-20
     largest = graph.add("ReduceMax", magnitudes, integers(-1))
     scales = graph.add("Mul", largest, np.array(1 / (255 - zero_point), np.float32))
     scales = graph.add("Max", scales, np.array(min_scale, np.float32))
-    # QuantizeLinear takes scales along one axis, so all tokens of a batch go on that one.
-    rows = graph.add("Flatten", tokens, axis=-1)
-    row_scales = graph.add("Reshape", scales, integers(-1))
-    zero_points = graph.add(
-        "Expand", np.array(zero_point, np.uint8), graph.add("Shape", row_scales)
-    )
-    values = graph.add("QuantizeLinear", rows, row_scales, zero_points, axis=0)
-    return _Quantised(graph.add("Reshape", values, graph.add("Shape", tokens)), zero_point, scales)
-
-
-def _quantised_linear(graph: GraphEditor, layer: _Linear, inputs: _Quantised) -> str:
-    """Add an int8 version of `layer`, and return its float32 output's name."""
-    weights, scales = weight_codes(graph.constant(layer.weights))
-    product = graph.add(
-        "MatMulIntegerToFloat",
-        *(inputs.values, weights),
-        *(np.array(1, np.float32), scales),
-        np.array(inputs.zero_point, np.uint8),
-        domain=MICROSOFT,
-    )
-    return graph.add("Add", graph.add("Mul", product, inputs.scales), layer.bias)
+    flat_scales = graph.add("Reshape", scales, integers(-1))
+    zero_points = graph.add("Expand", zero_point, graph.add("Shape", flat_scales))
+    values = graph.add("QuantizeLinear", tokens, flat_scales, zero_points, axis=1)
+    inputs = values, weights, np.array(1, np.float32), weight_scales, zero_point
+    return graph.add("Mul", graph.add("MatMulIntegerToFloat", *inputs, domain=MICROSOFT), scales)
