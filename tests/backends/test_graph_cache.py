@@ -26,7 +26,8 @@ from camn_service.settings import Settings
 Settings().apply_thread_limit()
 from PIL import Image
 result = camn.Segmenter.load(home={str(real_home)!r}).segment(Image.radial_gradient("L"), size=56)
-print(hashlib.sha256(result.logits).hexdigest(), *{{"numba", "onnx", "scipy"}} & set(sys.modules))
+slow = {{"numba", "onnx", "redis", "scipy"}}
+print(hashlib.sha256(result.logits).hexdigest(), *slow & set(sys.modules))
 """
     first, second = (subprocess.check_output([sys.executable, "-c", script]).split() for _ in "12")
     assert second == first[:1]

@@ -35,6 +35,8 @@ from camn_service.settings import Settings, load_settings
 
 _OPEN_PATHS = {"/healthz", "/readyz", *page.PATHS, *docs.PATHS}
 _OWN_HEADERS = "Retry-After", "X-Hole-Pixels", "X-Notices", "X-Request-Id", "X-Result-Id"
+_HEAD_START_S = 0.5
+"""The CRFs are prepared this much later. Their imports would slow the first requests threefold."""
 
 _log = logging.getLogger(__name__)
 
@@ -55,6 +57,8 @@ def create_app(
     async def warm_up() -> None:
         try:
             await anyio.to_thread.run_sync(state.warm_up)
+            await anyio.sleep(_HEAD_START_S)
+            await anyio.to_thread.run_sync(state.prepare_crfs)
         except Exception as error:
             on_failure(error)
 
@@ -64,6 +68,7 @@ def create_app(
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(warm_up)
                 yield
+                tasks.cancel_scope.cancel()
 
     app = FastAPI(
         title="camn",

@@ -3,7 +3,7 @@
 import logging
 from collections import defaultdict
 from functools import cache, partial
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from anyio import CapacityLimiter
 from fastapi import Depends, Request
@@ -15,11 +15,13 @@ from camn_service.scheduler.work_queue import WorkQueue
 from camn_service.settings import Settings
 from camn_service.storage.index_pool import IndexPool
 from camn_service.storage.model_pool import ModelPool
-from camn_service.storage.redis_link import RedisLink
 from camn_service.storage.residents import Residents
 from camn_service.storage.result_store import ResultStore
 from camn_service.storage.shared_results import SharedResultStore
 from camn_service.telemetry.metrics import Metrics
+
+if TYPE_CHECKING:
+    from camn_service.storage.redis_link import RedisLink
 
 _log = logging.getLogger(__name__)
 _release_after_compiling = cache(release_free_memory)  # a process compiles once
@@ -39,9 +41,9 @@ class ServiceState:
         self.metrics = Metrics(self.queue)
         residents = Residents(settings.model_memory_mb * 2**20, trim_heap)
         self.models = ModelPool(settings, self.metrics.batch_size.observe, residents)
+        self._tidy_once = cache(self.models.store.tidy)
         self.indexes = IndexPool(settings.home, residents)
-        url = settings.redis_url
-        self.redis = RedisLink(url, settings.redis_password) if url else None
+        self.redis = _link_to_redis(settings)
         self.lookups = MemoryCache()
         bounds = settings.result_store_mb * 2**20, settings.result_ttl_s
         self.results = (
@@ -58,15 +60,15 @@ class ServiceState:
             self.models.get(None)
         except NotFoundError as error:
             raise NotFoundError(f"CAMN_DEFAULT_MODEL is wrong. {error}", error.code) from None
-        self.models.store.tidy()
+        self._tidy_once()
 
     def prepare(self) -> None:
         """Load the default model, compile the CRFs and make the default index."""
         self.load_default_model()
-        self._prepare_crfs()
+        self.prepare_crfs()
 
     def warm_up(self) -> None:
-        """Run the default model once, which makes /readyz pass, and then prepare the CRFs."""
+        """Run the default model once, which makes /readyz pass."""
         if self.redis:
             self.redis.check()
         self.load_default_model()
@@ -74,10 +76,9 @@ class ServiceState:
         self.queue.workers = self.settings.workers_on(default.device)
         self.metrics.provider.labels(default.device, default.provider).set(1)
         self.models.warm_up()
-        self._prepare_crfs()
 
-    def _prepare_crfs(self) -> None:
-        """A request that comes earlier waits for what it needs of this."""
+    def prepare_crfs(self) -> None:
+        """Compile the CRFs and make the default index. A request waits for what it needs of it."""
         make_index = partial(self.indexes.ensure, DEFAULT_INDEX)
         for step in (camn.warm_up, make_index, _release_after_compiling):
             if self.stopping:
@@ -89,6 +90,14 @@ class ServiceState:
         """Close the connection to Redis, if there is one."""
         if self.redis:
             self.redis.close()
+
+
+def _link_to_redis(settings: Settings) -> "RedisLink | None":
+    if not settings.redis_url:
+        return None
+    from camn_service.storage.redis_link import RedisLink  # redis is slow to import
+
+    return RedisLink(settings.redis_url, settings.redis_password)
 
 
 async def _state(request: Request) -> ServiceState:

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from time import monotonic
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from camn import MemoryCache
-from camn_service.storage.redis_link import RedisLink
+
+if TYPE_CHECKING:
+    from camn_service.storage.redis_link import RedisLink
 
 _TTL_S = 24 * 3600
 _CALL_ALLOWANCE_S = 0.01
@@ -20,7 +22,7 @@ class LookupCache:
     No request waits for a write. Patch look-ups recur in every hole, so the process keeps a copy.
     """
 
-    def __init__(self, link: RedisLink | None, memory: MemoryCache) -> None:
+    def __init__(self, link: "RedisLink | None", memory: MemoryCache) -> None:
         self._link = link if link and link.reachable else None
         self._memory = memory
         self._delay_s = 0.0

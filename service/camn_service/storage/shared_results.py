@@ -4,10 +4,13 @@ import hashlib
 import math
 from collections import deque
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from camn import NotFoundError, Record, Refine, UnavailableError
-from camn_service.storage.redis_link import RedisLink
 from camn_service.storage.result_store import RESULT_ID, ResultStore, StoredResult, unknown_result
+
+if TYPE_CHECKING:
+    from camn_service.storage.redis_link import RedisLink
 
 _MAX_PENDING_DELETIONS = 10_000
 
@@ -19,7 +22,7 @@ class SharedResultStore(ResultStore):
     Every method may wait for Redis: call them from a worker thread.
     """
 
-    def __init__(self, link: RedisLink, max_bytes: float, ttl_s: float) -> None:
+    def __init__(self, link: "RedisLink", max_bytes: float, ttl_s: float) -> None:
         super().__init__(max_bytes, ttl_s)
         self._link = link
         self._pending_deletions: deque[str] = deque(maxlen=_MAX_PENDING_DELETIONS)
