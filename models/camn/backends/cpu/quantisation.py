@@ -1,8 +1,8 @@
 """Dynamic int8 quantisation of a transformer backbone's linear layers.
 
 Weights are scaled per output channel, and activations at run time, so no calibration data is needed.
-After a layer normalisation all tokens share one scale, which the product then applies at no cost.
-Elsewhere each token has its own, so that an outlier in one costs the others no precision.
+All tokens share one scale, which the product then applies at no cost. After GELU each token has its
+own, since an outlier in one would cost the others their precision.
 """
 
 import functools
@@ -53,12 +53,12 @@ def quantise(graph: GraphEditor) -> bool:
         weights, scales = weight_codes(graph.constant(layer.weights))
         scales = scales * gain
         bias = graph.constant(layer.bias) * gain
-        if graph.source(layer.input, ["LayerNormalization"]) != layer.input:
+        if graph.source(layer.input, ["Gelu"]) == layer.input:
             values, scale, zero_point = with_one_scale(layer.input)
             inputs = values, weights, scale, scales, zero_point, "", bias
             output = graph.add("MatMulIntegerToFloat", *inputs, domain=MICROSOFT)
         else:
-            output = graph.add("Add", _product_by_token(graph, layer.input, weights, scales), bias)
+            output = graph.add("Add", _gelu_product(graph, layer.input, weights, scales), bias)
         graph.replace(layer.output, output)
     for node in graph.nodes("Gelu"):  # the tanh approximation's error is far below one int8 step
         graph.replace(node.output[0], graph.add("FastGelu", node.input[0], domain=MICROSOFT))
@@ -93,21 +93,14 @@ def _find_linears(graph: GraphEditor) -> Iterator[_Linear]:
                 yield layer
 
 
-def _product_by_token(
+def _gelu_product(
     graph: GraphEditor, tokens: str, weights: NDArray[np.int8], weight_scales: NDArray[np.float32]
 ) -> str:
-    """Add the product of (1, tokens, inputs) floats and int8 weights, with one scale per token."""
-    if graph.source(tokens, ["Gelu"]) != tokens:
-        magnitudes = tokens
-        zero_point = np.array(_GELU_ZERO_POINT, np.uint8)
-        min_scale = _GELU_NEGATIVE_RANGE / _GELU_ZERO_POINT
-    else:
-        magnitudes = graph.add("Abs", tokens)
-        zero_point = np.array(128, np.uint8)
-        min_scale = 1e-20
-    largest = graph.add("ReduceMax", magnitudes, integers(-1))
-    scales = graph.add("Mul", largest, np.array(1 / (255 - zero_point), np.float32))
-    scales = graph.add("Max", scales, np.array(min_scale, np.float32))
+    """Add the product of GELU's (1, tokens, inputs) and int8 weights, with one scale per token."""
+    zero_point = np.array(_GELU_ZERO_POINT, np.uint8)
+    largest = graph.add("ReduceMax", tokens, integers(-1))
+    scales = graph.add("Mul", largest, np.array(1 / (255 - _GELU_ZERO_POINT), np.float32))
+    scales = graph.add("Max", scales, np.array(_GELU_NEGATIVE_RANGE / _GELU_ZERO_POINT, np.float32))
     flat_scales = graph.add("Reshape", scales, integers(-1))
     zero_points = graph.add("Expand", zero_point, graph.add("Shape", flat_scales))
     values = graph.add("QuantizeLinear", tokens, flat_scales, zero_points, axis=1)
