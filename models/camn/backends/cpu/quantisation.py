@@ -1,6 +1,6 @@
 """Dynamic int8 quantisation of a transformer backbone's linear layers.
 
-Weights are scaled per output channel, and activations at run time, so no calibration data is needed.
+Weights are scaled per output channel, and activations at run time, so no calibration is needed.
 All tokens share one scale, which the product then applies at no cost. After GELU each token has its
 own, since an outlier in one would cost the others their precision.
 """
