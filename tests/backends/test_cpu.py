@@ -92,7 +92,7 @@ def test_a_blank_picture_gets_finite_scores(color, int8):
 
 def test_side_by_side_runs_give_the_bits_of_runs_alone(int8, monkeypatch):
     alone = int8.segment(PHOTO).logits
-    monkeypatch.setattr(Session, "run_and_release", spied(Session.run_and_release, used := []))
+    monkeypatch.setattr(Session, "run", spied(Session.run, used := []))
     with ThreadPoolExecutor(2) as pool:
         together = list(pool.map(int8.segment, [PHOTO] * 3))
     assert Session in used
@@ -100,11 +100,12 @@ def test_side_by_side_runs_give_the_bits_of_runs_alone(int8, monkeypatch):
 
 
 def test_a_pass_takes_one_thread_while_another_core_does_other_work(int8, monkeypatch):
-    monkeypatch.setattr(Session, "run_and_release", spied(Session.run_and_release, used := []))
+    monkeypatch.setattr(Session, "run", spied(Session.run, used := []))
+    pixels = int8.manifest.preprocessing(PHOTO)
     with at_work(), ThreadPoolExecutor(1) as pool:
-        pool.submit(int8.segment, PHOTO).result()
+        pool.submit(int8.extract, pixels).result()
     with at_work():
-        int8.segment(PHOTO)
+        int8.extract(pixels)
     assert used == [Session, AdaptiveSession]
 
 

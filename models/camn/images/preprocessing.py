@@ -68,7 +68,7 @@ class Preprocessing(BaseModel):
         """Resize an RGB picture to `grid` or its own, and return (height, width, 3) uint8."""
         rows, cols = grid or self.grid_for(*picture.size)
         size = (cols * self.patch_size, rows * self.patch_size)
-        return np.array(picture.resize(size, Image.Resampling.BICUBIC, reducing_gap=3))
+        return np.array(picture.resize(size, Image.Resampling.BICUBIC))
 
     def normalise(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
         """Standardise (..., height, width, 3) uint8 pixels to (..., 3, height, width) float32."""
