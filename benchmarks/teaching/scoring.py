@@ -1,7 +1,6 @@
 """Score many models on one split, with one backbone pass for each picture."""
 
 import functools
-import math
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 import camn
 from benchmarks.teaching import forests
 from benchmarks.teaching.cases import WHOLE, Labelled
+from camn.datasets.subsets import spread
 from camn.evaluation.metrics import ConfusionMatrix
 from camn.segmentation.heads.protocol import Features, Head
 from camn.segmentation.heads.taught import TaughtHead
@@ -26,7 +26,7 @@ class ScoredSplit:
 
     def __init__(self, dataset: camn.Dataset, split: str, base: camn.Segmenter, home: Path) -> None:
         samples = dataset.split(split)
-        pairs = list(map(dataset.read, samples[:: math.ceil(len(samples) / _MAX_PICTURES)]))
+        pairs = list(map(dataset.read, spread(samples, _MAX_PICTURES)))
         self._classes = dataset.classes
         self._home = home
         self._teacher = camn.Teacher(base, home)

@@ -13,9 +13,11 @@ EXACT_CONFIDENCE_SIDE = 512
 """Confidence is computed at up to this many px a side, and upsampled from there."""
 
 _BAND_PIXELS = 2**16
-"""The size of the bands of rows that are processed at once."""
+"""The size of the bands of rows in which confidence is computed."""
+_LABEL_BAND_PIXELS = 2**15
+"""The same for labels. A small band has few candidate classes."""
 _MIN_BAND_ROWS = 32
-"""Labels are made in bands of half that size, but of at least so many rows."""
+"""The fewest rows in a band of labels, so that a wide picture does not take many bands."""
 _BAND_VALUES = 2**20
 """The most interpolated scores held at once."""
 
@@ -58,7 +60,7 @@ def upsample_labels(logits: NDArray[np.float32], width: int, height: int) -> NDA
     mixed = (coarse != padded[1:, :-1]) | (coarse != padded[:-1, 1:]) | (coarse != padded[1:, 1:])
     ys, xs = _interpolation_axis(len(coarse), height), _interpolation_axis(coarse.shape[1], width)
     labels: NDArray[np.uint8] = coarse.take(xs.before, 1).take(ys.before, 0)
-    band = max(_MIN_BAND_ROWS, _BAND_PIXELS // 2 // width)
+    band = max(_MIN_BAND_ROWS, _LABEL_BAND_PIXELS // width)
     for rows in (slice(top, top + band) for top in range(0, height, band)):
         stop_if_cancelled()
         first, last = ys.before[rows][0], ys.before[rows][-1]
