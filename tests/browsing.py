@@ -5,6 +5,7 @@ import subprocess
 from contextlib import contextmanager
 
 import numpy as np
+from PIL import Image
 from playwright.sync_api import expect
 
 from tests.tiny import decode
@@ -129,6 +130,12 @@ def colors_at(page, selector, *points):
         [...canvas.getContext("2d").getImageData(x * canvas.width, y * canvas.height, 1, 1).data])
     """
     return page.locator(selector).evaluate(read, [list(each) for each in points])
+
+
+def seen(page, selector, size):
+    """Return what the screen shows where an element lies, as RGB floats at (width, height)."""
+    shot = decode(settled(page).locator(selector).screenshot()).convert("RGB")
+    return np.asarray(shot.resize(size, Image.Resampling.BOX), float)
 
 
 def pixels(data):

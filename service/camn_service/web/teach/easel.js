@@ -19,7 +19,7 @@ const brush = new Brush(byId("teach-stage"), addStroke);
 const colorOf = (key) => state.teach.classes.find((each) => each.key === key)?.color;
 
 function renderPicture(source) {
-  showBlob(byId("teach-photo"), source?.preview);
+  showBlob(byId("teach-picture"), source?.preview);
   if (!source) return;
   byId("teach-name").textContent = byId("teach-name").title = source.file.name;
   byId("teach-panel").style.setProperty("--aspect", source.width / source.height);

@@ -8,6 +8,7 @@ import itertools
 import json
 import shutil
 import zipfile
+from collections import Counter
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -31,6 +32,7 @@ from tests.browsing import (
     pixels,
     press,
     run_copied_command,
+    seen,
     server_away,
     settled,
     touch,
@@ -40,6 +42,7 @@ from tests.tiny import decode, encode, scene
 
 PHOTO = encode(scene(0, 300, 200)[0])
 NAME = "it's; <img src=x onerror=alert(1)> $(a).png"
+DESKTOP = {"width": 1280, "height": 720}
 PHONE = {"width": 360, "height": 640}
 UPLOAD_LIMIT_MB = 1
 
@@ -109,6 +112,39 @@ def open_tab(page, name):
 
 def bounds_of_hole(page):
     return decode(download(page, "Mask")).getbbox()
+
+
+@pytest.mark.parametrize("screen", [DESKTOP, PHONE], ids=["desktop", "phone"])
+def test_each_view_shows_its_picture_and_ids_are_unique(page, server, screen):
+    def assert_shows(selector, picture):
+        size = 30, 20
+        expected = np.asarray(picture.convert("RGB").resize(size, Image.Resampling.BOX))
+        assert abs(seen(page, selector, size) - expected).mean() < 4, selector
+
+    def answer(query):
+        return decode(server.client.post(f"/segment?{query}", content=data).content).convert("RGB")
+
+    photo = Image.fromarray(chelsea())
+    data = encode(photo)
+    page.set_viewport_size(screen)
+
+    pick(page, "Choose a photo", ("cat.png", data))
+    assert_shows("#labels-stage", Image.blend(photo, answer("format=png"), 0.55))
+    assert_shows("#attention-stage", decode(download(page, "Attention")))
+    page.get_by_label("Opacity").fill("0")
+    assert_shows("#labels-stage", photo)
+
+    colours = Image.fromarray(photo_of(regions(), noise=0))
+    pick(open_tab(page, "Fill"), "Choose a shape", ("map.png", encode(colours)))
+    assert_shows("#brush-stage .sheet", colours)
+    press(drag(page, (0.8, 0.8)), "Fill")
+    assert_shows("#after-stage", colours)
+
+    pick(open_tab(page, "Teach"), "Add pictures", ("cat.png", data))
+    assert_shows("#teach-stage .sheet", photo)
+
+    ids = page.locator("[id]").evaluate_all("found => found.map((each) => each.id)")
+    assert [each for each, count in Counter(ids).items() if count > 1] == []
 
 
 def test_keys_and_the_api_link(locked):
