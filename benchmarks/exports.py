@@ -30,7 +30,7 @@ app = typer.Typer(add_completion=False)
 def formats(photos: Path) -> None:
     """Time /segment at 12 megapixels. The formats take turns on each of ten photos."""
     files = [camera_file(each, TWELVE_MEGAPIXELS) for each in spread_over(photos, 11)]
-    with running_server() as server:
+    with running_server({"CAMN_DEFAULT_MODEL": "siftflow"}) as server:
 
         def post(file: bytes, query: str) -> None:
             server.client.post(f"/segment?format={query}", content=file).raise_for_status()

@@ -16,7 +16,10 @@ def main(photo: Path, first: str = "siftflow", second: str = "voc", rounds: int 
     print(processor())
     added = []
     for _ in range(rounds):
-        with tempfile.TemporaryDirectory() as home, running_server({"CAMN_HOME": home}) as server:
+        with (
+            tempfile.TemporaryDirectory() as home,
+            running_server({"CAMN_HOME": home, "CAMN_DEFAULT_MODEL": first}) as server,
+        ):
             for _ in range(_REQUESTS_BEFORE):
                 before = _after_request(server, Path(home), photo, first)
             after = _after_request(server, Path(home), photo, second)

@@ -1,5 +1,6 @@
 """PHOTOS is a folder of at least 40 pictures. A command's status is 1 if it misses its target."""
 
+import os
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -140,4 +141,5 @@ def _exit_with_verdict(*targets: bool) -> None:
 
 
 if __name__ == "__main__":
+    os.environ.setdefault("CAMN_DEFAULT_MODEL", "siftflow")  # for every server that is started
     app()

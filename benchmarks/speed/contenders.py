@@ -86,7 +86,7 @@ def contenders(device: Device, release: str | None) -> Iterator[list[Contender]]
             contender.send(signal.SIGSTOP)
             found.append(contender)
 
-        variables: dict[str, str] = {"CAMN_DEVICE": device}
+        variables: dict[str, str] = {"CAMN_DEVICE": device, "CAMN_DEFAULT_MODEL": MODEL}
         for used, asked in _precisions(MODEL, device).items():
             server = running_server(variables | {"CAMN_CPU_PRECISION": asked})
             enter(Contender(MODEL, False, used, stack.enter_context(server)))

@@ -22,7 +22,8 @@ def against(release: str, device: str, photo: bytes) -> Iterator[list[object]]:
 
     def first_answer(python: str) -> float:
         start = time.perf_counter()
-        with running_server({"CAMN_DEVICE": device}, python, settled=False) as server:
+        variables = {"CAMN_DEVICE": device, "CAMN_DEFAULT_MODEL": "siftflow"}
+        with running_server(variables, python, settled=False) as server:
             server.client.post("/segment?format=png", content=photo).raise_for_status()
             return time.perf_counter() - start
 

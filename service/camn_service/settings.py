@@ -55,7 +55,7 @@ class Settings(BaseSettings):
     home: Path = Field(default_factory=resolve_home)
     device: Device = "auto"
     cpu_precision: Precision = "auto"
-    default_model: str = "siftflow"
+    default_model: str = Segmenter.DEFAULT_MODEL
     formats: Annotated[tuple[str, ...], NoDecode] = PICTURE_FORMATS
     max_upload_mb: float = Field(default=100, gt=0)
     max_megapixels: float = Field(default=MAX_MEGAPIXELS, gt=0)

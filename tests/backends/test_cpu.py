@@ -46,7 +46,7 @@ def stored(real_home):
 
 @pytest.fixture(scope="module")
 def int8(real_home):
-    return Segmenter.load(home=real_home, device="cpu", threads=2, cpu_precision="int8")
+    return Segmenter.load("siftflow", home=real_home, device="cpu", threads=2, cpu_precision="int8")
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_attention_with_a_real_mask_is_left_alone(real_home):
 
 
 def test_in_float32_only_the_rounding_differs(stored, real_home):
-    tuned = Segmenter.load(home=real_home, device="cpu", cpu_precision="fp32")
+    tuned = Segmenter.load("siftflow", home=real_home, device="cpu", cpu_precision="fp32")
     found, expected = tuned.segment(PHOTO), stored.segment(PHOTO)
     assert tuned.precision == "fp32"
     assert error(found.logits, expected.logits) < 1e-3
@@ -139,7 +139,7 @@ def test_the_largest_codes_do_not_saturate():
 )
 def test_auto_follows_the_processor(extensions, expected, real_home, monkeypatch):
     monkeypatch.setattr(precision, "vector_extensions", lambda: extensions)
-    assert Segmenter.load(home=real_home, device="cpu", threads=1).precision == expected
+    assert Segmenter.load("siftflow", home=real_home, device="cpu", threads=1).precision == expected
 
 
 def test_a_user_s_model_is_quantised_only_on_request(real_home, tmp_path, monkeypatch):

@@ -27,7 +27,7 @@ def test_every_fifth_picture(name, folder, split, pixel_accuracy, mean_iou, shar
 
 
 def test_siftflow_beats_the_paper_at_140_px(shared_data, real_home):
-    segmenter = Segmenter.load(home=real_home, threads=1)
+    segmenter = Segmenter.load("siftflow", home=real_home, threads=1)
     scores = evaluate(segmenter, Dataset(shared_data / "siftflow"), "test", size=140)
     assert scores.pixel_accuracy > 86.20
     assert scores.mean_iou > 45.22

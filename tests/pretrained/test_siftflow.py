@@ -12,7 +12,8 @@ from tests.tiny import decode
 
 @pytest.fixture(scope="module")
 def client(shared_data, real_home):
-    with running_server({"CAMN_HOME": str(real_home), "CAMN_THREADS": "1"}) as server:
+    variables = {"CAMN_HOME": str(real_home), "CAMN_THREADS": "1", "CAMN_DEFAULT_MODEL": "siftflow"}
+    with running_server(variables) as server:
         yield server.client
 
 

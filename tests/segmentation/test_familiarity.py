@@ -24,7 +24,7 @@ def test_a_trained_model_tells_its_kind_of_picture_from_another(segmenter):
 
 
 def test_a_taught_model_does_too_and_learns_of_appended_pictures(real_home, tmp_path):
-    base = camn.Segmenter.load(home=real_home)
+    base = camn.Segmenter.load("siftflow", home=real_home)
     (tmp_path / "backbones").symlink_to(real_home / "backbones")
     teacher = camn.Teacher(base, tmp_path)
     strokes = np.uint8(np.tri(256))

@@ -43,6 +43,9 @@ _CRF_UNUSED = Notice(
 class Segmenter:
     """A loaded model. Make one with `load`. Several threads can share it."""
 
+    DEFAULT_MODEL = "everyday"
+    """The model that labels a picture if neither the caller nor CAMN_DEFAULT_MODEL names one."""
+
     def __init__(self, name: str, manifest: Manifest, graphs: LoadedModel) -> None:
         self.name = name
         self.manifest = manifest
@@ -56,7 +59,7 @@ class Segmenter:
     @classmethod
     def load(
         cls,
-        name: str = "siftflow",
+        name: str | None = None,
         *,
         home: str | os.PathLike[str] | None = None,
         device: Device | None = None,
@@ -66,11 +69,13 @@ class Segmenter:
     ) -> Self:
         """Load a model by name. A backbone from the hub is fetched on first use.
 
-        `home`, `device` and `cpu_precision` default to CAMN_HOME, CAMN_DEVICE and
-        CAMN_CPU_PRECISION. `cuda` never falls back to the CPU. `threads` defaults to the usable
-        cores. `on_batch` is called with the number of pictures in each pass of the backbone: on a
-        GPU, concurrent calls are batched.
+        `name`, `home`, `device` and `cpu_precision` default to CAMN_DEFAULT_MODEL, CAMN_HOME,
+        CAMN_DEVICE and CAMN_CPU_PRECISION. `cuda` never falls back to the CPU. `threads` defaults
+        to the usable cores. `on_batch` is called with the number of pictures in each pass of the
+        backbone: on a GPU, concurrent calls are batched.
         """
+        if name is None:
+            name = os.environ.get("CAMN_DEFAULT_MODEL") or cls.DEFAULT_MODEL
         store = ModelStore(resolve_home(home))
         device = resolve_device(device)
         precision = resolve_precision(cpu_precision)

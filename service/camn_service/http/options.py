@@ -17,7 +17,7 @@ else:
 
 ModelName = Annotated[
     str | None,
-    Field(description="A name from /models. Default: CAMN_DEFAULT_MODEL.", examples=["siftflow"]),
+    Field(description="A name from /models. Default: CAMN_DEFAULT_MODEL.", examples=["everyday"]),
 ]
 PictureIds = Annotated[str, Field(min_length=1, examples=[EXAMPLE_ID])]
 

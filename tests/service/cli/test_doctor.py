@@ -10,7 +10,7 @@ from camn_service.cli import app
 
 @pytest.fixture
 def doctor(home, monkeypatch):
-    shutil.copytree(home / "models/tiny", home / "models/siftflow")  # so that nothing is fetched
+    shutil.copytree(home / "models/tiny", home / "models/everyday")  # so that nothing is fetched
     monkeypatch.setattr("camn.store.models.PRETRAINED", home / "absent")
 
     def run(**variables):
@@ -71,4 +71,4 @@ def test_no_larger_backbone_is_fetched_for_a_model_that_is_not_in_use(real_home,
     done = CliRunner().invoke(app, ["doctor"], env={"CAMN_HOME": str(real_home)})
     assert done.exit_code == 0
     assert "model siftflow-large: not tried" in done.stdout
-    assert "model siftflow: version" in done.stdout
+    assert "model everyday: version" in done.stdout

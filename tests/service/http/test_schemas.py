@@ -42,9 +42,9 @@ generation.max-examples = 5
 
 @pytest.fixture(scope="module")
 def server(tiny_home, tmp_path_factory):
-    """The schema's example names `siftflow`. Here that is a tiny model, so nothing is fetched."""
+    """The schema's example names `everyday`. Here that is a tiny model, so nothing is fetched."""
     home = shutil.copytree(tiny_home, tmp_path_factory.mktemp("schema") / "home", symlinks=True)
-    shutil.copytree(home / "models/tiny", home / "models/siftflow")
+    shutil.copytree(home / "models/tiny", home / "models/everyday")
     variables = {"CAMN_HOME": str(home), "HF_HUB_OFFLINE": "1"}
     with running_server(variables) as server:
         yield server

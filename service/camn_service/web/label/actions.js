@@ -112,11 +112,5 @@ function isCurrent({ model, answer }) {
 watch(({ page }) => [page.models], (models) => {
   const { model, result } = state.label;
   if (result && !isCurrent(result)) choose({});
-  if (models?.every((each) => each.name !== model)) update("label", { model: firstModel(models) });
+  if (models?.every((each) => each.name !== model)) update("label", { model: models.find((each) => each.default)?.name });
 });
-
-/** The server's default, unless that is still `siftflow`: a newcomer's photo is seldom a landscape. */
-function firstModel(models) {
-  const { name, built_in } = models.find((each) => each.default) ?? {};
-  return name === "siftflow" && built_in ? "everyday" : name;
-}
