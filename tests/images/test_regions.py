@@ -114,19 +114,46 @@ SHAPES = {
     "a JPEG saved as PNG": (saved(np.asarray(decode(saved(GREY, kind="JPEG")))), 0, 255),
     "lossy WebP": (saved(GREY, kind="WEBP", quality=50), [0] * 3, [255] * 3),
     "soft edges": (saved(SOFT), 0, 255),
+    "a stray grey pixel": (saved(np.where(box((96, 96), 3, 3, 1, 1), 7, GREY)), 0, 255),
+    "a nearly white pixel": (saved(np.where(box((96, 96), 48, 48, 1, 1), 254, GREY)), 0, 255),
+    "five greys": (saved(np.uint8([0, 64, 128, 191, 255])[(SOFT / 51.2).astype(int)]), 0, 255),
+    "soft grey on white": (saved(255 - (SOFT * 0.8).astype(np.uint8)), 255, 51),
     "soft floats": (tiff(SOFT / np.float32(255)), 0, 1),
 }
 
 
 @pytest.mark.parametrize("layout", SHAPES)
-def test_every_kind_of_shape_comes_back_in_its_two_tones(layout):
+def test_every_kind_of_shape_gets_its_two_tones_in_the_hole_alone(layout):
     file, ground, figure = SHAPES[layout]
     result = fill(file, HOLE)
-    answer = np.atleast_3d(np.asarray(decode(encode_png(result.image()))))
-    is_figure, is_ground = (answer == figure).all(2), (answer == ground).all(2)
+    inside = np.atleast_3d(result.labels)[HOLE]
+    is_figure, is_ground = (inside == figure).all(1), (inside == ground).all(1)
     assert result.kind == "shape"
     assert (is_figure | is_ground).all()
-    assert (is_figure != fill(SHAPE, HOLE).labels).sum() <= 12
+    assert (is_figure != fill(SHAPE, HOLE).labels[HOLE]).sum() <= 12
+    np.testing.assert_array_equal(result.labels[~HOLE], read_raster(file).pixels[~HOLE])
+
+
+def test_values_that_cannot_come_back_unchanged_are_refused():
+    with pytest.raises(camn.InputError, match="A PNG holds whole numbers"):
+        fill(SHAPES["soft floats"][0], HOLE, for_png=True)
+    deep = regions(96).astype(np.uint16) + 256
+    with pytest.raises(camn.InputError, match="would round its values"):
+        fill(any_png(np.dstack([deep, deep, deep * 0])), HOLE)
+
+
+@pytest.mark.parametrize("palette", [None, EQUALLY_BRIGHT], ids=["grey", "palette"])
+@pytest.mark.parametrize("specks", [0, 1, 5, 40, 400])
+def test_specks_and_slivers_do_not_turn_ids_into_a_shape_or_a_photo(specks, palette):
+    random = np.random.default_rng(specks)
+    labels = np.where(SHAPE, np.uint8(12), np.uint8(255))
+    labels[*random.integers(96, size=(2, specks))] = random.integers(49, size=specks)
+    result = fill(saved(labels, palette=palette), HOLE)
+    assert result.kind == "labels"
+    assert (result.labels == labels)[~HOLE].all()
+    assert 255 not in result.labels[HOLE]
+    has_one_class = len(np.unique(labels[~HOLE])) == 2
+    assert [each.code for each in result.notices] == (["one_label_left"] if has_one_class else [])
 
 
 def test_a_silhouette_s_hidden_colours_and_soft_edge_are_left_as_they_are():
@@ -194,10 +221,23 @@ def test_training_refuses_a_map_with_no_class_ids(file, message, tmp_path):
         read_label_map(tmp_path / "a.png")
 
 
-def test_real_photographs_and_label_maps_are_told_apart(shared_data):
-    for path in sorted((shared_data / "siftflow/images").iterdir())[::40]:
+def test_real_photographs_are_refused(shared_data):
+    photos = sorted((shared_data / "siftflow/images").iterdir())[::40]
+    for path in photos + sorted((shared_data / "nuclei").rglob("images/*.png"))[::8]:
         with Image.open(path) as photo, pytest.raises(camn.InputError, match="photograph"):
             fill(photo.convert("L"), box=(0, 0, 1, 1))
-        labels = read_label_map(shared_data / f"siftflow/labels/{path.stem}.png")
-        kind = "labels" if len(np.unique(labels)) > 2 else "shape"
-        assert fill(labels, np.zeros_like(labels)).kind == kind
+
+
+def test_every_real_label_map_changes_only_in_its_hole(shared_data):
+    folders = "labels", "masks", "SegmentationClass"
+    paths = [each for each in shared_data.rglob("*.png") if each.parent.name in folders]
+    paths = [each for each in paths if "misread" not in each.parts]
+    assert len(paths) > 4000
+    for path in paths:
+        labels = read_raster(path).pixels
+        hole = box(labels.shape, 2, 2, 3, 3)
+        result = fill(path, hole, weight=0)
+        outside = set(np.flatnonzero(np.bincount(labels[~hole])).tolist())
+        assert result.kind == ("labels" if len(outside) > 2 or 255 in outside else "shape"), path
+        assert np.array_equal(result.labels[~hole], labels[~hole]), path
+        assert set(result.labels[hole].tolist()) <= outside - {255}, path

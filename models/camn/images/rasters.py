@@ -1,6 +1,7 @@
 """Read a file's raw pixel values, upright and with no colour conversion, and write them back."""
 
 from dataclasses import dataclass, replace
+from types import EllipsisType
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +23,7 @@ from camn.images.scaling import to_8_bits
 from camn.notices import Notice
 
 _KEPT_MODES = ("1", "L", "P", "LA", "RGB", "RGBA", "I", "F")
+_PNG_TYPES = np.bool_, np.uint8, np.uint16
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +42,8 @@ class Raster:
     nodata: float | None = None
     """The value that a GeoTIFF declares for pixels with no data."""
     notices: tuple[Notice, ...] = ()
+    rounded: bool = False
+    """Whether deep channels were reduced to 8 bits, so that distinct values may have merged."""
 
     @property
     def size(self) -> tuple[int, int]:
@@ -64,19 +68,26 @@ class Raster:
             return colors[..., :-1], colors[..., -1]
         return colors, None if self.clear is None else (colors != self.clear).any(2) * np.uint8(255)
 
+    def check_fits_png(self, where: NDArray[np.bool_] | EllipsisType = ...) -> None:
+        """Raise InputError unless a PNG can hold the values: all, or those of a bool mask."""
+        if self.pixels.dtype in _PNG_TYPES:
+            return
+        values = self.pixels[where]
+        low, high = float(values.min()), float(values.max())
+        if not (low >= 0 and high < 2**16) or (values % 1).any():
+            span = "with NaN among them" if np.isnan(low) else f"from {low:g} to {high:g}"
+            raise InputError(
+                f"The values are {values.dtype} {span}. A PNG holds whole numbers from 0 to 65535. "
+                "Renumber the labels, or scale the shape, to fit that range.",
+                "invalid_label_map",
+            )
+
     def image(self) -> Image.Image:
         """Return a Pillow image that a PNG stores losslessly, or raise InputError."""
+        self.check_fits_png()
         pixels = self.pixels
-        if pixels.dtype not in (np.bool_, np.uint8, np.uint16):
-            low, high = float(pixels.min()), float(pixels.max())
-            if not (low >= 0 and high < 2**16) or (pixels % 1).any():
-                span = "with NaN among them" if np.isnan(low) else f"from {low:g} to {high:g}"
-                raise InputError(
-                    f"The values are {pixels.dtype} {span}. A PNG holds whole "
-                    "numbers from 0 to 65535. Renumber the labels to fit that range.",
-                    "invalid_label_map",
-                )
-            pixels = pixels.astype(np.uint8 if high < 256 else np.uint16)
+        if pixels.dtype not in _PNG_TYPES:
+            pixels = pixels.astype(np.uint8 if pixels.max() < 256 else np.uint16)
         image = Image.fromarray(pixels)
         if self.icc_profile:
             image.info["icc_profile"] = self.icc_profile
@@ -102,7 +113,7 @@ def read_raster(
         image = decoded.image
         if isinstance(image, Deep):
             invert = decoded.white_is_zero and not _holds_ids(image.samples)
-            raster = Raster(_from_deep(inverted(image.samples) if invert else image.samples))
+            raster = _from_deep(inverted(image.samples) if invert else image.samples)
             profile = image.icc_profile
         else:
             raster = _from_image(image)
@@ -154,20 +165,29 @@ def _holds_ids(samples: NDArray[Any]) -> bool:
     return bool(samples.dtype.kind != "f" and samples.max() < 256)
 
 
-def _from_deep(samples: NDArray[Any]) -> NDArray[Any]:
+def _from_deep(samples: NDArray[Any]) -> Raster:
     """Keep opaque grey at full bit depth, as it may be ids. Reduce anything else to 8 bits."""
     has_alpha = samples.shape[2] in (2, 4)
     colors = samples[..., :-1] if has_alpha else samples
     grey = np.broadcast_to(colors[..., :1], colors.shape)
     is_grey = colors.shape[2] == 1 or np.array_equal(colors, grey, equal_nan=True)
     if is_grey and not (has_alpha and np.ptp(samples[..., -1])):
-        return colors[..., 0]
+        return Raster(colors[..., 0])
     reduced = to_8_bits(samples)
     if samples.dtype.kind != "f" and colors.min() >= 0 and colors.max() < 256:
         reduced[..., : colors.shape[2]] = colors
-    elif samples.dtype == np.uint16:
+        return Raster(reduced)
+    if samples.dtype == np.uint16:
         reduced[..., : colors.shape[2]] = colors >> 8
-    return reduced
+    pairs = zip(np.moveaxis(colors, 2, 0), np.moveaxis(reduced, 2, 0), strict=False)
+    return Raster(reduced, rounded=any(_merges(deep, rounded) for deep, rounded in pairs))
+
+
+def _merges(deep: NDArray[Any], rounded: NDArray[np.uint8]) -> bool:
+    """Return whether two values of a (height, width) channel were rounded to one."""
+    one_of_each = np.zeros(256, deep.dtype)
+    one_of_each[rounded] = deep
+    return not np.array_equal(one_of_each[rounded], deep, equal_nan=True)
 
 
 def _checked_array(array: NDArray[Any], max_megapixels: float, what: str) -> NDArray[Any]:

@@ -16,6 +16,7 @@ Kind = Literal["auto", "shape", "labels"]
 
 _VALUE = re.compile(r"-?[0-9]{1,15}|#[0-9a-fA-F]{6}")
 _MAX_LABELS = 2**16
+_USUAL_IDS = (*range(128), UNLABELLED)
 _TRANSPARENT_KEY = 2**24
 """The key of every transparent pixel, whatever its colour. Greater than any packed RGB colour."""
 
@@ -103,10 +104,11 @@ def find_regions(raster: Raster, seen: NDArray[np.bool_], kind: Kind = "auto") -
     if numbered is not None:
         ids, values, counts = numbered
         present = np.flatnonzero(counts)
-        if kind != "labels" and len(present) <= 2:
-            return Regions("shape", ids, present, values, raster)
-        if kind == "labels" or (kind == "auto" and tones.is_flat(ids, seen, counts)):
-            return Regions("labels", ids, present, values, raster)
+        is_labels = kind == "labels" or (kind == "auto" and _is_label_map(raster, seen, *numbered))
+        if is_labels or len(present) <= 2:
+            if kind != "shape":
+                _check_exact(raster)
+            return Regions("labels" if is_labels else "shape", ids, present, values, raster)
     elif kind == "labels":
         raise _photograph_error(f"it has over {_MAX_LABELS:,} values")
     colors, alpha = raster.channels()
@@ -124,6 +126,50 @@ def find_regions(raster: Raster, seen: NDArray[np.bool_], kind: Kind = "auto") -
             reason if raster.lossy else "it has neither two tones nor flat regions"
         )
     return _thresholded(raster, seen, split.upper)
+
+
+def white_is_a_tone(raster: Raster, seen: NDArray[np.bool_]) -> bool:
+    """Return whether the `seen` pixels are a mask in which 255 is white, and not unlabelled."""
+    if raster.palette is not None and (raster.palette[255, :3] < 255).any():
+        return False  # as in PASCAL VOC
+    if is_colour_coded(raster):
+        return False
+    values = np.atleast_3d(raster.pixels)[..., 0]
+    if values.dtype != np.uint8:
+        if not np.isin(values[seen], range(256)).all():
+            return False
+        values = np.where(seen, values, 0).astype(np.uint8)
+    return tones.is_mask(values, seen)
+
+
+def _is_label_map(
+    raster: Raster,
+    seen: NDArray[np.bool_],
+    ids: NDArray[np.uint8 | np.uint16],
+    values: NDArray[Any],
+    counts: NDArray[np.intp],
+) -> bool:
+    """Judge a lossless picture, given what `_assign_ids` found."""
+    swatch = raster.with_pixels(values[counts > 0][None])
+    numbers = np.atleast_3d(swatch.pixels)[0, :, 0]
+    has_ids = not is_colour_coded(swatch)
+    has_unlabelled = has_ids and UNLABELLED in numbers
+    if len(numbers) <= 2:
+        is_one_class = len(set(numbers.tolist())) == 2 and has_unlabelled
+        return is_one_class and not white_is_a_tone(raster, seen)
+    if has_unlabelled and white_is_a_tone(raster, seen):
+        return False
+    low_ids = has_ids and bool(np.isin(numbers, _USUAL_IDS).all())
+    return tones.is_flat(ids, seen, counts, low_ids)
+
+
+def _check_exact(raster: Raster) -> None:
+    if raster.rounded:
+        raise InputError(
+            "The label map has several channels of over 8 bits, and camn would round its values. "
+            "Save the ids as one grey channel with no alpha, or the colours with 8 bits.",
+            "invalid_label_map",
+        )
 
 
 def _thresholded(raster: Raster, seen: NDArray[np.bool_], upper: NDArray[np.bool_]) -> Regions:

@@ -10,6 +10,8 @@ from PIL import Image
 from camn.images.scaling import to_8_bits
 
 _SAMPLE_SIZE = 200_000
+_NEARLY_WHITE = 240
+_FEW_STRAYS = 8
 _TONE_TOLERANCE = 0.2
 """A pixel belongs to a tone if it is within this fraction of the contrast between the two tones."""
 
@@ -24,34 +26,78 @@ class Tones:
     """Whether the picture has only those two tones, apart from noise and antialiasing."""
 
 
-def is_flat(ids: NDArray[np.integer], seen: NDArray[np.bool_], counts: NDArray[np.intp]) -> bool:
+def is_flat(
+    ids: NDArray[np.integer], seen: NDArray[np.bool_], counts: NDArray[np.intp], low_ids: bool
+) -> bool:
     """Return whether the `seen` pixels are piecewise constant, as a label map's are.
 
     `ids` is (height, width) unsigned integers. `seen` is (height, width) bool, true outside the
-    hole. `counts` is the histogram of the seen ids.
+    hole. `counts` is the histogram of the seen ids. `low_ids` says that the pixels' own values look
+    like class ids.
     """
-    # `solid` is a 3x3 morphological opening of each region. Hole pixels match any id, so that a
-    # scattered hole does not break regions up.
-    highest = _filter_3x3(ids * seen, np.maximum)
-    lowest = _filter_3x3(np.where(seen, ids, np.iinfo(ids.dtype).max), np.minimum)
-    solid = _dilated(seen & (highest == lowest))
+    solid = _solid(ids, seen)
     # Skip the two commonest values: a photo may be clipped, or have a plain background.
     first, second = np.argsort(counts, kind="stable")[-2:].tolist()
     rest = seen & (ids != first) & (ids != second)
     if np.count_nonzero(solid & rest) >= 0.8 * np.count_nonzero(rest):
         return True
-    if np.count_nonzero(counts) > 16:
+    few_labels = np.count_nonzero(counts) <= 16
+    if (few_labels or low_ids) and np.count_nonzero(solid & seen) >= counts.sum() / 2:
+        return True  # large regions, with slivers or specks of other labels
+    if not few_labels:
         return False
-    # With few labels, allow thin lines, but not noise, which comes as isolated pixels.
+    # Allow a map of thin lines, but not noise, which comes as isolated pixels.
+    isolated = np.count_nonzero(rest & _isolated(ids, seen))
+    return bool(isolated <= max(4 * np.count_nonzero(counts), 0.25 * np.count_nonzero(rest)))
+
+
+def is_mask(grey: NDArray[np.uint8], seen: NDArray[np.bool_]) -> bool:
+    """Return whether 255 is the white of a two-tone picture, and not a label map's unlabelled.
+
+    A mask may have a soft edge, noise or a few stray pixels. A label map's other values form
+    regions or lines. `grey` and `seen` are (height, width).
+    """
+    counts = np.array(Image.fromarray(grey).histogram(Image.fromarray(seen)))
+    if not counts[255]:
+        return False
+    dark = int(counts[:_NEARLY_WHITE].argmax())
+    counts[[dark, 255]] = 0
+    middle = (dark + 255) // 2
+    is_soft = np.count_nonzero(counts) >= 3 and counts[middle:].sum() > counts[:middle].sum() / 4
+    strays = counts[:_NEARLY_WHITE].sum()
+    if not is_soft and (dark != 0 or strays > max(_FEW_STRAYS, np.count_nonzero(seen) / 100)):
+        return False
+    if not strays:
+        return True
+    stray = seen & (grey != dark) & (grey < _NEARLY_WHITE)
+    if np.count_nonzero(stray & _solid(grey, seen)) > strays / 2:
+        return False
+    if is_soft:
+        return two_tones(grey[..., None], seen).clean
+    in_lines = np.count_nonzero(stray & ~_isolated(grey, seen))
+    return bool(in_lines <= max(_FEW_STRAYS, strays / 4))
+
+
+def _solid(ids: NDArray[np.integer], seen: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Return the pixels that lie in a 3x3 block of one id.
+
+    Hole pixels match any id, so that a scattered hole does not break regions up.
+    """
+    highest = _filter_3x3(ids * seen, np.maximum)
+    lowest = _filter_3x3(np.where(seen, ids, np.iinfo(ids.dtype).max), np.minimum)
+    return _dilated(seen & (highest == lowest))
+
+
+def _isolated(ids: NDArray[np.integer], seen: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Return the pixels that have at most one neighbour of their own id."""
     padded = np.pad(ids, 1)
     unseen = np.pad(~seen, 1, constant_values=True)
     height, width = ids.shape
-    matching_neighbours = np.zeros(ids.shape, np.uint8)
+    matching = np.zeros(ids.shape, np.uint8)
     for dy, dx in np.ndindex(3, 3):
         shifted = np.s_[dy : dy + height, dx : dx + width]
-        matching_neighbours += (padded[shifted] == ids) | unseen[shifted]
-    isolated = np.count_nonzero(rest & (matching_neighbours <= 2))
-    return bool(isolated <= max(4 * np.count_nonzero(counts), 0.25 * np.count_nonzero(rest)))
+        matching += (padded[shifted] == ids) | unseen[shifted]
+    return matching <= 2
 
 
 def two_tones(colors: NDArray[Any], seen: NDArray[np.bool_]) -> Tones:

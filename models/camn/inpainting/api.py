@@ -31,6 +31,11 @@ from camn.system.home import resolve_home
 
 _CACHE = MemoryCache()
 _store_in = functools.lru_cache(maxsize=4)(IndexStore)
+_ONLY_ONE_CLASS = Notice(
+    code="one_label_left",
+    message="255 was taken for unlabelled, so the one other label fills the hole. If 255 is the "
+    "white of a shape, set kind to shape.",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,14 +136,16 @@ def inpaint(
     count = int(np.count_nonzero(mask))
     regions = find_regions(raster, known, kind)
     if for_png:
-        regions.raster.with_pixels(regions.values[regions.present][None]).image()
+        raster.check_fits_png(known)
     if value is not None and count and len(regions.present) == 1:
         message = f"Apart from {value} the picture has one value, so nothing else is left."
         notices.append(Notice(code="one_label_left", message=message))
     ignored = regions.ignored(ignore)
+    if ignore is None and ignored and len(regions.present) == 2:
+        notices.append(_ONLY_ONE_CLASS)
     lookups = Lookups(index, cache or _CACHE)
     guide, doubts = (None, ()) if photo is None else read_photo(photo, raster.size, max_megapixels)
-    pixels = regions.raster.pixels.copy()
+    pixels = raster.pixels.copy()
     confidence = np.full(mask.shape, 255, np.uint8)
     if count:
         crf = Crf(parameters, lookups, regions.ground(known))
@@ -147,7 +154,7 @@ def inpaint(
         pixels[crop][inside] = regions.values[canvas.labels[inside]]
         confidence[crop][inside] = np.rint(255 * (1 - canvas.doubt[inside]))
     return Inpainting(
-        regions.raster.with_pixels(pixels),
+        raster.with_pixels(pixels),
         confidence,
         regions.kind,
         index.name,
