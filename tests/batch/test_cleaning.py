@@ -151,7 +151,7 @@ def test_a_bad_file_is_named_and_the_others_are_done(put, clean, tmp_path):
     put("in/good.png", png(BANDED))
     put("photos/small.png", png(photo_of(waves(64))))
     report = clean(photos=tmp_path / "photos")
-    assert [each.name for each in (tmp_path / "out").iterdir()] == ["good.png"]
+    assert [each.name for each in tmp_path.glob("out/[!.]*")] == ["good.png"]
     for name, (_, cause) in faults.items():
         assert cause in report.failures[tmp_path / "in" / name]
 
@@ -176,3 +176,50 @@ def test_a_map_of_background_and_void_is_filled_among_others(put, clean):
     put("in/a.png", png(disc() * np.uint8(255)))
     put("in/b.png", png(BANDED))
     assert not pixels(clean().files[0]).any()
+
+
+@pytest.mark.parametrize(("value", "side"), [(254, 1), (254, 9), (1, 1), (128, 2)])
+def test_stray_pixels_do_not_get_a_mask_blanked(value, side, put, clean):
+    mask = disc() * np.uint8(255)
+    mask[60 : 60 + side, 60 : 60 + side] = value
+    put("in/a.png", png(mask))
+    np.testing.assert_array_equal(pixels(clean(min_area=30).files[0]), disc() * 255)
+
+
+def test_one_odd_file_does_not_get_a_folder_of_masks_blanked(put, clean):
+    put("in/0.png", png(BANDED))
+    for name in "ab":
+        put(f"in/{name}.png", png(disc() * np.uint8(255)))
+    with pytest.raises(camn.InputError, match=r"black and white.*These are not: 0\.png"):
+        clean()
+    np.testing.assert_array_equal(pixels(clean(min_area=30).files[1]), disc() * 255)
+    assert clean(value=255).files[0].filled_pixels == BAND.sum()
+
+
+@pytest.mark.parametrize(
+    ("nodata", "dtype"), [(255, "uint8"), (0, "uint8"), (-9999, "int16"), (np.nan, "float32")]
+)
+def test_no_data_is_neither_filled_nor_a_label(nodata, dtype, clean, tmp_path):
+    right = np.full((64, 64), nodata, dtype)
+    right[:, 32:] = 1
+    right[10:13, 10:13] = 2  # an island of data
+    right[20:22, 50:52] = nodata
+    labels = right.copy()
+    labels[40:42, 32:34] = labels[50:52, 50:52] = 2  # specks, one of them at the margin
+    (tmp_path / "in").mkdir()
+    path = save(tmp_path / "in/map.tif", labels[..., None], nodata=nodata, **PLACE)
+    with rasterio.open(path, "r+") as file:
+        file.update_tags(1, CLASS_1="forêt")
+    (done,) = clean(min_area=20).files
+    with rasterio.open(done.output) as file:
+        np.testing.assert_array_equal(file.read(1), right)
+        assert file.tags(1) == {"CLASS_1": "forêt"}
+    assert (done.filled_pixels, done.removed_regions) == (0, 2)
+
+
+def test_a_corrected_output_is_kept(put, clean):
+    put("in/a.png", png(BANDED))
+    output = clean().files[0].output
+    output.write_bytes(corrected := output.read_bytes() + b"any change")
+    assert "edited" in str(clean(min_area=5).failures)
+    assert output.read_bytes() == corrected

@@ -140,7 +140,7 @@ def test_a_folder_with_other_and_bad_files(run, tmp_path):
     data = save(tmp_path / "whole.tif", PIXELS, tiled=True, compress="deflate").read_bytes()
     (folder / "cut.tif").write_bytes(data[: len(data) // 2])
     summary = run(folder)
-    assert {path.name for path in (tmp_path / "out").iterdir()} == {"photo.tif", "stack.tif"}
+    assert {path.name for path in tmp_path.glob("out/[!.]*")} == {"photo.tif", "stack.tif"}
     assert [each.code for each in summary.notices] == ["not_georeferenced", "frames_ignored"]
     for name, cause in {"cut": "cannot read", "print": "CMYK", "turned": "orientation"}.items():
         assert cause in summary.failures[folder / f"{name}.tif"]
@@ -155,6 +155,21 @@ def test_a_rerun_skips_what_is_finished_and_keeps_the_users_files(run, tmp_path)
     save(target, SMALL)
     outcomes += run(path).counts
     assert outcomes == ["labelled", "finished", "labelled", "labelled", "foreign"]
+
+
+def test_a_rerun_drops_old_overviews_and_keeps_an_edit_in_place(run, tmp_path):
+    path, target = save(tmp_path / "map.tif", SMALL, **PLACE), tmp_path / "out/map.tif"
+    run(path)
+    with rasterio.Env(TIFF_USE_OVR=True), rasterio.open(target, "r+") as file:
+        file.build_overviews([2])
+    assert (tmp_path / "out/map.tif.ovr").exists()
+    assert run(path, size=120).counts == {"labelled": 1}
+    with rasterio.open(target, "r+") as file:
+        assert file.overviews(1) == []
+        file.write(np.full((4, 4), 2, np.uint8), 1, window=((0, 4), (0, 4)))
+    corrected = target.read_bytes()
+    assert run(path).counts == {"foreign": 1}
+    assert target.read_bytes() == corrected
 
 
 def test_size_is_that_of_the_whole_file_and_has_bounds(run, labels_of, fine, tmp_path):

@@ -4,6 +4,7 @@ import weakref
 
 import numpy as np
 import pytest
+from PIL.PngImagePlugin import PngInfo
 from typer.testing import CliRunner
 
 from camn import InputError, ModelStore, Reporter, Segmenter
@@ -241,9 +242,41 @@ def test_another_precision_or_other_colours_redo_the_outputs(batch, home, tmp_pa
 def test_a_rerun_removes_what_a_kill_left(batch, tmp_path):
     photos = make(tmp_path / "in", "x/a.png")
     batch.run([photos])
-    (batch.out / "x/.a.png.0123abcd.partial").touch()
+    (batch.out / ".camn").mkdir()
+    for folder in ("x", "x/.camn", ".camn"):
+        (batch.out / folder / ".a.png.0123abcd.partial").touch()
     batch.run([photos])
-    assert [each.name for each in (batch.out / "x").iterdir()] == ["a.png"]
+    assert list(batch.out.rglob("*.partial")) == []
+
+
+def test_a_correction_is_kept_though_the_editor_kept_all_else(batch, tiny_home, tmp_path):
+    photos = make(tmp_path / "in", "a.png")
+    batch.run([photos])
+    image, texts = decode((batch.out / "a.png").read_bytes()), PngInfo()
+    for key, text in image.text.items():
+        texts.add_text(key, text)
+    image.putpixel((0, 0), 2)
+    (batch.out / "a.png").write_bytes(corrected := encode(image, pnginfo=texts))
+    other = LabellingJob(Segmenter.load("plain", home=tiny_home), batch.out)
+    assert [job.run([photos]).counts for job in (batch, other)] == [{"foreign": 1}] * 2
+    assert (batch.out / "a.png").read_bytes() == corrected
+
+
+def test_a_run_that_dies_between_receipt_and_output_is_redone(batch, tmp_path, monkeypatch):
+    def die_at_the_output(path, target):
+        if target.name == "a.png":
+            raise KeyboardInterrupt
+        return path.rename(target)
+
+    photos = make(tmp_path / "in", "a.png")
+    batch.run([photos])
+    (photos / "a.png").write_bytes(encode(scene(9, 99)[0]))
+    with monkeypatch.context() as patch:
+        patch.setattr("pathlib.Path.replace", die_at_the_output)
+        for _ in range(2):
+            with pytest.raises(KeyboardInterrupt):
+                batch.run([photos])
+    assert batch.run([photos]).counts == {"labelled": 1}
 
 
 def test_every_file_is_labelled_or_counted(batch, tmp_path):

@@ -1,9 +1,8 @@
 """Repair a folder of label maps, as `camn clean` does."""
 
 import os
-import re
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
 
 from camn.batch import outputs
@@ -12,22 +11,19 @@ from camn.batch.options import CleanOptions
 from camn.batch.sources import Source
 from camn.errors import InputError
 from camn.images.decoding import MAX_MEGAPIXELS, Encoded, is_tiff, tiff_frames
-from camn.images.rasters import read_raster
+from camn.images.label_maps import UNLABELLED
+from camn.images.rasters import Raster, read_raster
 from camn.inpainting.cleaning import Changes, cleaned, is_black_and_white
 from camn.inpainting.inputs import read_photo
 from camn.inpainting.learned import NETWORK
-from camn.notices import Notice, Tally
+from camn.notices import Notice, Tally, first_few
 from camn.progress import SILENT, Reporter
 from camn.shapes.cache import Lookups, MemoryCache
 from camn.shapes.store import DEFAULT_INDEX, IndexStore
 from camn.system.cores import usable_cores
-from camn.system.files import remove_partial_files
 from camn.system.fingerprints import fingerprint, sha256_of
 from camn.system.home import resolve_home
 from camn.system.threads import submitted
-
-_CHANGES = re.compile(rb" changes (\d+) (\d+) (\d+);")
-"""Follows an output's mark, so that a resumed run reports on every file."""
 
 
 class CleanedFile(NamedTuple):
@@ -57,7 +53,7 @@ def clean(
     out: str | os.PathLike[str],
     *,
     photos: str | os.PathLike[str] | None = None,
-    value: int | str | None = 255,
+    value: int | str | None = "auto",
     min_area: int = 0,
     overwrite: bool = False,
     workers: int | None = None,
@@ -76,15 +72,14 @@ def clean(
         failures={Path(str(path)): why for path, why in files.sources.unlisted.items()},
         notices=files.notices(),
     )
-    if options.value == "255" and _white_is_a_class(files, max_megapixels):
-        cause = "The masks are black and white, so 255 is a class and not a void."
+    if notice := _white_is_a_class(files, options.value, max_megapixels):
         if options.min_area < 2:
-            raise InputError(f"{cause} Give a minimum area, to remove specks.", "nothing_to_clean")
-        report.notices.append(Notice(code="white_is_a_class", message=f"{cause} It is kept."))
+            message = f"{notice.message} Give a minimum area, to remove specks."
+            raise InputError(message, "nothing_to_clean")
+        report.notices.append(notice)
         options = options.model_copy(update={"value": "none"})
     reporter.notify(report.notices)
-    for folder in {files.target(each).parent for each in files.maps}:
-        remove_partial_files(folder)
+    outputs.remove_unfinished(map(files.target, files.maps))
 
     index = IndexStore(resolve_home(home)).open(DEFAULT_INDEX)
     job = _Job(files, options, Lookups(index, MemoryCache()), max_megapixels)
@@ -103,17 +98,34 @@ def clean(
     return report
 
 
-def _white_is_a_class(files: LabelFiles, max_megapixels: float) -> bool:
-    """Return whether all the maps that can be read are black and white, and there is one."""
-    found = False
+def _white_is_a_class(files: LabelFiles, value: str, max_megapixels: float) -> Notice | None:
+    """Return a notice if the maps are black and white masks, which filling 255 would blank.
+
+    With `auto` most of them must be, and with `255` all. Blank files count for neither side.
+    """
+    if value not in ("auto", "255"):
+        return None
+    masks = 0
+    others: list[PurePosixPath] = []
     for each in files.maps:
         try:
             raster = read_raster(str(each.path), max_megapixels)
         except InputError:  # it is reported when its turn comes
             continue
-        if not (found := is_black_and_white(raster)):
-            break
-    return found
+        if raster.nodata == UNLABELLED or not raster.pixels.any():
+            continue
+        if is_black_and_white(raster):
+            masks += 1
+        else:
+            others.append(each.relative)
+        if others and (value == "255" or 2 * len(others) >= len(files.maps)):
+            return None
+    if masks <= len(others):
+        return None
+    message = "The masks are black and white, so 255 is a class, and is not filled."
+    if others:
+        message += f" These are not: {first_few(others)}. To fill 255 anyway, give it as the value."
+    return Notice(code="white_is_a_class", message=message)
 
 
 class _Job:
@@ -139,20 +151,29 @@ class _Job:
         if files.is_input(target):
             raise InputError(f"Its output would replace {target}, which is an input.")
         with outputs.blaming_name(target):
-            state = "due" if options.overwrite else outputs.output_state(target, mark)
-            if state == "finished" and (found := _CHANGES.search(target.read_bytes())):
-                changes = Changes(*map(int, found.groups()))
+            state, note = ("due", "") if options.overwrite else outputs.output_state(target, mark)
+            if state == "finished":
+                changes = Changes(*map(int, note.split()))
                 return CleanedFile(path, target, "finished", photo_path, *changes), []
-            if state in ("foreign", "taken"):
-                raise InputError(f"{target} is not this file's output. {outputs.HOW_TO_REPLACE}")
+            if state == "foreign":
+                raise InputError(f"Kept {target}: {outputs.FOREIGN}. {outputs.HOW_TO_REPLACE}")
+            if state == "taken":
+                raise InputError(f"{target} is another file's output. {outputs.HOW_TO_REPLACE}")
             if is_tiff(data) and len(tiff_frames(Encoded(data, "The file"))) > 1:
                 raise InputError("The file is a stack. Save each page as a file of its own.")
             raster = read_raster(data, self._max_megapixels)
             guide, doubts = (
                 read_photo(photo, raster.size, self._max_megapixels) if photo else (None, [])
             )
-            value = None if options.value == "none" else options.value
+            value = _void_value(options.value, raster)
             repaired, changes = cleaned(raster, value, options.min_area, guide, self._lookups)
-            write_labels(target, repaired, data, "{} changes {} {} {};".format(mark, *changes))
+            with outputs.recorded(target, mark, " ".join(map(str, changes))) as partial:
+                write_labels(partial, target.suffix, repaired, data)
         done = CleanedFile(path, target, "cleaned", photo_path, *changes)
         return done, [*raster.notices, *doubts]
+
+
+def _void_value(option: str, raster: Raster) -> int | str | None:
+    if option == "auto":
+        return None if raster.nodata == UNLABELLED else UNLABELLED
+    return None if option == "none" else option

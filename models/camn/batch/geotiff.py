@@ -17,7 +17,6 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from camn.batch import mosaic
 from camn.batch.options import BatchOptions
-from camn.batch.outputs import Mark, describe
 from camn.images.classes import ClassInfo
 from camn.images.decoding import is_tiff
 from camn.images.label_maps import UNLABELLED
@@ -28,7 +27,6 @@ from camn.progress import Reporter
 from camn.segmentation.familiarity import UNFAMILIAR
 from camn.segmentation.results import Segmentation
 from camn.segmentation.segmenter import Segmenter
-from camn.system.files import atomic_path
 
 _BLOCK = 256
 _MIN_CACHE_BYTES = 32 * 2**20
@@ -43,7 +41,6 @@ def label_to_geotiff(
     segmenter: Segmenter,
     path: Path,
     target: Path,
-    mark: Mark,
     options: BatchOptions,
     max_megapixels: float,
     workers: int,
@@ -51,7 +48,7 @@ def label_to_geotiff(
 ) -> Sequence[Notice]:
     """Label a TIFF by windows, or any other picture whole, and return the notices."""
     manifest = segmenter.manifest
-    write = partial(_write, target, mark, manifest.classes)
+    write = partial(_write, target, manifest.classes)
     with path.open("rb") as file:
         start = file.read(4)
     with ExitStack() as stack:
@@ -101,32 +98,29 @@ def _georeferencing(raster: rasterio.io.DatasetReader) -> dict[str, Any]:
 
 def _write(
     target: Path,
-    mark: Mark,
     classes: Sequence[ClassInfo],
     strips: Iterable[NDArray[np.uint8]],
     **profile: Any,
 ) -> None:
-    """Write atomically. The file is read back, because GDAL may not report a full disk."""
+    """Write a GeoTIFF. It is read back, because GDAL may not report a full disk."""
     profile |= {"count": 1, "dtype": "uint8", "nodata": UNLABELLED, "photometric": "palette"}
     profile |= {"tiled": True, "blockxsize": _BLOCK, "blockysize": _BLOCK, "compress": "deflate"}
     written = {}
-    with atomic_path(target) as partial_path:
-        path = partial_path.resolve()
-        try:
-            with rasterio.open(path, "w", "GTiff", bigtiff="if_safer", **profile) as out:
-                out.write_colormap(1, {each.id: ImageColor.getrgb(each.color) for each in classes})
-                out.update_tags(TIFFTAG_IMAGEDESCRIPTION=describe(mark))
-                out.update_tags(1, **{f"CLASS_{each.id}": each.name for each in classes})
-                for number, block in enumerate(_in_blocks(strips)):
-                    window = (number * _BLOCK, number * _BLOCK + len(block)), (0, out.width)
-                    out.write(block, 1, window=window)
-                    written[window] = zlib.crc32(block.data)
-            with rasterio.open(path) as out:
-                whole = all(zlib.crc32(out.read(1, window=w)) == crc for w, crc in written.items())
-        except (RasterioError, UnicodeError) as error:
-            raise OSError(errno.EIO, str(error.__cause__ or error), str(target)) from error
-        if not whole:
-            raise OSError(errno.EIO, "Not all of it was written. Is the disk full?", str(target))
+    path = target.resolve()
+    try:
+        with rasterio.open(path, "w", "GTiff", bigtiff="if_safer", **profile) as out:
+            out.write_colormap(1, {each.id: ImageColor.getrgb(each.color) for each in classes})
+            out.update_tags(1, **{f"CLASS_{each.id}": each.name for each in classes})
+            for number, block in enumerate(_in_blocks(strips)):
+                window = (number * _BLOCK, number * _BLOCK + len(block)), (0, out.width)
+                out.write(block, 1, window=window)
+                written[window] = zlib.crc32(block.data)
+        with rasterio.open(path) as out:
+            whole = all(zlib.crc32(out.read(1, window=w)) == crc for w, crc in written.items())
+    except (RasterioError, UnicodeError) as error:
+        raise OSError(errno.EIO, str(error.__cause__ or error), str(target)) from error
+    if not whole:
+        raise OSError(errno.EIO, "Not all of it was written. Is the disk full?", str(target))
 
 
 def _in_blocks(strips: Iterable[NDArray[np.uint8]]) -> Iterator[NDArray[np.uint8]]:

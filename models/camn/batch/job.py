@@ -24,7 +24,6 @@ from camn.progress import SILENT, Reporter
 from camn.segmentation.familiarity import UNFAMILIAR
 from camn.segmentation.options import Refine, SegmentOptions
 from camn.segmentation.segmenter import Segmenter
-from camn.system.files import remove_partial_files
 from camn.system.fingerprints import fingerprint
 from camn.system.locations import Location, absolute, location_of
 from camn.system.threads import submitted
@@ -104,7 +103,7 @@ class LabellingJob:
                 summary.unfamiliar.append(source.path)
             for page in pages:
                 if page.outcome == "foreign":
-                    reporter.say(f"Kept {labeller.target(page.source)}: camn did not write it.")
+                    reporter.say(f"Kept {labeller.target(page.source)}: {outputs.FOREIGN}.")
                 summary.counts[page.outcome] += 1
                 done += [page.source] if self._format.collect else []
         if ray:
@@ -185,17 +184,18 @@ class LabellingJob:
         for name, data in self._format.beside(self.segmenter.manifest.classes).items():
             path = labeller.out / name
             mark = outputs.Mark(fingerprint(name), fingerprint(name), fingerprint(data))
-            if self.overwrite or (state := outputs.output_state(path, mark)) == "due":
-                outputs.write_marked(path, data, mark)
+            if self.overwrite or (state := outputs.output_state(path, mark)[0]) == "due":
+                with outputs.recorded(path, mark) as file:
+                    file.write_bytes(data)
             elif state != "finished":
-                reporter.say(f"Kept {path}: camn did not write it. Check its names.")
+                reporter.say(f"Kept {path}: {outputs.FOREIGN}. Check its names.")
 
     def _check_collection(self, paths: Sequence[Location]) -> None:
         """Refuse to overwrite a single-file output that is the user's, or has other inputs."""
         if self.overwrite or not self._format.collect:
             return
         if outputs.lacks_receipt(self.output):
-            fault = "camn did not write it, or it has been edited since"
+            fault = outputs.FOREIGN
         elif dropped := outputs.dropped_inputs(self.output, paths):
             fault = f"it holds the labels of {dropped[0]}, which this run leaves out"
         else:
@@ -222,9 +222,8 @@ class LabellingJob:
 
 
 def _remove_partial_files(labeller: Labeller) -> None:
-    for folder in {labeller.out, *(labeller.target(each).parent for each in labeller.sources)}:
-        if isinstance(folder, Path):
-            remove_partial_files(folder)
+    targets = map(labeller.target, labeller.sources)
+    outputs.remove_unfinished([labeller.out / labeller.format.file_name, *targets])
 
 
 def _require(module: str, extra: str, user: str) -> None:

@@ -11,13 +11,14 @@ from camn.batch.sources import Source, Sources
 from camn.datasets.pairing import find_labels
 from camn.datasets.tree import is_jpeg
 from camn.errors import InputError
+from camn.formats.png import encode_png
 from camn.images.decoding import is_tiff
 from camn.images.folders import is_picture, walk_files
 from camn.images.rasters import Raster
 from camn.notices import Notice, counted, files_skipped, first_few
-from camn.system.files import atomic_path
 
-_GEO_TAGS = 33550, 33922, 34264, 34735, 34736, 34737, 42112, 42113
+_GEO_TAGS = 33550, 33922, 34264, 34735, 34736, 34737, 42112, 42113, 50844
+"""The transform, the coordinate system, GDAL's metadata and no-data value, and RPCs."""
 
 
 class LabelFiles:
@@ -73,24 +74,20 @@ class LabelFiles:
             raise InputError(f"No photo in {photos} has the name of a label map.", "missing_photo")
 
 
-def write_labels(path: Path, raster: Raster, original: bytes, mark: str) -> None:
-    """Write a PNG, or a TIFF with the `original` file's place on the map. Both hold `mark`."""
-    if path.suffix.lower() not in outputs.TIFF_SUFFIXES:
-        return outputs.write_marked(path, raster.image(), mark)
+def write_labels(path: Path, suffix: str, raster: Raster, original: bytes) -> None:
+    """Write a PNG or, for a TIFF's `suffix`, a TIFF with the `original` file's place on the map."""
+    if suffix.lower() not in outputs.TIFF_SUFFIXES:
+        path.write_bytes(encode_png(raster.image()))
+        return
     tags = []
     if is_tiff(original):
         with tifffile.TiffFile(io.BytesIO(original)) as file:
-            kept = (each for each in file.pages.first.tags if each.code in _GEO_TAGS)
-            tags = [(each.code, each.dtype, each.count, each.value, True) for each in kept]
+            for tag in file.pages.first.tags:
+                if tag.code in _GEO_TAGS:
+                    # tifffile writes text only if it is ASCII, and GDAL's is UTF-8.
+                    value = tag.value.encode() if isinstance(tag.value, str) else tag.value
+                    tags.append((tag.code, tag.dtype, tag.count, value, True))
     colours = None if raster.palette is None else raster.palette[:, :3].T.astype("u2") * 257
-    with atomic_path(path) as partial:
-        tifffile.imwrite(
-            partial,
-            raster.pixels,
-            colormap=colours,
-            compression="zlib",
-            description=outputs.describe(mark),
-            metadata=None,
-            extratags=tags,
-        )
-    return None
+    tifffile.imwrite(
+        path, raster.pixels, colormap=colours, compression="zlib", metadata=None, extratags=tags
+    )

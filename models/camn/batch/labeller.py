@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,6 +12,7 @@ from camn.batch import outputs
 from camn.batch.options import GEOTIFF, BatchOptions, batch_format
 from camn.batch.sources import Source, Sources
 from camn.errors import InputError, TooLargeError
+from camn.formats.png import encode_png
 from camn.formats.registry import OutputFormat
 from camn.images.decoding import Encoded, Frame, is_tiff, tiff_frames
 from camn.images.decoding.header import read_header
@@ -20,7 +21,7 @@ from camn.notices import Notice
 from camn.progress import SILENT, Reporter
 from camn.segmentation.segmenter import Segmenter
 from camn.system.fingerprints import fingerprint, sha256_of
-from camn.system.locations import Location, local_copy, replacing
+from camn.system.locations import Location, local_copy
 
 Outcome = Literal["labelled", "finished", "foreign", "failed"]
 """`labelled` in this run; skipped as already `finished`; `foreign` file kept; or `failed`."""
@@ -79,7 +80,7 @@ class Labeller:
             page = source.page(number)
             if number > 1 and self.sources.has_namesake(page):
                 raise InputError(f"Another picture has the name of its page {number}. Rename one.")
-            write = partial(self._write_frame, segmenter, frame, mark)
+            write = partial(self._write_frame, segmenter, frame)
             pages.append(self._produce(page, mark, write))
         return pages
 
@@ -88,12 +89,9 @@ class Labeller:
     ) -> Page:
         from camn.batch.geotiff import label_to_geotiff  # needs an extra
 
-        def write(target: Location) -> Sequence[Notice]:
-            options, limit = self.options, self.max_megapixels
-            with nullcontext(target) if isinstance(target, Path) else replacing(target) as written:
-                return label_to_geotiff(
-                    segmenter, path, written, mark, options, limit, workers, reporter
-                )
+        def write(file: Path) -> Sequence[Notice]:
+            limit = self.max_megapixels
+            return label_to_geotiff(segmenter, path, file, self.options, limit, workers, reporter)
 
         with ExitStack() as stack:
             try:
@@ -117,13 +115,11 @@ class Labeller:
                     hint = "Or label it by windows, with --format geotiff."
                     raise TooLargeError(f"{error} {hint}", error.code) from error
 
-    def _write_frame(
-        self, segmenter: Segmenter, frame: Frame | bytes, mark: outputs.Mark, target: Location
-    ) -> Sequence[Notice]:
+    def _write_frame(self, segmenter: Segmenter, frame: Frame | bytes, file: Path) -> list[Notice]:
         limit = self.max_megapixels
         result = segmenter.segment(frame, **dict(self.options), max_megapixels=limit)
         drawn = self.format.draw(result, frame, limit, **self.export)
-        outputs.write_marked(target, drawn, mark)
+        file.write_bytes(drawn if isinstance(drawn, bytes) else encode_png(drawn))
         return [*result.notices, *self.format.notices(result, True)]
 
     def _mark(self, source: Source, content: Path | bytes) -> outputs.Mark:
@@ -131,20 +127,24 @@ class Labeller:
         return outputs.Mark(sha256_of(content)[:32], origin, self.settings)
 
     def _produce(
-        self, page: Source, mark: outputs.Mark, write: Callable[[Location], Sequence[Notice]]
+        self, page: Source, mark: outputs.Mark, write: Callable[[Path], Sequence[Notice]]
     ) -> Page:
-        """Call `write` with the page's target, unless that is finished or must be kept."""
+        """Call `write` with a file to become the page's output, unless that is finished or kept."""
         target = self.target(page)
         if self.sources.is_input(target):
             raise InputError(f"Its output would replace {target}, which is an input.")
         with outputs.blaming_name(target):
-            state = "due" if self.overwrite else outputs.output_state(target, mark)
-            if state == "finished" or state == "foreign":
+            state = "due" if self.overwrite else outputs.output_state(target, mark)[0]
+            if state == "finished":
                 return Page(page, state)
-            if state == "taken" and not self.format.collect:
-                fault = f"{target} is the output of another picture."
-                raise InputError(f"{fault} {outputs.HOW_TO_REPLACE}")
-            return Page(page, "labelled", write(target))
+            if not self.format.collect:  # whose label maps are camn's own working files
+                if state == "foreign":
+                    return Page(page, state)
+                if state == "taken":
+                    fault = f"{target} is the output of another picture."
+                    raise InputError(f"{fault} {outputs.HOW_TO_REPLACE}")
+            with outputs.recorded(target, mark) as file:
+                return Page(page, "labelled", write(file))
 
 
 def _unreadable(path: Location, error: OSError) -> InputError:

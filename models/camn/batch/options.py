@@ -38,9 +38,10 @@ class CleanOptions(Options):
     """How a folder of label maps is repaired."""
 
     value: str = Field(
-        default="255",
-        pattern=r"^(-?[0-9]{1,15}|#[0-9a-fA-F]{6}|none)$",
-        description="The void value to fill: a label, a colour as #rrggbb, or none.",
+        default="auto",
+        pattern=r"^(-?[0-9]{1,15}|#[0-9a-fA-F]{6}|none|auto)$",
+        description="The void value to fill: a label, a colour as #rrggbb, or none. auto is 255, "
+        "unless that is the masks' white or a file's no-data value.",
     )
     min_area: int = Field(
         default=0, ge=0, description="Remove the regions that have fewer pixels than this."

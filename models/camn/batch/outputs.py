@@ -1,38 +1,39 @@
-"""Record where each output came from, so that a rerun knows what to skip, redo or leave alone."""
+"""Record where each output came from, so that a rerun knows what to skip, redo or leave alone.
+
+An output NAME has a receipt, `.camn/NAME.mark`, with lines `HASH camn MARK NOTE`. A line holds only
+for the content with that SHA-256, so any edit makes the file the user's.
+"""
 
 import errno
 import json
 import os
-import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, Literal, NamedTuple, cast
-
-from PIL import Image
+from typing import Literal, NamedTuple
 
 from camn.errors import InputError
-from camn.formats.png import encode_png, with_text
 from camn.images.decoding.tiff_pages import list_frames
+from camn.system.files import remove_partial_files
 from camn.system.fingerprints import sha256_of
 from camn.system.locations import Location, Url, absolute, local_copy, location_of, replacing, write
 
 WORK_FOLDER = ".camn"
 TIFF_SUFFIXES = ".tif", ".tiff"
 HOW_TO_REPLACE = "Move it, choose another --out, or replace it with --overwrite."
+FOREIGN = "it has been edited, or camn has no record of writing it"
 
-_TEXT_SUFFIXES = ".geojson", ".txt", ".yaml"
+State = Literal["due", "finished", "foreign", "taken"]
+"""`finished` is up to date. `due` is missing, stale or cut short, and must be written. `foreign` is
+not a file that camn wrote, so it is the user's. `taken` is the output of another picture."""
+
 _NAME_ERRORS = (errno.ENAMETOOLONG, errno.EISDIR, errno.ENOTDIR, errno.EEXIST)
-_KEYWORD = "camn"
-_MARK = re.compile(
-    rb"(?:tEXt%b\0|^camn )([0-9a-f]{32}) (?:([0-9a-f]{32}) ([0-9a-f]{32}))?" % _KEYWORD.encode()
-)
-"""Matches a `Mark` in a file. Earlier releases wrote only the first fingerprint."""
+_PNG_START = b"\x89PNG"
 _PNG_END = b"IEND\xaeB`\x82"
 
 
 class Mark(NamedTuple):
-    """An output's provenance: three hashes, in a PNG's tEXt chunk or a TIFF's description."""
+    """An output's provenance: three hashes."""
 
     picture: str
     """The hash of the input file's bytes."""
@@ -59,79 +60,70 @@ def blaming_name(path: Location) -> Iterator[None]:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
 
 
-def describe(mark: Mark | str) -> str:
-    """Return a TIFF's description that holds `mark`."""
-    return f"{_KEYWORD} {mark}"
+@contextmanager
+def recorded(path: Location, mark: Mark, note: str = "") -> Iterator[Path]:
+    """As `atomic_path`, and also write the file's receipt, which keeps `note` for a rerun."""
+    with replacing(path) as partial:
+        yield partial
+        lines = [f"{sha256_of(partial)} camn {mark} {note}".strip()]
+        if earlier := _receipt_lines(path):
+            with suppress(FileNotFoundError):
+                # The old file keeps its line, in case the process is killed before it is replaced.
+                old_hash = _hash_of(path)
+                lines[:0] = [each for each in earlier if each.startswith(old_hash)][-1:]
+        write(_receipt(path, "mark"), "\n".join(lines).encode())
+        if path.suffix.lower() in TIFF_SUFFIXES:  # a GIS would show the old labels when zoomed out
+            (path.parent / f"{path.name}.ovr").unlink(missing_ok=True)
 
 
-def write_marked(path: Location, image: Image.Image | bytes, mark: Mark | str) -> None:
-    """Write atomically: an image as a PNG with `mark` in a tEXt chunk, or a text file's bytes.
-
-    A text file's mark is in its receipt, after the hash of the content that it belongs to.
-    """
-    if isinstance(image, Image.Image):
-        return write(path, with_text(encode_png(image), _KEYWORD, str(mark)))
-    # The old line stays, in case the process is killed before the file is replaced.
-    old = _receipt_lines(path)[-1:]
-    write(
-        _receipt(path, "mark"), b"\n".join([*old, f"{sha256_of(image)} {describe(mark)}".encode()])
-    )
-    return write(path, image)
-
-
-def output_state(path: Location, mark: Mark) -> Literal["due", "finished", "foreign", "taken"]:
-    """Compare the file at `path` with the mark of the output that should be there.
-
-    `finished` is up to date. `due` is missing, stale or truncated, and must be written. `foreign`
-    has no mark, so it is the user's. `taken` is the output of another picture.
-    """
-    try:
-        data, is_whole = _read_marked(path)
-    except FileNotFoundError:
-        return "due"
-    match = _MARK.search(data)
-    if match is None:
-        return "foreign" if data else "due"
-    found = Mark(*(each.decode() for each in match.groups(b"")))
+def output_state(path: Location, mark: Mark) -> tuple[State, str]:
+    """Compare the file at `path` with the output that should be there. Return its note too."""
+    with ExitStack() as stack:
+        try:
+            file = stack.enter_context(local_copy(path))
+            content = sha256_of(file)
+        except FileNotFoundError:
+            return "due", ""
+        lines = [each.split() for each in _receipt_lines(path)]
+        own = [fields for fields in lines if fields[:1] == [content] and len(fields) >= 5]
+        if not own:
+            # An empty YOLO file is a correction: the picture has no object.
+            is_damaged = bool(lines) and path.suffix != ".txt" and _is_cut_short(file)
+            return "due" if is_damaged else "foreign", ""
+    found = Mark(*own[-1][2:5])
     if found.picture != mark.picture:
-        return "due" if found.origin == mark.origin else "taken"
-    return "finished" if found.settings == mark.settings and is_whole else "due"
+        return "due" if found.origin == mark.origin else "taken", ""
+    return "finished" if found.settings == mark.settings else "due", " ".join(own[-1][5:])
 
 
-def _read_marked(path: Location) -> tuple[bytes, bool]:
-    """Return the bytes of an output that would hold its mark, and whether the file is whole."""
-    if path.suffix in _TEXT_SUFFIXES:
-        digest = f"{sha256_of(path.read_bytes())} ".encode()
-        own = (each for each in reversed(_receipt_lines(path)) if each.startswith(digest))
-        return next(own, b"edited").removeprefix(digest), True
-    if path.suffix.lower() not in TIFF_SUFFIXES:
-        data = path.read_bytes()
-        return data, data.endswith(_PNG_END)
+def remove_unfinished(targets: Iterable[Location]) -> None:
+    """Remove the partial files that a killed run left beside these outputs and their receipts."""
+    for folder in {each.parent for each in targets}:
+        if isinstance(folder, Path):
+            remove_partial_files(folder)
+            remove_partial_files(folder / WORK_FOLDER)
+
+
+def _is_cut_short(path: Path) -> bool:
+    """Return whether a file is empty, or a PNG or a TIFF whose end is missing."""
+    size = path.stat().st_size
     with path.open("rb") as file:
-        if not (size := file.seek(0, os.SEEK_END)):
-            return b"", False
+        if file.read(len(_PNG_START)) == _PNG_START:
+            return _PNG_END not in file.read()
         file.seek(0)
-        with suppress(Exception):  # tifffile raises many types on bad data
-            page = list_frames(cast(BinaryIO, file))[0][0]
-            end = max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True)))
-            return f"{page.description}.".encode(), end <= size
-    return b"unreadable", False
+        with suppress(Exception):  # tifffile raises many types for what is no TIFF
+            page = list_frames(file)[0][0]
+            return bool(
+                max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) > size
+            )
+    return size == 0
 
 
-def _receipt_lines(path: Location) -> list[bytes]:
+def _receipt_lines(path: Location) -> list[str]:
     try:
-        return _receipt(path, "mark").read_bytes().splitlines()
+        return _receipt(path, "mark").read_bytes().decode(errors="replace").splitlines()
     except FileNotFoundError:
         return []
-
-
-def standing(path: Path, mark: str) -> Literal["due", "finished", "foreign"]:
-    """As `output_state`, for a mark that is any text. Kept for backward compatibility."""
-    data = path.read_bytes() if path.exists() else b""
-    chunk = f"tEXt{_KEYWORD}\0"
-    if (chunk + mark).encode() in data and data.endswith(_PNG_END):
-        return "finished"
-    return "due" if chunk.encode() in data or not data else "foreign"
 
 
 def origin_of(path: Location, out: Location) -> str:
@@ -147,7 +139,7 @@ def origin_of(path: Location, out: Location) -> str:
 
 @contextmanager
 def receipted_path(path: Location, inputs: Sequence[Location] = ()) -> Iterator[Path]:
-    """As `atomic_path`, and also write a receipt, for a file that cannot hold a mark.
+    """As `atomic_path`, and also write a receipt, for a file that holds many pictures.
 
     The receipt is two sidecar files in `WORK_FOLDER`: the file's SHA-256, and its input paths.
     """

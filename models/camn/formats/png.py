@@ -8,7 +8,6 @@ from isal import isal_zlib
 from PIL import Image
 
 _COLOR_TYPES = {"L": 0, "RGB": 2, "P": 3, "LA": 4, "RGBA": 6}
-_HEADER_BYTES = 33
 _UP_FILTER = 2
 _BAND_PIXELS = 2**18
 
@@ -31,13 +30,6 @@ def encode_png(image: Image.Image) -> bytes:
     ]
     encoded = (_chunk(kind, data) for kind, data in chunks if data)
     return b"".join([b"\x89PNG\r\n\x1a\n", *encoded, _chunk(b"IEND", b"")])
-
-
-def with_text(png: bytes, keyword: str, text: str) -> bytes:
-    """Return a PNG file with a text chunk added after its header. Both strings are ASCII."""
-    return (
-        png[:_HEADER_BYTES] + _chunk(b"tEXt", f"{keyword}\0{text}".encode()) + png[_HEADER_BYTES:]
-    )
 
 
 def _compress_rows(image: Image.Image) -> list[bytes]:

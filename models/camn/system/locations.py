@@ -68,6 +68,11 @@ class Url:
         with file:
             yield file
 
+    def unlink(self, missing_ok: bool) -> None:
+        if not missing_ok or self.is_file():
+            with self._system() as system:
+                system.rm_file(str(self))
+
     def download(self, path: Path) -> None:
         """Copy the file to a local path."""
         with self._system() as system:
