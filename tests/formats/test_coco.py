@@ -22,9 +22,9 @@ from tests.images.files import seeded
 def test_the_encoding_is_pycocotools_own(labels):
     write_coco(text := io.StringIO(), [], [("a", labels)])
     annotations = json.loads(text.getvalue())["annotations"]
-    assert [each["category_id"] for each in annotations] == np.unique(labels).tolist()
+    assert [each["category_id"] - 1 for each in annotations] == np.unique(labels).tolist()
     for each in annotations:
-        expected = rle.encode(np.asfortranarray(labels == each["category_id"]))
+        expected = rle.encode(np.asfortranarray(labels == each["category_id"] - 1))
         assert each["segmentation"] == {
             "size": expected["size"],
             "counts": expected["counts"].decode(),

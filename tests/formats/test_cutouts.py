@@ -3,6 +3,7 @@ import pytest
 from PIL import Image, ImageCms
 from scipy import ndimage
 
+import camn
 from camn.formats.cutouts import cut_out
 from tests.tiny import decode, encode, scene
 
@@ -48,3 +49,20 @@ def test_masks_and_probabilities_are_of_the_chosen_classes(segmenter):
     chosen, rest = (result.probability_of(each).astype(int) for each in (["sky", 2], "grass"))
     assert chosen + rest == pytest.approx(255, abs=1)
     assert rest[mask == 0] == pytest.approx(result.confidence[mask == 0], abs=1)
+
+
+def test_clear_pixels_hold_nothing_of_the_photo(segmenter):
+    pixels = np.asarray(decode(segmenter.segment(PICTURE).encode("cutout", PICTURE, classes=2)))
+    clear = pixels[..., 3] == 0
+    assert clear.mean() > 0.8
+    assert not pixels[clear].any()
+    np.testing.assert_array_equal(pixels[~clear, :3], np.asarray(PICTURE)[~clear])
+
+
+@pytest.mark.parametrize("format", ["cutout", "mask"])
+def test_an_empty_output_gets_a_notice(format, segmenter, tmp_path):
+    PICTURE.crop((700, 0, 1300, 200)).save(tmp_path / "sky.png")
+    for classes, expected in (("2", True), ("sky", False)):
+        job = camn.LabellingJob(segmenter, tmp_path / "out", format, classes=classes)
+        codes = [each.code for each in job.run([tmp_path / "sky.png"]).notices]
+        assert ("empty_output" in codes) == expected

@@ -21,7 +21,7 @@ from camn.formats.regions import regions_of
 from camn.formats.registry import OUTPUT_FORMATS, LabelledPicture
 from tests.batch.test_geotiff import PLACE, save
 from tests.images.files import seeded, seeds
-from tests.tiny import CLASSES, encode, scene
+from tests.tiny import CLASSES, decode, encode, scene
 
 pytestmark = pytest.mark.filterwarnings("ignore:__array__:DeprecationWarning")  # pycocotools
 
@@ -71,7 +71,8 @@ def test_simplified_neighbours_still_meet(random, min_area, tolerance):
     assert shapely.is_valid(polygons).all()
     assert shapely.coverage_is_valid(polygons)
     assert shapely.area(polygons).sum() == shapely.union_all(polygons).area == labels.size
-    assert shapely.covers(shapely.buffer(before, 2 * tolerance), polygons).all()
+    assert shapely.covers(shapely.buffer(before, 1.01 * tolerance), polygons).all()
+    assert shapely.is_ccw(shapely.get_exterior_ring(polygons)).all()
     assert min(each["properties"]["area"] for each in found) >= min(min_area, labels.size)
 
 
@@ -93,7 +94,7 @@ def test_pycocotools_draws_the_polygons_back_with_their_holes(tmp_path_factory, 
     np.testing.assert_array_equal(found, labels + 1)
 
 
-@pytest.mark.parametrize(("options", "first"), [({}, 0), ({"first_id": 1}, 1)])
+@pytest.mark.parametrize(("options", "first"), [({}, 1), ({"first_id": 0}, 0)])
 def test_first_id_shifts_the_categories_of_coco(options, first, segmenter):
     content = json.loads(segmenter.segment(PICTURE).encode("coco", **options))
     ids = [each["id"] for each in content["categories"]]
@@ -145,3 +146,68 @@ def test_a_rerun_skips_redoes_or_keeps_a_text_output(segmenter, tmp_path):
     (tmp_path / "out/a.txt").write_text("corrected")
     assert run() == {"foreign": 1}
     assert (tmp_path / "out/a.txt").read_text() == "corrected"
+
+
+def result_of(labels, names):
+    classes = tuple(
+        camn.ClassInfo(id=n, name=name, color="#000000") for n, name in enumerate(names)
+    )
+    logits = np.array([labels == each.id for each in classes], np.float32)
+    return camn.Segmentation(
+        camn.Record("m", "", *labels.shape[::-1], None, b""), 0, logits, classes
+    )
+
+
+def exported_ids(result, format, **options):
+    data = result.encode(format, **options)
+    if format == "yolo":
+        return [int(line.split()[0]) for line in data.splitlines()]
+    if format == "geojson":
+        return [each["properties"]["class_id"] for each in json.loads(data)["features"]]
+    return [each["category_id"] - 1 for each in json.loads(data)["annotations"]]
+
+
+@pytest.mark.parametrize("format", ["geojson", "coco-polygons", "yolo"])
+def test_the_background_is_no_object_unless_it_is_named(format):
+    names = ["leaf", "background", "stem"]
+    result = result_of(np.tile([0, 0, 0, 1, 1, 2], (6, 1)), names)
+    assert exported_ids(result, format) == [0, 2]
+    assert exported_ids(result, format, classes="background,stem") == [1, 2]
+    assert exported_ids(result_of(np.ones((6, 6)), names), format) == []
+
+
+@pytest.mark.parametrize("format", ["geojson", "coco-polygons", "yolo"])
+def test_an_export_without_its_background_reads_back_whole(format, home, tmp_path):
+    manifest = home / "models/tiny/manifest.json"
+    manifest.write_text(manifest.read_text().replace('"sky"', '"background"'))
+    segmenter = camn.Segmenter.load("tiny", home=home)
+    (tmp_path / "set/images").mkdir(parents=True)
+    PICTURE.save(tmp_path / "set/images/a.png")
+    PICTURE.crop((60, 0, 120, 20)).save(tmp_path / "set/images/empty.png")
+    job = camn.LabellingJob(segmenter, tmp_path / "set/labels", format, tolerance=0)
+    job.run([tmp_path / "set/images"])
+    dataset = camn.Dataset(tmp_path / "set", hold_out=False)
+    assert dataset.classes == ["background", *CLASSES[1:]]
+    assert len(dataset.split("train")) == 2
+    for sample in dataset.split("train"):
+        expected = segmenter.segment(sample.picture_path).labels
+        np.testing.assert_array_equal(dataset.read(sample)[1], expected)
+
+
+@pytest.mark.parametrize("classes", [1, np.uint8(1), [1], "1", ["1"], ["a,b", 0]], ids=repr)
+def test_a_number_is_an_id_and_text_is_a_name_in_every_call(classes):
+    result = result_of(np.tile([0, 1, 2, 3], (4, 1)), ["1", "2", "0", "a,b"])
+    mask = np.asarray(decode(result.encode("mask", classes=classes))) > 0
+    np.testing.assert_array_equal(mask, result.mask_of(classes))
+
+
+@pytest.mark.parametrize("format", ["geojson", "coco-polygons", "yolo", "coco"])
+def test_a_speckled_map_can_be_cancelled_all_along(format):
+    def checks_for(side):
+        labels = np.random.default_rng(0).integers(3, size=(side, side))
+        checks = []
+        with camn.cancelled_by(lambda: checks.append(1)):
+            result_of(labels, "abc").encode(format)
+        return len(checks)
+
+    assert checks_for(120) > 5 * checks_for(40) > 0

@@ -26,7 +26,7 @@ def client(tiny_home):
 
 
 def content(data):
-    """Without a PNG's text chunk or a zip's dates."""
+    """Without a PNG's compression or a zip's dates."""
     if data.startswith(b"PK"):
         archive = zipfile.ZipFile(io.BytesIO(data))
         return {name: archive.read(name) for name in archive.namelist()}
@@ -59,7 +59,7 @@ def test_an_upload_s_name_is_no_path_in_a_zip(file_name, segmenter):
     ("query", "message"),
     [
         ("format=png&min_area=3", "only for these formats: geojson, coco-polygons, yolo"),
-        ("classes=sky", "only for these formats: mask, probability, cutout"),
+        ("classes=sky", "only for these formats: geojson, coco-polygons, yolo, mask, prob"),
         ("format=mask", "no class `background`"),
         ("format=cutout&classes=sky,cat", "no class 'cat'. Choose from: sky, grass"),
         ("format=geojson&tolerance=nan", "tolerance"),

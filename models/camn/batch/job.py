@@ -16,7 +16,6 @@ from camn.batch.sources import Source, Sources
 from camn.errors import InputError, UnavailableError
 from camn.formats.options import ExportOptions
 from camn.formats.registry import LabelledPicture, OutputFormat
-from camn.images.classes import chosen_ids, listed
 from camn.images.decoding import MAX_MEGAPIXELS, open_image
 from camn.images.decoding.codecs import only_formats
 from camn.notices import Notice, Tally, files_skipped
@@ -127,8 +126,7 @@ class LabellingJob:
         )
         given = {name: getattr(self, name) for name in ExportOptions.model_fields}
         export = self._format.options(ExportOptions.checked(**given))
-        if "classes" in self._format.takes:
-            chosen_ids(segmenter.name, segmenter.manifest.classes, listed(self.classes))
+        export = self._format.with_class_ids(export, segmenter.name, segmenter.manifest.classes)
         if self._format is GEOTIFF:
             _require("rasterio", "geo", "The format geotiff")
         else:
@@ -140,8 +138,8 @@ class LabellingJob:
 
         # COCO's masks and CVAT's are collected from the same label maps, whatever their options.
         kind = "png" if self.format in ("coco", "cvat") else self.format
-        own = [export] if export and not self._format.collect else []
-        settings = fingerprint(segmenter.fingerprint, options, kind, *own)
+        own = {} if self._format.collect else export
+        settings = fingerprint(segmenter.fingerprint, options, kind, own)
         sources = Sources(paths, out, ".png" if self._format.collect else self._format.file_name)
         if not sources:
             reporter.notify(files_skipped(sources.skipped))
@@ -181,7 +179,8 @@ class LabellingJob:
         return (future.result for future in submitted(label, labeller.sources, workers))
 
     def _write_beside(self, labeller: Labeller, reporter: Reporter) -> None:
-        for name, data in self._format.beside(self.segmenter.manifest.classes).items():
+        files = self._format.beside(self.segmenter.manifest.classes, **labeller.export)
+        for name, data in files.items():
             path = labeller.out / name
             mark = outputs.Mark(fingerprint(name), fingerprint(name), fingerprint(data))
             if self.overwrite or (state := outputs.output_state(path, mark)[0]) == "due":

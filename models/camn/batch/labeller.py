@@ -120,7 +120,7 @@ class Labeller:
         result = segmenter.segment(frame, **dict(self.options), max_megapixels=limit)
         drawn = self.format.draw(result, frame, limit, **self.export)
         file.write_bytes(drawn if isinstance(drawn, bytes) else encode_png(drawn))
-        return [*result.notices, *self.format.notices(result, True)]
+        return [*result.notices, *self.format.notices(result, drawn, True)]
 
     def _mark(self, source: Source, content: Path | bytes) -> outputs.Mark:
         origin = fingerprint(outputs.origin_of(source.path, self.out))

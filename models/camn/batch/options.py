@@ -29,7 +29,6 @@ class BatchOptions(RelabelOptions):
     size: int | None = Field(
         default=None,
         ge=MIN_SIZE,
-        exclude_if=lambda size: size is None,  # so that earlier releases' outputs stay finished
         description=SegmentOptions.model_fields["size"].description,
     )
 

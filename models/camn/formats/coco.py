@@ -9,8 +9,10 @@ from typing import Any, NamedTuple, TextIO
 import numpy as np
 from numpy.typing import NDArray
 
+from camn.formats.options import FIRST_ID
 from camn.formats.regions import Region
 from camn.images.classes import ClassInfo
+from camn.system.cancellation import cancellable
 
 
 class Entry(NamedTuple):
@@ -25,7 +27,7 @@ def write_coco(
     file: TextIO,
     classes: Sequence[ClassInfo],
     maps: Iterable[tuple[str, NDArray[np.uint8]]],
-    first_id: int = 0,
+    first_id: int = FIRST_ID,
 ) -> None:
     """Stream (file name, (height, width) uint8 class ids) pairs to `file`, as masks."""
     entries = (Entry(name, labels.shape, _annotations(labels)) for name, labels in maps)
@@ -34,7 +36,7 @@ def write_coco(
 
 def polygon_annotations(regions: Iterable[Region]) -> Iterator[dict[str, Any]]:
     """Yield an annotation for each region."""
-    for each in regions:
+    for each in cancellable(regions):
         yield {
             "category_id": each.class_id,
             "segmentation": [each.one_ring().astype(int).ravel().tolist()],
@@ -103,7 +105,7 @@ def _compress_rle(counts: Sequence[int]) -> str:
     is stored as its difference from the one two before.
     """
     text = bytearray()
-    for index, count in enumerate(counts):
+    for index, count in enumerate(cancellable(counts)):
         rest = count - counts[index - 2] if index > 2 else count
         more = True
         while more:

@@ -18,6 +18,8 @@ _BAND_PIXELS = 2**18
 def cut_out(photo: Image.Image, mask: NDArray[np.bool_]) -> Image.Image:
     """Give an RGBA photo the alpha of a (height, width) mask, in place, and return it.
 
+    Clear pixels lose their colours, or whoever got the file could see what was removed.
+
     This is the fast guided filter (He and Sun): the mask is fitted as a local linear function of
     the colours at a small size, and that function is applied to every pixel.
     """
@@ -28,20 +30,20 @@ def cut_out(photo: Image.Image, mask: NDArray[np.bool_]) -> Image.Image:
         np.asarray(Image.fromarray(mask * np.uint8(255)).resize(size, Image.Resampling.BOX)) / 255
     )
     planes = _coefficients(colours, share, max(1, round(_RADIUS * max(size) / _WORKING_SIDE)))
-    alpha = np.empty(mask.shape, np.uint8)
     step = max(1, _BAND_PIXELS // photo.width)
     for top in range(0, photo.height, step):
         stop_if_cancelled()
         bottom = min(top + step, photo.height)
-        rgba = np.asarray(photo.crop((0, top, photo.width, bottom)))
+        rgba = np.array(photo.crop((0, top, photo.width, bottom)))
         box = 0, top * size[1] / photo.height, size[0], bottom * size[1] / photo.height
         *slopes, offset = (
             np.asarray(each.resize((photo.width, bottom - top), Image.Resampling.BILINEAR, box))
             for each in planes
         )
         fitted = offset + sum(slope * rgba[..., at] / 255 for at, slope in enumerate(slopes))
-        alpha[top:bottom] = np.rint(((fitted - 0.5) * _CONTRAST + 0.5).clip(0, 1) * rgba[..., 3])
-    photo.putalpha(Image.fromarray(alpha))
+        rgba[..., 3] = np.rint(((fitted - 0.5) * _CONTRAST + 0.5).clip(0, 1) * rgba[..., 3])
+        rgba *= rgba[..., 3:] > 0
+        photo.paste(Image.fromarray(rgba), (0, top))
     return photo
 
 

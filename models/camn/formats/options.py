@@ -5,6 +5,8 @@ from pydantic import Field
 from camn.options import Options
 
 TOLERANCE = 1.0
+FIRST_ID = 1
+"""CVAT drops a COCO category with the id 0."""
 
 
 class ExportOptions(Options):
@@ -12,8 +14,8 @@ class ExportOptions(Options):
 
     classes: str | None = Field(
         default=None,
-        description="For mask, probability and cutout: names or ids, such as `car,bus`. "
-        "Default: all but `background`, if the model has that class.",
+        description="For polygons, mask, probability and cutout: names or ids, such as "
+        "`car,bus`. Default: all but `background`, if the model has that class.",
     )
     min_area: int | None = Field(
         default=None,
@@ -33,5 +35,5 @@ class ExportOptions(Options):
         default=None,
         ge=0,
         le=2**30,
-        description="The first COCO category id. Default: 0 for coco, and 1 for coco-polygons.",
+        description=f"The first COCO category id. Default: {FIRST_ID}.",
     )

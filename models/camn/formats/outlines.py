@@ -1,12 +1,40 @@
-"""Trace the regions of a label map as polygons that share their borders exactly."""
+"""Trace the regions of a label map as polygons that share their borders exactly.
+
+GEOS's polygonize and simplify would do this too, but their time grows with the square of the number
+of regions, and a call cannot be cancelled.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
+from scipy import sparse
 
+from camn.formats.simplification import simplified
 from camn.images.runs import Runs
+from camn.system.cancellation import stop_if_cancelled
 
 Geometries = NDArray[np.object_]
+
+_OUTSIDE = -1
+_RINGS_AT_ONCE = 4096
+
+
+class _Edges(NamedTuple):
+    """Straight, directed pieces of the regions' outlines.
+
+    A pixel's corner is the number y * (width + 1) + x. With y downwards, an edge has its own region
+    on the right, so a border between two regions has an edge in each direction.
+    """
+
+    start: NDArray[np.intp]
+    end: NDArray[np.intp]
+    region: NDArray[np.int32]
+    neighbour: NDArray[np.int32]
+
+    def take(self, indices: NDArray[np.intp | np.bool_]) -> "_Edges":
+        return _Edges(*(each[indices] for each in self))  # type: ignore[arg-type]
 
 
 def trace(runs: Runs, regions: NDArray[np.int32], tolerance: float) -> Geometries:
@@ -15,85 +43,125 @@ def trace(runs: Runs, regions: NDArray[np.int32], tolerance: float) -> Geometrie
     `regions` numbers the runs, joined by their sides. Each border between two regions is simplified
     once, by at most `tolerance` pixels, so the polygons still cover the picture with no overlap.
     """
-    inner, frame = _segments(runs)
-    arcs = shapely.get_parts(
-        shapely.line_merge(shapely.multilinestrings(shapely.linestrings(inner)))
-    )
-    arcs = np.concatenate([arcs, shapely.linestrings(frame)])
-    sides = _regions_beside(arcs, runs, regions)
-    count = int(regions.max()) + 1
-    while True:
-        simple = (
-            shapely.get_parts(shapely.simplify(shapely.multilinestrings(arcs), tolerance))
-            if tolerance
-            else arcs
-        )
-        faces = shapely.orient_polygons(shapely.get_parts(shapely.polygonize(simple)))
-        owners = _owners(faces, simple, sides, runs.shape)
-        if not tolerance or np.array_equal(np.sort(owners), np.arange(count)):
-            return np.asarray(faces[np.argsort(owners)])
-        tolerance = tolerance // 2  # GEOS has let an arc jump over a small region
+    stride = runs.shape[1] + 1
+    edges = _edges(runs, regions)
+    stop_if_cancelled()
+    edges, rings = _in_rings(edges, stride)
+    stop_if_cancelled()
+    corners = edges.start
+    owners = edges.region[np.flatnonzero(np.diff(rings, prepend=-1))]
+    if tolerance:
+        kept = _kept_corners(edges, rings, stride, tolerance)
+        corners, rings = corners[kept], rings[kept]
+    del edges
+    points = np.column_stack(np.divmod(corners, stride)[::-1])
+    outlines = np.empty(len(owners), object)
+    for first in range(0, len(owners), _RINGS_AT_ONCE):
+        stop_if_cancelled()
+        part = slice(*np.searchsorted(rings, [first, first + _RINGS_AT_ONCE]))
+        shapely.linearrings(points[part], indices=rings[part], out=outlines)
+    return np.asarray(shapely.polygons(outlines, indices=owners))
 
 
-def _segments(runs: Runs) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Return the straight borders within the picture, and along its frame, as (n, 2, 2) x and y.
-
-    A segment ends wherever a label on either side changes, so that others meet it only at its ends.
-    """
+def _edges(runs: Runs, regions: NDArray[np.int32]) -> _Edges:
+    """Return all the edges. One ends wherever the region on either side changes."""
     height, width = runs.shape
-    # Between rows: from each run's start in either row to the next, counting the frame as a label.
-    points = np.union1d(runs.starts, runs.starts + width)
-    y, x = np.divmod(points, width)
-    ends = np.append(points[1:], (height + 1) * width) - y * width
-    on_frame = (y == 0) | (y == height)
-    differs = runs.labels[runs.at(points)] != runs.labels[runs.at(points - width)]
-    across = np.column_stack([x, y, ends, y])
+    stride = width + 1
+
+    # Between rows: from each run's start in either row to the next.
+    pixels = np.sort(np.concatenate([runs.starts, runs.starts + width]), kind="stable")
+    pixels = pixels[np.diff(pixels, prepend=-1) > 0]
+    y = pixels // width
+    below = np.where(y < height, regions[runs.at(pixels)], _OUTSIDE)
+    above = np.where(y > 0, regions[runs.at(pixels - width)], _OUTSIDE)
+    ends = np.append(pixels[1:], (height + 1) * width)
+    across = _Edges(pixels + y, ends + y, below, above).take(above != below)
+    stop_if_cancelled()
 
     # Between columns: each run's start, and the frame's right side, joined downwards.
-    y, x = np.divmod(np.append(runs.starts, np.arange(height) * width), width)
-    x[-height:] = width
-    y, x = (each[np.lexsort((y, x))] for each in (y, x))
-    left, right = (runs.labels[runs.at(y * width + each.clip(0, width - 1))] for each in (x - 1, x))
-    continues = (
-        (np.diff(x) == 0) & (np.diff(y) == 1) & (left[1:] == left[:-1]) & (right[1:] == right[:-1])
+    y, x = np.divmod(runs.starts, width)
+    last_in_row = np.append(x[1:], 0) == 0
+    left = np.append(np.where(x > 0, np.roll(regions, 1), _OUTSIDE), regions[last_in_row])
+    right = np.append(regions, np.full(height, _OUTSIDE, np.int32))
+    x = np.append(x, np.full(height, width))
+    top = np.append(y, np.arange(height)) * stride + x
+    down = _Edges(top, top + stride, left, right).take(np.argsort(x, kind="stable"))
+    continues = down.end[:-1] == down.start[1:]
+    continues &= (np.diff(down.region) == 0) & (np.diff(down.neighbour) == 0)
+    down = down.take(np.append(True, ~continues))._replace(
+        end=down.end[np.append(~continues, True)]
     )
-    first, last = np.append(True, ~continues), np.append(~continues, True)
-    down = np.column_stack([x[first], y[first], x[last], y[last] + 1])
-    at_side = x[first] % width == 0
-    inner = np.vstack([across[differs & ~on_frame], down[~at_side]])
-    return inner.reshape(-1, 2, 2), np.vstack([across[on_frame], down[at_side]]).reshape(-1, 2, 2)
+
+    start, end, one, other = map(np.concatenate, zip(across, down, strict=True))
+    both_ways = map(np.concatenate, [(start, end), (end, start), (one, other), (other, one)])
+    edges = _Edges(*both_ways)
+    return edges.take(edges.region != _OUTSIDE)
 
 
-def _first_steps(lines: Geometries) -> NDArray[np.intp]:
-    """Return (2, lines, 2): each line's first two points."""
-    points = [shapely.get_coordinates(shapely.get_point(lines, each)) for each in (0, 1)]
-    return np.array(points, np.intp)
+def _in_rings(edges: _Edges, stride: int) -> tuple[_Edges, NDArray[np.intp]]:
+    """Return the edges in the order of their rings, and each one's ring.
 
+    Rings are ordered by region, with its outline before its holes.
+    """
+    step = edges.end - edges.start
+    east, south, west, north = np.arange(4, dtype=np.int8)
+    heading = np.select([step >= stride, step > 0, step > -stride], [south, east, west], north)
+    corner_count = int(edges.start.max()) + 1
 
-def _regions_beside(arcs: Geometries, runs: Runs, regions: NDArray[np.int32]) -> NDArray[np.int32]:
-    """Return (2, arcs): the region that each arc goes round anticlockwise, and the other one."""
-    start, end = _first_steps(arcs)
-    step = np.sign(end - start)
-    normal = step[:, ::-1] * [-1, 1]
-    x, y = np.moveaxis((2 * start + step + [normal, -normal]) // 2, -1, 0)
-    return np.asarray(regions[runs.at(y * runs.shape[1] + x)])
+    def ordered(corners: NDArray[np.intp], tie: NDArray[np.int8]) -> NDArray[np.intp]:
+        stop_if_cancelled()
+        return np.argsort((edges.region.astype(np.int64) * corner_count + corners) * 4 + tie)
 
+    # Where a region touches itself at a corner, its rings turn left, so that none touches itself.
+    leaving = ordered(edges.start, heading)
+    following = np.empty_like(leaving)
+    following[ordered(edges.end, (heading - 1) % 4)] = leaving
+    stop_if_cancelled()
+    count, ring = sparse.csgraph.connected_components(_graph(following), connection="strong")
 
-def _owners(
-    faces: Geometries, arcs: Geometries, sides: NDArray[np.int32], shape: tuple[int, ...]
-) -> NDArray[np.int32]:
-    """Return each face's region, by finding the first edge of its outline among the arcs'."""
-    corners = (shape[0] + 1) * (shape[1] + 1)
-
-    def key(start: NDArray[np.intp], end: NDArray[np.intp]) -> NDArray[np.intp]:
-        return np.asarray(start @ [1, shape[1] + 1] * corners + end @ [1, shape[1] + 1])
-
-    points, numbers = shapely.get_coordinates(arcs, return_index=True)
-    within = np.flatnonzero(numbers[1:] == numbers[:-1])
-    start, end = points[[within, within + 1]].astype(np.intp)
-    keys = np.concatenate([key(start, end), key(end, start)])
-    order = np.argsort(keys)
-    found = np.searchsorted(
-        keys, key(*_first_steps(shapely.get_exterior_ring(faces))), sorter=order
+    # Open each ring at its top left corner, link it to the next one, and walk that one path.
+    rank = np.full(count, len(leaving))
+    np.minimum.at(rank, ring[leaving], np.arange(len(leaving)))
+    firsts = leaving[np.sort(rank)]
+    is_first = np.zeros(len(leaving), bool)
+    is_first[firsts] = True
+    next_first = np.empty(count, np.intp)
+    next_first[ring[firsts]] = np.roll(firsts, -1)
+    following = np.where(is_first[following], next_first[ring], following)
+    stop_if_cancelled()
+    path = sparse.csgraph.breadth_first_order(
+        _graph(following), firsts[0], return_predecessors=False
     )
-    return np.asarray(sides[:, numbers[within]].ravel()[order[found]])
+    return edges.take(path), np.cumsum(is_first[path]) - 1
+
+
+def _graph(following: NDArray[np.intp]) -> sparse.csr_array:
+    count = len(following)
+    return sparse.csr_array((np.ones(count), following, np.arange(count + 1)), (count, count))
+
+
+def _kept_corners(
+    edges: _Edges, rings: NDArray[np.intp], stride: int, tolerance: float
+) -> NDArray[np.bool_]:
+    """Return whether each edge's start is kept, with the same answer for all regions that share it.
+
+    An arc is a border from one fixed corner to the next. Corners are fixed on the frame, where
+    three or four borders meet, and at the start of each ring.
+    """
+    corners, corner_of, uses = np.unique(edges.start, return_inverse=True, return_counts=True)
+    firsts = np.flatnonzero(np.diff(rings, prepend=-1))
+    following = np.arange(1, len(rings) + 1)
+    following[np.append(firsts[1:], len(rings)) - 1] = firsts
+    on_frame = edges.neighbour == _OUTSIDE
+    fixed = uses > 2
+    fixed[corner_of[firsts]] = fixed[corner_of[on_frame]] = True
+    stop_if_cancelled()
+
+    # Each arc is taken from one of its two sides, as its edges' starts and the last one's end.
+    own = np.flatnonzero(edges.region > edges.neighbour)
+    starts, ends = corner_of[own], corner_of[following[own]]
+    closing = np.flatnonzero(fixed[ends])
+    path = np.insert(starts, closing + 1, ends[closing])
+    lasts = closing + np.arange(1, len(closing) + 1)
+    arcs = np.column_stack([np.append(0, lasts[:-1] + 1), lasts])
+    return simplified(corners, stride, path, arcs, tolerance)[corner_of]

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from camn.images.classes import ClassInfo
+from camn.system.cancellation import cancellable
 
 if TYPE_CHECKING:
     from shapely import Polygon
@@ -40,7 +41,10 @@ class Region:
     @property
     def holes(self) -> list[NDArray[np.float64]]:
         """Each hole, in the form of `outline`."""
-        return [np.asarray(each.coords)[:-1] for each in self.polygon.interiors]
+        import shapely  # it is slow to import
+
+        rings = shapely.get_rings(self.polygon)[1:]
+        return [shapely.get_coordinates(each)[:-1] for each in cancellable(rings)]
 
     def properties(self) -> dict[str, Any]:
         """Return every field but the polygon."""
@@ -51,20 +55,23 @@ class Region:
 
         COCO's and YOLO's polygons cannot have holes otherwise.
         """
-        rings = [self.outline, *sorted(self.holes, key=lambda each: each[:, 1].min())]
+        if not (holes := self.holes):
+            return self.outline
+        rings = [self.outline, *sorted(holes, key=lambda each: each[:, 1].min())]
         points = np.concatenate(rings)
         starts = np.cumsum([0, *map(len, rings)])
+        flat = points @ [1, 1j]
         by_height = np.argsort(points[:, 1], kind="stable")
         places = np.argsort(by_height)
         following = [*range(1, len(points) + 1)]
-        for start, end in pairwise(starts):
+        for start, end in pairwise(starts.tolist()):
             following[end - 1] = start
         sources = [*range(len(points))]
-        for start, end in pairwise(starts[1:]):
+        for start, end in cancellable(pairwise(starts[1:])):
             top = start + points[start:end, 1].argmin()
             # Whatever is higher belongs to the outline, or to a hole that is joined already.
             higher = by_height[max(places[top] - _BRIDGE_CANDIDATES, 0) : places[top]]
-            anchor = higher[np.square(points[higher] - points[top]).sum(1).argmin()]
+            anchor = higher[abs(flat[higher] - flat[top]).argmin()]
             following += [following[top], following[anchor]]
             following[anchor], following[top] = len(sources), len(sources) + 1
             sources += [top, anchor]
@@ -105,7 +112,7 @@ def regions_of(
             round(float(means[each]), 4),
             polygons[each],
         )
-        for each in np.argsort(-areas, kind="stable")
+        for each in cancellable(np.argsort(-areas, kind="stable"))
     ]
 
 

@@ -12,12 +12,12 @@ from PIL import Image
 
 from camn.errors import InputError
 from camn.formats import coco, cvat, geojson, yolo
-from camn.formats.options import TOLERANCE, ExportOptions
+from camn.formats.options import FIRST_ID, TOLERANCE, ExportOptions
 from camn.formats.png import encode_png
-from camn.formats.regions import regions_of
-from camn.images.classes import ClassInfo, listed
+from camn.formats.regions import Region, regions_of
+from camn.images.classes import ClassInfo, chosen_ids, foreground_ids
 from camn.images.pictures import PictureSource
-from camn.notices import Notice
+from camn.notices import Notice, first_few
 
 if TYPE_CHECKING:
     from camn.segmentation.results import Segmentation
@@ -61,10 +61,12 @@ class OutputFormat:
     """Raises InputError for a picture's name that the format cannot hold."""
     takes: tuple[str, ...] = ()
     """The fields of `ExportOptions` that `draw` and `collect` get as keywords, if they are set."""
-    notices: Callable[["Segmentation", bool], list[Notice]] = lambda result, has_picture: []
-    """Returns the doubts about a result in this format."""
-    beside: Callable[[Sequence[ClassInfo]], dict[str, bytes]] = lambda classes: {}
-    """Returns the files, by name, that a folder of outputs needs once."""
+    notices: Callable[["Segmentation", Any, bool], list[Notice]] = lambda *_: []
+    """Returns the doubts about a result, given what `draw` made and whether it had the picture."""
+    beside: Callable[..., dict[str, bytes]] = lambda known, **options: {}
+    """Returns the files, by name, that a folder of outputs needs once, given the classes."""
+    needs_classes: bool = False
+    """Whether a model with no `background` needs the option `classes`."""
 
     def options(self, given: ExportOptions) -> dict[str, Any]:
         """Return the options that are set. Raise InputError for one that has no effect here."""
@@ -73,6 +75,19 @@ class OutputFormat:
             users = ", ".join(key for key, each in OUTPUT_FORMATS.items() if name in each.takes)
             raise InputError(f"{name} is only for these formats: {users}.", "invalid_option")
         return chosen
+
+    def with_class_ids(
+        self, options: Mapping[str, Any], model: str, known: Sequence[ClassInfo]
+    ) -> dict[str, Any]:
+        """Return the options as `draw` and `collect` take them, with `classes` as a list of ids.
+
+        Text is split at its commas. Raise InputError for a class that the model lacks.
+        """
+        given = options.get("classes")
+        if given is None and not self.needs_classes:
+            return dict(options)
+        chosen = given.split(",") if isinstance(given, str) else given
+        return {**options, "classes": chosen_ids(model, known, chosen)}
 
     def encode(
         self,
@@ -97,7 +112,7 @@ def _collect_coco(
     file: BinaryIO,
     classes: Sequence[ClassInfo],
     pictures: Iterable[LabelledPicture],
-    first_id: int = 0,
+    first_id: int = FIRST_ID,
 ) -> None:
     text = io.TextIOWrapper(file, "ascii")
     coco.write_coco(text, classes, ((each.file_name, each.labels) for each in pictures), first_id)
@@ -106,56 +121,85 @@ def _collect_coco(
 
 def _collect_polygons(
     file: BinaryIO,
-    classes: Sequence[ClassInfo],
+    known: Sequence[ClassInfo],
     pictures: Iterable[LabelledPicture],
-    first_id: int = 1,
-    min_area: int = 0,
-    tolerance: float = TOLERANCE,
+    first_id: int = FIRST_ID,
+    **options: Any,
 ) -> None:
     def entry(picture: LabelledPicture) -> coco.Entry:
         assert picture.confidence is not None
-        regions = regions_of(picture.labels, picture.confidence, classes, min_area, tolerance)
+        regions = _objects(picture.labels, picture.confidence, known, **options)
         return coco.Entry(
             picture.file_name, picture.labels.shape, coco.polygon_annotations(regions)
         )
 
     text = io.TextIOWrapper(file, "ascii")
-    coco.write_entries(text, classes, map(entry, pictures), first_id)
+    coco.write_entries(text, known, map(entry, pictures), first_id)
     text.detach()
 
 
+def _objects(
+    labels: NDArray[np.uint8],
+    confidence: NDArray[np.uint8],
+    known: Sequence[ClassInfo],
+    classes: Sequence[int] | None = None,
+    min_area: int = 0,
+    tolerance: float = TOLERANCE,
+) -> list[Region]:
+    """Return the regions of the chosen classes: by default, all but the background."""
+    wanted = set(foreground_ids(known) if classes is None else classes)
+    regions = regions_of(labels, confidence, known, min_area, tolerance)
+    return [each for each in regions if each.class_id in wanted]
+
+
 def _draw_geojson(result: "Segmentation", *_: object, **options: Any) -> bytes:
-    regions = result.regions(**options)
+    regions = _objects(result.labels, result.confidence, result.model_classes, **options)
     return geojson.encode_geojson(regions, result.model_classes, result.record.place)
 
 
-def _geojson_notices(result: "Segmentation", has_picture: bool) -> list[Notice]:
-    return geojson.place_notices(result.record.place)
-
-
 def _draw_yolo(result: "Segmentation", *_: object, **options: Any) -> bytes:
-    return yolo.encode_yolo(result.regions(**options), (result.record.width, result.record.height))
+    regions = _objects(result.labels, result.confidence, result.model_classes, **options)
+    return yolo.encode_yolo(regions, (result.record.width, result.record.height))
 
 
-def _draw_mask(result: "Segmentation", *_: object, classes: str | None = None) -> Image.Image:
-    return Image.fromarray(result.mask_of(listed(classes)) * np.uint8(255))
+def _yolo_settings(
+    known: Sequence[ClassInfo], classes: Sequence[int] | None = None, **_: object
+) -> dict[str, bytes]:
+    exported = foreground_ids(known) if classes is None else classes
+    return {"data.yaml": yolo.data_yaml(known, covers_all=len(exported) == len(known))}
 
 
-def _draw_probability(
-    result: "Segmentation", *_: object, classes: str | None = None
-) -> Image.Image:
-    return Image.fromarray(result.probability_of(listed(classes)))
+def _draw_mask(result: "Segmentation", *_: object, classes: Sequence[int]) -> Image.Image:
+    return Image.fromarray(result.mask_of(classes) * np.uint8(255))
+
+
+def _draw_probability(result: "Segmentation", *_: object, classes: Sequence[int]) -> Image.Image:
+    return Image.fromarray(result.probability_of(classes))
 
 
 def _draw_cutout(
-    result: "Segmentation", picture: PictureSource | None, limit: float, classes: str | None = None
+    result: "Segmentation", picture: PictureSource | None, limit: float, classes: Sequence[int]
 ) -> Image.Image:
-    return result.cutout(listed(classes), picture, max_megapixels=limit)
+    return result.cutout(classes, picture, max_megapixels=limit)
 
 
-def _cutout_notices(result: "Segmentation", has_picture: bool) -> list[Notice]:
-    message = "The cut-out is from the stored preview. Post the picture to /segment for its own."
-    return [] if has_picture else [Notice(code="cutout_from_preview", message=message)]
+def _empty_notices(result: "Segmentation", drawn: Image.Image, *_: object) -> list[Notice]:
+    """Say so if a mask is all black, or a cut-out all clear."""
+    if drawn.getbbox():
+        return []
+    found = first_few([each.name for each, _ in result.areas()])
+    message = f"The output is empty: the chosen classes do not show. The picture has: {found}."
+    return [Notice(code="empty_output", message=message)]
+
+
+def _cutout_notices(result: "Segmentation", drawn: Image.Image, has_picture: bool) -> list[Notice]:
+    notices = _empty_notices(result, drawn)
+    if not has_picture:
+        message = (
+            "The cut-out is from the stored preview. Post the picture to /segment for its own."
+        )
+        notices.append(Notice(code="cutout_from_preview", message=message))
+    return notices
 
 
 def _collect_cvat(
@@ -203,8 +247,8 @@ OUTPUT_FORMATS = {
         ".geojson",
         draw=_draw_geojson,
         media_type="application/geo+json",
-        takes=("min_area", "tolerance"),
-        notices=_geojson_notices,
+        takes=("classes", "min_area", "tolerance"),
+        notices=lambda result, *_: geojson.place_notices(result.record.place),
     ),
     "coco-polygons": OutputFormat(
         "COCO JSON, with a polygon for each region",
@@ -214,24 +258,30 @@ OUTPUT_FORMATS = {
         ),
         collect=_collect_polygons,
         media_type="application/json",
-        takes=("min_area", "tolerance", "first_id"),
+        takes=("classes", "min_area", "tolerance", "first_id"),
     ),
     "yolo": OutputFormat(
         "YOLO segmentation text, with a line for each region",
         ".txt",
         draw=_draw_yolo,
         media_type="text/plain; charset=utf-8",
-        takes=("min_area", "tolerance"),
-        beside=lambda classes: {"data.yaml": yolo.data_yaml(classes)},
+        takes=("classes", "min_area", "tolerance"),
+        beside=_yolo_settings,
     ),
     "mask": OutputFormat(
-        "a PNG of 255 for the chosen classes, and 0", ".mask.png", _draw_mask, takes=("classes",)
+        "a PNG of 255 for the chosen classes, and 0",
+        ".mask.png",
+        _draw_mask,
+        takes=("classes",),
+        needs_classes=True,
+        notices=_empty_notices,
     ),
     "probability": OutputFormat(
         "a grey PNG of the chosen classes' probability",
         ".probability.png",
         _draw_probability,
         takes=("classes",),
+        needs_classes=True,
     ),
     "cutout": OutputFormat(
         "the picture as RGBA, opaque in the chosen classes",
@@ -239,6 +289,7 @@ OUTPUT_FORMATS = {
         _draw_cutout,
         uses_picture=True,
         takes=("classes",),
+        needs_classes=True,
         notices=_cutout_notices,
     ),
 }

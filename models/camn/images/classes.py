@@ -59,9 +59,9 @@ def _generated_color(index: int) -> str:
     return hex_color(round(255 * channel) for channel in rgb)
 
 
-def listed(classes: str | None) -> list[str] | None:
-    """Split the option `classes` at its commas."""
-    return None if classes is None else classes.split(",")
+def foreground_ids(known: Sequence[ClassInfo]) -> list[int]:
+    """Return the ids of all the classes but `background`."""
+    return [each.id for each in known if each.name.strip("_").lower() != "background"]
 
 
 def chosen_ids(
@@ -70,7 +70,7 @@ def chosen_ids(
     """Return the ids of a model's classes, each given by name or id. None is the foreground."""
     names = ", ".join(each.name for each in known)
     if chosen is None:
-        found = [each.id for each in known if each.name.strip("_").lower() != "background"]
+        found = foreground_ids(known)
         if len(found) == len(known):
             raise InputError(
                 f"The model {model!r} has no class `background`, so name the classes that you "

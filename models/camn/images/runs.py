@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from camn.system.cancellation import stop_if_cancelled
+
 
 @dataclass(frozen=True, eq=False)
 class Runs:
@@ -59,6 +61,7 @@ class Runs:
         """
         runs = self
         while min_area > 1:
+            stop_if_cancelled()
             regions, areas = runs.regions(corners=False)
             if len(areas) == 1 or areas.min() >= min_area:
                 break

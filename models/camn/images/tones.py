@@ -63,7 +63,7 @@ def is_mask(grey: NDArray[np.uint8], seen: NDArray[np.bool_]) -> bool:
     dark = int(counts[:_NEARLY_WHITE].argmax())
     counts[[dark, 255]] = 0
     middle = (dark + 255) // 2
-    is_soft = np.count_nonzero(counts) >= 3 and counts[middle:].sum() > counts[:middle].sum() / 4
+    is_soft = np.count_nonzero(counts) >= 2 and counts[middle:].sum() > counts[:middle].sum() / 4
     strays = counts[:_NEARLY_WHITE].sum()
     if not is_soft and (dark != 0 or strays > max(_FEW_STRAYS, np.count_nonzero(seen) / 100)):
         return False

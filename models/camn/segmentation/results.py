@@ -154,11 +154,13 @@ class Segmentation:
         name pictures. `ExportOptions` describes the other keywords.
         """
         chosen = find_format(format)
-        if isinstance(classes := options.get("classes"), list | tuple | set | int):
-            options["classes"] = ",".join(
-                map(str, [classes] if isinstance(classes, int) else classes)
-            )
+        classes = options.get("classes")
+        if classes is not None and not isinstance(classes, str):
+            options["classes"] = ""  # only text is validated: as text, the id 1 could be a name
         options = chosen.options(ExportOptions.checked(**options))
+        if classes is not None:
+            options["classes"] = classes
+        options = chosen.with_class_ids(options, self.record.model, self.model_classes)
         drawn = chosen.draw(self, picture, max_megapixels, **options)
         return chosen.encode(drawn, self.model_classes, file_name, options)
 

@@ -1,5 +1,6 @@
 """camn's own GeoJSON: a file of polygons for each picture, perhaps edited since."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
@@ -17,6 +18,8 @@ from camn.images.decoding import Encoded, is_tiff, tiff_frames
 from camn.images.places import Place, place_of
 
 _Rings = list[list[tuple[FiniteFloat, FiniteFloat]]]
+_OWN_KEYS = re.compile(rb'"class_id"|"classes"')
+"""A picture with nothing but background has no feature, and so no `class_id`."""
 
 
 class _Geometry(BaseModel):
@@ -44,7 +47,7 @@ def read(request: Request) -> Reading | None:
     """Pair each file with the picture of its name."""
     tree = request.tree
     files = request.label_files(tree.with_suffix(".geojson"))
-    files = [each for each in files if b'"class_id"' in start_of(tree.root / each, 2**16)]
+    files = [each for each in files if _OWN_KEYS.search(start_of(tree.root / each, 2**16))]
     pictures = request.photos() if files else []
     if not (pairs := request.pair(pictures, files)):
         return None

@@ -142,8 +142,9 @@ def _respond(
         response = json_response(segment_body(result, result_id, stopwatch))
     else:
         output = OUTPUT_FORMATS[output_format]
+        export = output.with_class_ids(export, result.record.model, result.model_classes)
         drawn = output.draw(result, picture, max_megapixels, **export)
-        notices += output.notices(result, picture is not None)
+        notices += output.notices(result, drawn, picture is not None)
         stopwatch.lap("upsample")
         body = output.encode(drawn, result.model_classes, name, export)
         response = Response(body, media_type=output.media_type)
