@@ -76,10 +76,9 @@ def test_polygons_fill_as_in_pycocotools(random, decimals):
     width, height = random.integers(5, 90, 2).tolist()
     rings = [random.uniform(-20, 110, (n, 2)).round(decimals) for n in random.integers(3, 12, 2)]
     runs = coco_mask.frPyObjects([each.ravel().tolist() for each in rings], height, width)
-    drawn = np.zeros((height, width), bool)
-    area = polygons.fill(rings, (width, height))
-    drawn[area.box] = area.inside
-    assert np.count_nonzero(drawn != coco_mask.decode(coco_mask.merge(runs))) <= 2
+    columns = np.zeros((width, height), np.uint8)
+    polygons.fill(rings, (width, height)).paint(columns, 1)
+    assert np.count_nonzero(coco_mask.decode(coco_mask.merge(runs)) != columns.T) <= 2
 
 
 @given(seeds, st.booleans())

@@ -266,3 +266,11 @@ def test_the_shades_of_a_soft_edge_do_not_become_classes(tmp_path):
     soft = Image.fromarray(BINARY).rotate(10, Image.Resampling.BILINEAR)
     (binary,) = offered(tmp_path, files(soft, None))
     assert per_mask(check(tmp_path, **binary))["#ffffff"] == pytest.approx(200, abs=4)
+
+
+def test_names_that_start_with_a_number_are_not_swapped(tmp_path):
+    files = {"images/{}.png": PHOTO, "labels/{}.png": IDS}
+    checked = check(tmp_path, files | {"classes.txt": "3 severe\n2 mild\n1 healthy"})
+    assert per_mask(checked) == {"3 severe": 724, "2 mild": 200, "1 healthy": 100}
+    checked = check(tmp_path, {"classes.txt": "2 stem\n0 background\n1 leaf"})
+    assert per_mask(checked) == THREE

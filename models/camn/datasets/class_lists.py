@@ -53,6 +53,8 @@ class Legend(NamedTuple):
     """A first line that was skipped, though it could be the name of a class."""
     is_numbered: bool = False
     """Whether each line gives its class's value."""
+    lines: Sequence[str] = ()
+    """Lines such as `3 severe`, which may be whole names and not a value and a name."""
 
 
 VOC_LEGEND = Legend("PASCAL VOC's list, used for want of a classes.txt,", list(VOC_CLASSES))
@@ -151,6 +153,8 @@ def _read(path: Path) -> Legend:
     rows = rows_by_form(lines[start:])
     if rows and len({row["name"] for row in rows}) == len(rows):  # not so in `1 euro`, `2 euro`
         legend = _table(path, rows)
+        if all(re.match(r"[0-9]+ ", line) for line in lines[start:]):
+            legend = legend._replace(lines=lines[start:])
     elif path.suffix.lower() == ".csv" and re.search("[,;]", "".join(lines)):
         raise invalid(
             f"{path} has no header that camn knows. Expected `value,name` or `name,r,g,b`."

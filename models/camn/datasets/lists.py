@@ -1,6 +1,6 @@
 """Read a data set's text files, with any line endings and with or without a byte order mark."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,6 +12,7 @@ from camn.errors import InputError
 Model = TypeVar("Model", bound=BaseModel)
 
 _FAULTS_SHOWN = 10
+_MAX_GROWTH = 10
 
 
 def read_text(path: Path) -> str:
@@ -35,11 +36,29 @@ def read_lines(path: Path) -> list[str]:
 
 def read_yaml(path: Path) -> dict[str, Any]:
     """Return a YAML or JSON file's top mapping, or an empty one. Every scalar stays text."""
+    text = read_text(path)
     try:
-        content = yaml.load(read_text(path), yaml.BaseLoader)
+        content = yaml.load(text, yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
         raise invalid(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+    if _is_larger(content, _MAX_GROWTH * len(text)):
+        raise invalid(
+            f"The aliases in {path} make it over {_MAX_GROWTH} times as long. Remove them."
+        )
     return content if isinstance(content, dict) else {}
+
+
+def _is_larger(content: object, limit: int) -> bool:
+    """Return whether YAML content, with its aliases written out, has over `limit` characters."""
+    pending = [content]
+    while pending and limit >= 0:
+        item = pending.pop()
+        limit -= len(item) if isinstance(item, Sized) else 0
+        if isinstance(item, dict):
+            pending += [*item, *item.values()]
+        elif isinstance(item, list):
+            pending += item
+    return limit < 0
 
 
 def read_json(path: Path, model: type[Model], what: str) -> Model:

@@ -65,11 +65,12 @@ class Outlines:
         """See `Labels.read`. Of two shapes with one area, the later is on top."""
         shapes: Sequence[Shape] = sorted(
             self._shapes_of(sample, size),
-            key=lambda each: (each.name is not None, -np.count_nonzero(each.area.inside)),
+            key=lambda each: (each.name is not None, -each.area.size),
         )
-        ids = np.full(size[::-1], self._background, np.uint8)
+        columns = np.full(size, self._background, np.uint8)
         for name, area in shapes:
-            ids[area.box][area.inside] = self._ids.get(name, UNLABELLED)
+            area.paint(columns, self._ids.get(name, UNLABELLED))
+        ids = np.ascontiguousarray(columns.T)
         if not shapes:
             return Mask(ids, None), [_EMPTY]
         return Mask(ids, None), [_BOXES] if shapes[0].name is None else []

@@ -12,44 +12,57 @@ Points = NDArray[np.float64]
 _STEPS = 5
 """Vertices are rounded to this many steps a pixel."""
 _MAX_COORDINATE = 1e8
+_CROSSINGS_AT_ONCE = 2**19
 
 
 class Area(NamedTuple):
-    """Some pixels of a picture, as a mask of their bounding box."""
+    """Some pixels of a picture, as runs down its columns. Pixel (x, y) is x * height + y.
 
-    top: int
-    left: int
-    inside: NDArray[np.bool_]
+    Its memory follows the length of the outline, however large the bounding box is.
+    """
+
+    starts: NDArray[np.intp]
+    stops: NDArray[np.intp]
 
     @property
-    def box(self) -> tuple[slice, slice]:
-        """The rows and columns of the picture that `inside` covers."""
-        height, width = self.inside.shape
-        return slice(self.top, self.top + height), slice(self.left, self.left + width)
+    def size(self) -> int:
+        """The number of pixels."""
+        return int((self.stops - self.starts).sum())
 
-
-def crop(mask: NDArray[np.bool_]) -> Area:
-    """Return the true pixels of a picture's (height, width) mask."""
-    rows, cols = np.flatnonzero(mask.any(1)), np.flatnonzero(mask.any(0))
-    if not rows.size:
-        return Area(0, 0, np.zeros((0, 0), bool))
-    return Area(rows[0], cols[0], mask[rows[0] : rows[-1] + 1, cols[0] : cols[-1] + 1].copy())
+    def paint(self, columns: NDArray[np.uint8], value: int) -> None:
+        """Set these pixels in a contiguous (width, height) array."""
+        flat = columns.reshape(-1)
+        for start, stop in zip(self.starts.tolist(), self.stops.tolist(), strict=True):
+            flat[start:stop] = value
 
 
 def fill(polygons: Sequence[Points], size: tuple[int, int]) -> Area:
     """Return the union of polygons, each by the even-odd rule, within a (width, height) picture."""
-    crossings = [each for each in (_crossings(p, *size) for p in polygons) if each[0].size]
-    if not crossings:
-        return crop(np.zeros((0, 0), bool))
-    all_rows, all_cols = map(np.concatenate, zip(*crossings, strict=True))
-    top, left = all_rows.min(), all_cols.min()
-    union = np.zeros((all_rows.max() - top, all_cols.max() - left + 1), bool)
-    for rows, cols in crossings:
-        toggles = np.zeros((np.ptp(rows) + 1, np.ptp(cols) + 1), bool)
-        np.logical_xor.at(toggles, (rows - rows.min(), cols - cols.min()), True)
-        part = Area(rows.min() - top, cols.min() - left, np.logical_xor.accumulate(toggles)[:-1])
-        union[part.box] |= part.inside
-    return Area(top, left, union)
+    return union([fill_rings([each], size) for each in polygons])
+
+
+def fill_rings(rings: Sequence[Points], size: tuple[int, int]) -> Area:
+    """Return the pixels that lie in an odd number of rings, as in an outline with holes."""
+    width, height = size
+    rings = [each.clip(-_MAX_COORDINATE, _MAX_COORDINATE) for each in rings]
+    starts = np.concatenate([np.zeros((0, 2)), *rings])
+    ends = np.concatenate([np.zeros((0, 2)), *(np.roll(each, -1, axis=0) for each in rings)])
+    spans = abs(ends - starts)[:, 0].clip(max=width) + 1
+    breaks = np.flatnonzero(np.diff(np.cumsum(spans) // _CROSSINGS_AT_ONCE)) + 1
+    toggles = np.zeros(0, np.intp)
+    for part in np.split(np.arange(len(starts)), breaks):
+        rows, cols = _crossings(starts[part], ends[part], width, height)
+        found, counts = np.unique(cols * height + rows, return_counts=True)
+        toggles = np.setxor1d(toggles, found[counts % 2 == 1], assume_unique=True)
+    return Area(toggles[::2], toggles[1::2])
+
+
+def union(areas: Sequence[Area]) -> Area:
+    """Return the pixels that are in any of the areas, in as few runs as can be."""
+    starts = np.sort(np.concatenate([np.zeros(0, np.intp), *(each.starts for each in areas)]))
+    stops = np.sort(np.concatenate([np.zeros(0, np.intp), *(each.stops for each in areas)]))
+    overlaps = np.flatnonzero(starts[1:] <= stops[:-1])
+    return Area(np.delete(starts, overlaps + 1), np.delete(stops, overlaps))
 
 
 def rectangle(left: float, top: float, right: float, bottom: float) -> Points:
@@ -58,11 +71,10 @@ def rectangle(left: float, top: float, right: float, bottom: float) -> Points:
 
 
 def _crossings(
-    points: Points, width: int, height: int
+    starts: Points, ends: Points, width: int, height: int
 ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Return the first pixel below each place where an edge crosses the middle of a column."""
-    starts = np.trunc(_STEPS * points.clip(-_MAX_COORDINATE, _MAX_COORDINATE) + 0.5)
-    ends = np.roll(starts, -1, axis=0)
+    starts, ends = np.trunc(_STEPS * np.array([starts, ends]) + 0.5)
     first = np.ceil((np.minimum(starts, ends)[:, 0] - 2) / _STEPS).clip(0, width)
     last = np.floor((np.maximum(starts, ends)[:, 0] - 3) / _STEPS).clip(-1, width - 1)
     counts = (last - first + 1).clip(0).astype(np.intp)

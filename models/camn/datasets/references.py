@@ -1,13 +1,39 @@
 """Find the picture that a line of a list, or an entry of a label file, refers to."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from posixpath import basename, dirname
 
 from camn.datasets import words
 from camn.datasets.pairing import name_keys
-from camn.datasets.tree import shared_start, stem_of
+from camn.datasets.tree import stem_of
 from camn.images.folders import is_picture
+
+_KeysOf = Callable[[str, int], set[str]]
+"""Returns a picture's keys at a depth, such as the name of its second folder."""
+
+
+class _Namesakes:
+    """Pictures that a reference may mean. Each way to tell them apart is worked out once."""
+
+    def __init__(self, pictures: list[str]) -> None:
+        self.pictures = pictures
+        self._groups: dict[tuple[_KeysOf, int], dict[str, _Namesakes]] = {}
+
+    def nearest(self, keys_of: _KeysOf, keys: Iterable[str]) -> "_Namesakes":
+        """Return those that share the most of these keys, counted from the first."""
+        found = self
+        for depth, key in enumerate(keys):
+            if len(found.pictures) < 2 or key not in (groups := found._grouped_by(keys_of, depth)):
+                break
+            found = groups[key]
+        return found
+
+    def _grouped_by(self, keys_of: _KeysOf, depth: int) -> dict[str, "_Namesakes"]:
+        if (keys_of, depth) not in self._groups:
+            groups = _grouped((each, keys_of(each, depth)) for each in self.pictures)
+            self._groups[keys_of, depth] = {key: _Namesakes(own) for key, own in groups.items()}
+        return self._groups[keys_of, depth]
 
 
 class Finder:
@@ -18,38 +44,46 @@ class Finder:
         self._by_file_name = _grouped((each, {_parts(each)[-1]}) for each in pictures)
 
     @cached_property
-    def _by_key(self) -> dict[str, list[str]]:
-        return _grouped(
+    def _by_key(self) -> dict[str, _Namesakes]:
+        groups = _grouped(
             (picture, {"/".join(_parts(picture)[-2:]), *keys, *map(_unpadded, keys)})
             for picture, keys in name_keys(self._pictures)
         )
+        return {key: _Namesakes(each) for key, each in groups.items()}
 
     def find(self, reference: str, split: str | None = None, near: str = "") -> list[str]:
         """Return the pictures that fit best: one, unless the reference is wrong or ambiguous.
 
-        Among namesakes, those in a folder of `split` win, then those whose path ends most like the
-        reference, then those nearest to the file `near`.
+        Among namesakes, those whose path ends most like the reference win, then those in a folder
+        of `split`, then those with its exact name, then those nearest to the file `near`.
         """
         parts = _parts(reference)
-        if len(found := self._by_file_name.get(parts[-1], [])) == 1:
-            return found
+        if len(alone := self._by_file_name.get(parts[-1], [])) == 1:
+            return alone
         stem = stem_of(parts[-1]) if is_picture(parts[-1]) else parts[-1]
         keys = ("/".join(parts[-2:]), parts[-1], stem, _unpadded(stem))
-        found = next(filter(None, map(self._by_key.get, keys)), [])
-        if len(found) < 2:
-            return found
+        if not (found := next(filter(None, map(self._by_key.get, keys)), None)):
+            return []
+        found = found.nearest(_folder_from_end, parts[-2::-1])
+        found = found.nearest(_split, [split] if split else [])
+        found = found.nearest(_exact_names, [basename(reference)])
+        return found.nearest(_folder_from_start, _parts(near)[:-1]).pictures
 
-        def fit(picture: str) -> tuple[int, bool, bool, int]:
-            own = _parts(picture)
-            return (
-                shared_start(own[-2::-1], parts[-2::-1]),
-                split is not None and words.split_in(dirname(picture), loosely=True) == split,
-                basename(reference) in (basename(picture), stem_of(picture)),
-                shared_start(own[:-1], _parts(near)[:-1]),
-            )
 
-        best = max(map(fit, found))
-        return [each for each in found if fit(each) == best]
+def _folder_from_end(picture: str, depth: int) -> set[str]:
+    return set(_parts(picture)[-2::-1][depth : depth + 1])
+
+
+def _folder_from_start(picture: str, depth: int) -> set[str]:
+    return set(_parts(picture)[:-1][depth : depth + 1])
+
+
+def _split(picture: str, depth: int) -> set[str]:
+    return {words.split_in(dirname(picture), loosely=True) or ""}
+
+
+def _exact_names(picture: str, depth: int) -> set[str]:
+    return {basename(picture), stem_of(picture)}
 
 
 def _grouped(keyed: Iterable[tuple[str, set[str]]]) -> dict[str, list[str]]:

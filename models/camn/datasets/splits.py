@@ -142,24 +142,30 @@ class Splits:
         for each in (each for each in self._entries if each.picture):
             named.setdefault(each.name, []).append(each)
         entries = []
+        added = set()
         for number, line in enumerate(lines):
-            found = named.get(line, [])
-            if len(found) != 1:
-                found = self._look_up(line, split)
+            if len(named.get(line, [])) == 1:
+                entries += named[line]
+                continue
+            found = self._look_up(line, split)
             is_header = number == 0 and len(lines) > 1 and not listing.file.endswith(".txt")
             is_no_name = line.startswith("#") or (is_header and not listing.references)
-            entries += found  # all of them, so that none is trained on if the list is `test`
+            # All of them, so that none is trained on if the list is `test`. But many only once.
+            if len(found) < 2 or id(found) not in added:  # the finder keeps its lists
+                entries += (self._by_picture[each] for each in found)
+            if len(found) > 1:
+                added.add(id(found))
             if len(found) > 1 or not (found or is_no_name):
                 fault = f"{path} lists {line!r}, and there are {len(found)} pictures of that name."
                 entries.append(Entry(line, "", "", f"{fault} Expected one."))
         empty = Entry("", "", "", f"{path} is empty. Expected one picture name a line.")
         return entries or ([] if split == "test" else [empty])
 
-    def _look_up(self, line: str, split: str) -> list[Entry]:
+    def _look_up(self, line: str, split: str) -> list[str]:
         """Find a line's picture. The line may go on with the picture's mask, or other columns."""
         for reference in (line, *(re.split(gap, line)[0] for gap in (r"[,;\t]", r"\s"))):
             if found := self._finder.find(reference.strip('" '), split):
-                return [self._by_picture[each] for each in found]
+                return found
         return []
 
     @cached_property

@@ -12,7 +12,7 @@ from camn.datasets.lists import all_of, invalid
 from camn.datasets.splits import USUAL
 from camn.datasets.subsets import spread
 from camn.errors import InputError
-from camn.images.classes import class_colors
+from camn.images.classes import class_colors, names_fault
 from camn.images.label_maps import UNLABELLED
 from camn.images.region_widths import (
     MEASURED_PICTURES,
@@ -77,6 +77,8 @@ def survey(dataset: Dataset, reporter: Reporter = SILENT) -> Survey:
     if dataset.holds_out:
         dataset.split("val")
     checked = check_dataset(dataset, reporter)
+    if fault := names_fault(dataset.classes):
+        raise invalid(f"The data set {fault}.")
     if not checked.training:
         raise invalid(
             f"Every pixel of the train split is unlabelled ({UNLABELLED}). "

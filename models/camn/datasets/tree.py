@@ -21,7 +21,7 @@ from camn.errors import InputError
 from camn.images.folders import is_hidden, is_picture, walk_files
 from camn.notices import Notice, files_skipped
 from camn.system.archives import Archive, opened
-from camn.system.files import scratch_folder
+from camn.system.files import MAX_FOLDER_DEPTH, scratch_folder
 
 _README = re.compile(r"(read_?me|licen[cs]e|copying|citation|changelog)\b", re.IGNORECASE)
 _DATA_SUFFIXES = (".txt", ".csv", ".json", ".yaml", ".yml", ".names")
@@ -126,15 +126,15 @@ def _children(folder: Path) -> list[Path]:
         raise invalid(f"Cannot list {folder}: {error.strerror}.") from error
 
 
-def _unwrapped(root: Path) -> Path:
+def _unwrapped(root: Path, depth: int = 0) -> Path:
     """Go down through folders that hold one folder and nothing else of use."""
     inside = [each for each in _children(root) if each.is_dir() or _may_be_data(each.name)]
-    if len(inside) != 1 or not inside[0].is_dir():
+    if len(inside) != 1 or not inside[0].is_dir() or depth == MAX_FOLDER_DEPTH:
         return root
     is_whole = any((inside[0] / each).exists() for each in ("classes.txt", "SegmentationClass"))
     if words.split_named(inside[0].name) and not is_whole:
         return root
-    return root if _leads_back(inside[0]) else _unwrapped(inside[0])
+    return root if _leads_back(inside[0]) else _unwrapped(inside[0], depth + 1)
 
 
 def _leads_back(folder: Path) -> bool:

@@ -1,12 +1,15 @@
 """A class's id, name and colour, and default colours for classes that have only a name."""
 
 import colorsys
+import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from camn.errors import InputError
 
+_MAX_NAME = 100
 _NATURAL_COLORS = {
     "background": "#000000",
     "building": "#c8553d",
@@ -45,6 +48,19 @@ def class_colors(names: Sequence[str]) -> list[str]:
     return [
         _NATURAL_COLORS.get(name) or _generated_color(index) for index, name in enumerate(names)
     ]
+
+
+def names_fault(names: Iterable[str]) -> str | None:
+    """Return why a new model may not have these class names, worded to follow a subject."""
+    for name, count in Counter(names).items():
+        if not 0 < len(name) <= _MAX_NAME or re.search(r"[\x00-\x1f\ud800-\udfff]", name):
+            return (
+                f"has a class named {name[: _MAX_NAME + 1]!r}. Give it 1 to {_MAX_NAME} characters "
+                "on one line"
+            )
+        if count > 1:
+            return f"has {count} classes named {name!r}. Give each its own name"
+    return None
 
 
 def hex_color(rgb: Iterable[int]) -> str:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from camn.errors import InputError
 from camn.images.decoding import SUFFIXES
+from camn.system.files import MAX_FOLDER_DEPTH
 
 
 class Found(NamedTuple):
@@ -37,6 +38,11 @@ def walk_files(
             if folder != top and folder.resolve() in visited:
                 subfolders.clear()
                 continue
+            if len(folder.parts) - len(top.parts) > MAX_FOLDER_DEPTH:
+                raise InputError(
+                    f"{top} has folders over {MAX_FOLDER_DEPTH} deep. Move their files up.",
+                    "unreadable_file",
+                )
             visited.add(folder.resolve())
             subfolders[:] = sorted(filterfalse(is_hidden, subfolders))
             pending.extend(folder / each for each in subfolders if (folder / each).is_symlink())

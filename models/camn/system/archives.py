@@ -15,7 +15,7 @@ from typing import BinaryIO
 
 from camn.errors import InputError, TooLargeError
 from camn.system.cancellation import stop_if_cancelled
-from camn.system.files import atomic_path
+from camn.system.files import MAX_FOLDER_DEPTH, atomic_path
 
 File = str | os.PathLike[str] | BinaryIO
 """A path, or an open binary file that can seek."""
@@ -135,6 +135,10 @@ def _checked_name(entry: zipfile.ZipInfo, is_own: bool) -> PurePosixPath:
         raise _invalid(
             f"{entry.filename!r} is a link, or a path that leads out of the zip. "
             "Zip the files themselves, from inside their folder."
+        )
+    if len(name.parts) > MAX_FOLDER_DEPTH:
+        raise _invalid(
+            f"{entry.filename[:60]!r}… lies over {MAX_FOLDER_DEPTH} folders deep. Move it up."
         )
     is_bounded = entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
     if entry.flag_bits & 1 or not (is_bounded or is_own):

@@ -16,6 +16,9 @@ from pathlib import Path
 if sys.platform != "win32":
     import fcntl
 
+MAX_FOLDER_DEPTH = 100
+"""Python walks, makes and removes folders by recursion, so it cannot go much deeper."""
+
 _PARTIAL_FILES = f".*.{'[0-9a-f]' * 8}.partial"
 _SCRATCH_PREFIX = "camn-scratch-"
 

@@ -38,9 +38,16 @@ def choose_coding(legend: Legend | None, census: Census, is_voc: bool, as_ids: b
 
 
 def _fitted(legend: Legend, swatches: list[Swatch], census: Census) -> Legend:
-    """Let the masks settle whether a list's first line is a class or a heading."""
+    """Let the masks settle whether a list's first line is a heading, and what its numbers are."""
     held = {each.number for each in swatches} - {UNLABELLED}
     first, *others = legend.names
+    if _numbers_are_in_names(legend, held):
+        message = (
+            f"The masks have values that no line of {legend.source} starts with, so each line is "
+            f"a whole name: 0 is {legend.lines[0]!r}. To say otherwise, number the lines in order."
+        )
+        notice = Notice(code="values_renumbered", message=message)
+        return Legend(legend.source, list(legend.lines), files=legend.files, notices=[notice])
     if legend.heading and len(legend.names) in held:
         return legend._replace(names=[legend.heading, *legend.names], notices=())
     is_plain = not (legend.colors or legend.is_numbered) and len(others) > 1
@@ -50,6 +57,13 @@ def _fitted(legend: Legend, swatches: list[Swatch], census: Census) -> Legend:
             names=others, notices=[heading_notice(legend.source, first, others[0])]
         )
     return two_classes.with_background(legend)
+
+
+def _numbers_are_in_names(legend: Legend, held: set[float | None]) -> bool:
+    """Return whether lines such as `3 severe`, out of order, fit the masks only by position."""
+    numbers = [int(line.split()[0]) for line in legend.lines]
+    fits_positions = held <= set(range(len(numbers)))
+    return numbers != sorted(numbers) and fits_positions and not held <= set(numbers)
 
 
 def _voc_legend(swatches: list[Swatch]) -> Legend | None:

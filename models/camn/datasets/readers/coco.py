@@ -7,7 +7,6 @@ from posixpath import dirname
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel, FiniteFloat
 
 from camn.datasets import polygons, words
@@ -105,7 +104,7 @@ def read(request: Request) -> Reading | None:
         check_same_size(subject, (image.width or size[0], image.height or size[1]), size)
         for name, outline in objects:
             if isinstance(outline, _Rle):
-                yield Shape(name, polygons.crop(_decode(outline, size, subject)))
+                yield Shape(name, _decode(outline, size, subject))
             else:
                 yield Shape(name, polygons.fill(outline, size))
 
@@ -190,13 +189,14 @@ def _require_outlines(
         )
 
 
-def _decode(rle: _Rle, size: tuple[int, int], subject: str) -> NDArray[np.bool_]:
-    """Return the (height, width) mask of runs that go down the columns, starting outside."""
+def _decode(rle: _Rle, size: tuple[int, int], subject: str) -> polygons.Area:
+    """Return the pixels of runs that go down the columns, starting outside."""
     check_same_size(f"{subject} has a mask that", rle.size[::-1], size)
     runs = _decompress(rle.counts) if isinstance(rle.counts, str) else rle.counts
     if min(runs, default=0) < 0 or sum(runs) != size[0] * size[1]:
         raise invalid(f"{subject} has a mask whose runs do not add up. Export it again.")
-    return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(size).T
+    ends = np.cumsum(runs, dtype=np.intp)
+    return polygons.Area(ends[:-1:2], ends[1::2])
 
 
 def _decompress(text: str) -> list[int]:

@@ -77,17 +77,14 @@ def _shapes_of(sample: Sample, size: tuple[int, int]) -> Iterator[Shape]:
             points = [np.reshape(np.array(ring, float), (-1, 2)) for ring in rings if ring]
             if not points:
                 continue
-            # A line there and back has no area, so one ring can visit them all.
-            ring = np.concatenate(
-                [part for each in points for part in (each, each[:1], points[0][:1])]
-            )
-            ring = place.to_pixels(ring) if place and place.transform else ring
-            if (ring.min(0) > size).any() or (ring.max(0) < 0).any():
+            if place and place.transform:
+                points = [place.to_pixels(each) for each in points]
+            if (points[0].min(0) > size).any() or (points[0].max(0) < 0).any():
                 raise invalid(
                     f"A polygon in {sample.labels_path} lies outside {sample.picture_path}. "
                     "Expected the picture's own coordinate system, or pixels if it has none."
                 )
-            yield Shape(feature.properties.name, polygons.fill([ring], size))
+            yield Shape(feature.properties.name, polygons.fill_rings(points, size))
 
 
 def _place_of(picture: Path) -> Place | None:

@@ -119,9 +119,8 @@ def _area(shape: _Shape, size: tuple[int, int], path: Path, limit: float) -> pol
             cols + int(points[0, 0].clip(-1e8, 1e8)),
         )
         inside = (rows >= 0) & (rows < size[1]) & (cols >= 0) & (cols < size[0])
-        mask = np.zeros(size[::-1], bool)
-        mask[rows[inside], cols[inside]] = True
-        return polygons.crop(mask)
+        pixels = cols[inside] * size[1] + rows[inside]
+        return polygons.union([polygons.Area(pixels, pixels + 1)])
     if kind in ("rectangle", "circle") and len(points) == 2:
         first, second = points
         circle = first + np.hypot(*(second - first)) * _CIRCLE

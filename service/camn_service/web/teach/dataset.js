@@ -30,7 +30,7 @@ async function zipOf(classes, pictures, labelsOf) {
   const palette = Array.from({ length: 256 }, (_, id) => rgbOf(classes[id]?.color ?? "#000000"));
   const stems = uniqueStems(pictures.map((each) => each.source.file.name));
   const lines = (words) => new Blob(words.map((word) => `${word}\n`));
-  const entries = [["classes.txt", lines(classes.map((each) => each.name))], ["splits/train.txt", lines(stems)]];
+  const entries = [["classes.txt", lines(classList(classes.map((each) => each.name)))], ["splits/train.txt", lines(stems)]];
   for (const [at, picture] of pictures.entries()) {
     const { file } = picture.source;
     const suffix = file.name.match(PICTURE_SUFFIX)?.[0] ?? ".jpg"; // camn needs a picture's suffix, but goes by the bytes
@@ -38,6 +38,14 @@ async function zipOf(classes, pictures, labelsOf) {
     entries.push([`labels/${stems[at]}.png`, await writePng(await labelsOf(picture, at), "labels.png", palette)]);
   }
   return writeZip(entries);
+}
+
+/** Return the lines of classes.txt: the names, or a table if one could be taken for an id, a colour or a heading. */
+function classList(names) {
+  const hasSigns = names.some((name) => /[^\p{L}\p{M} <>_-]/u.test(name));
+  const mayHaveHeading = /class|name|label|categor|ignore/i.test(names[0]) || /^_*(background|bg)_*$/i.test(names[1]);
+  if (!hasSigns && !mayHaveHeading) return names;
+  return ["id,name", ...names.map((name, id) => `${id},"${name.replaceAll('"', '""')}"`)];
 }
 
 /** Return file names without their suffixes, made safe on every file system, and distinct even where case is ignored. */

@@ -600,3 +600,16 @@ def test_the_size_dial_reaches_the_labels_and_the_exports(page, server):
     page.get_by_label("Model").select_option("plain")
     expect(settled(page).locator("#size-shown")).to_have_text("48 px")
     assert ["size=118" in each for each in posted] == [False, True, True, False]
+
+
+@pytest.mark.parametrize("names", [("1 severe", '0 "mild"'), ("labels", "background")])
+def test_any_class_names_come_back_from_the_data_set(names, page, tmp_path):
+    pick(open_tab(page, "Teach"), "Add pictures", ("a.png", PHOTO))
+    for old, new, stroke in zip(("background", "object"), names, (SKY, GRASS), strict=True):
+        rename(page, old, new)
+        paint(page, new, stroke)
+    add_class(page, "third")
+    (tmp_path / "set.zip").write_bytes(download(page, "Strokes"))
+    dataset = Dataset(tmp_path / "set.zip")
+    assert dataset.classes == [*names, "third"]
+    assert dataset.read(*dataset.split("train"))[1][[20, 180], 220].tolist() == [0, 1]
