@@ -24,6 +24,7 @@ services:
     ports:
       - "${CAMN_PUBLISH_HOST:-127.0.0.1}:${CAMN_PUBLISH_PORT:-8000}:8000"
     environment:
+      CAMN_PUBLISH_HOST: "${CAMN_PUBLISH_HOST:-127.0.0.1}"
       CAMN_REDIS_URL: redis://redis:6379/0
       CAMN_ADMIN_KEYS:
       CAMN_API_KEYS:

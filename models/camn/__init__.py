@@ -25,6 +25,7 @@ from camn.datasets.sheet import write_sheet
 from camn.datasets.survey import Survey, check_dataset
 from camn.errors import (
     CamnError,
+    ConflictError,
     InputError,
     NotFoundError,
     TooLargeError,
@@ -64,7 +65,8 @@ from camn.shapes.index import IndexHeader, ShapeIndex
 from camn.shapes.options import IndexOptions
 from camn.shapes.store import DEFAULT_INDEX, IndexStore
 from camn.store.manifest import Manifest
-from camn.store.models import ModelStore, check_own_name
+from camn.store.models import ModelStore, check_own_name, check_teaching_name
+from camn.system.archives import Archive
 from camn.system.cancellation import CancelledError, cancelled_by, stop_if_cancelled
 from camn.system.cores import usable_cores, usable_memory
 from camn.system.home import resolve_home
@@ -92,22 +94,23 @@ __version__ = version("camn")
 
 __all__ = [
     "BATCH_FORMATS", "DEFAULT_INDEX", "MAX_CHOSEN_SIZE", "MAX_HOLE_MEGAPIXELS", "MAX_MEGAPIXELS",
-    "OUTPUT_FORMATS", "OVERLAY_SIDE", "PICTURE_FORMATS", "PREVIEW_SIDE", "Attention",
+    "OUTPUT_FORMATS", "OVERLAY_SIDE", "PICTURE_FORMATS", "PREVIEW_SIDE", "Archive", "Attention",
     "BatchFormatName", "BatchOptions", "CamnError", "CancelledError", "ClassInfo", "ClassShare",
-    "CleanOptions", "CleanedFile", "Cleaning", "Dataset", "DatasetOptions", "Device", "DialPoint",
-    "ExportOptions", "FormatName", "IndexHeader", "IndexOptions", "IndexStore", "InpaintOptions",
-    "Inpainting", "InputError", "LabellingJob", "Manifest", "MemoryCache", "Method", "ModelStore",
-    "NotFoundError", "Notice", "Options", "Picture", "PictureHeader", "PictureSource", "Precision",
-    "Recipe", "Record", "RecordingReporter", "Refine", "Region", "RelabelOptions", "Reporter",
-    "Resolution", "ResolutionOptions", "Scores", "SegmentOptions", "Segmentation", "Segmenter",
-    "ShapeIndex", "Survey", "Taught", "Teacher", "TooLargeError", "UnavailableError",
-    "UnsupportedFormatError", "add_index", "add_model", "alias_modules", "at_work", "build_index",
-    "cancelled_by", "check_dataset", "check_own_name", "clean", "density_around", "encode_png",
-    "evaluate", "evaluate_sizes", "fill_bytes", "has_cuda_build", "inpaint",
-    "limit_decoder_threads", "map_classes", "only_formats", "onnxruntime_version", "parse_formats",
-    "plot_sizes", "read_header", "read_picture", "resolve_home", "save_index", "save_model",
-    "stop_if_cancelled", "suggest", "teach", "usable_cores", "usable_device", "usable_memory",
-    "usual_workers", "warm_up", "write_sheet",
+    "CleanOptions", "CleanedFile", "Cleaning", "ConflictError", "Dataset", "DatasetOptions",
+    "Device", "DialPoint", "ExportOptions", "FormatName", "IndexHeader", "IndexOptions",
+    "IndexStore", "InpaintOptions", "Inpainting", "InputError", "LabellingJob", "Manifest",
+    "MemoryCache", "Method", "ModelStore", "NotFoundError", "Notice", "Options", "Picture",
+    "PictureHeader", "PictureSource", "Precision", "Recipe", "Record", "RecordingReporter",
+    "Refine", "Region", "RelabelOptions", "Reporter", "Resolution", "ResolutionOptions", "Scores",
+    "SegmentOptions", "Segmentation", "Segmenter", "ShapeIndex", "Survey", "Taught", "Teacher",
+    "TooLargeError", "UnavailableError", "UnsupportedFormatError", "add_index", "add_model",
+    "alias_modules", "at_work", "build_index", "cancelled_by", "check_dataset", "check_own_name",
+    "check_teaching_name", "clean", "density_around", "encode_png", "evaluate", "evaluate_sizes",
+    "fill_bytes", "has_cuda_build", "inpaint", "limit_decoder_threads", "map_classes",
+    "only_formats", "onnxruntime_version", "parse_formats", "plot_sizes", "read_header",
+    "read_picture", "resolve_home", "save_index", "save_model", "stop_if_cancelled", "suggest",
+    "teach", "usable_cores", "usable_device", "usable_memory", "usual_workers", "warm_up",
+    "write_sheet",
 ]  # fmt: skip
 
 _LAZY = {

@@ -39,6 +39,12 @@ class TooLargeError(InputError):
     code = "too_large"
 
 
+class ConflictError(InputError):
+    """A name is taken, and the caller has not said what should become of its owner."""
+
+    code = "conflict"
+
+
 class NotFoundError(CamnError, LookupError):
     """Nothing has this name or id."""
 

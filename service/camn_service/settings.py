@@ -67,6 +67,7 @@ class Settings(BaseSettings):
     api_keys: Annotated[tuple[str, ...], NoDecode] = Field(default=(), repr=False)
     admin_keys: Annotated[tuple[str, ...], NoDecode] = Field(default=(), repr=False)
     open_writes: bool = False
+    publish_host: str = Field(default="", pattern=r"^\S*$")
     cors_origins: Annotated[tuple[str, ...], NoDecode] = ()
     root_path: str = ""
     label_studio_url: str | None = Field(default=None, pattern=r"^https?://[^\s/?#@]+(/[^\s?#]*)?$")

@@ -106,13 +106,12 @@ def test_old_and_new_models_share_one_loaded_backbone(root, tiny_home):
     assert load_model(old, "cpu", 1, False).backbone is load_model(new, "cpu", 1, False).backbone
 
 
-@pytest.mark.parametrize("kind", ["png", "coco"])
-def test_old_outputs_are_recognised_and_made_again_once(kind, root):
+@pytest.mark.parametrize(
+    ("kind", "outcomes"), [("png", ["foreign", "foreign"]), ("coco", ["labelled", "finished"])]
+)
+def test_old_outputs_are_made_again_only_if_a_hash_shows_them_unedited(kind, outcomes, root):
     job = camn.LabellingJob(camn.Segmenter.load("hub", home=root / "home"), root / "labels", kind)
-    assert [job.run([root / "photos"]).counts for _ in range(2)] == [
-        {"labelled": 1},
-        {"finished": 1},
-    ]
+    assert [job.run([root / "photos"]).counts for _ in outcomes] == [{n: 1} for n in outcomes]
 
 
 @pytest.mark.parametrize("name", ["hub", "tiny"])

@@ -1,6 +1,8 @@
 import errno
 import json
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -131,3 +133,39 @@ def test_an_unreadable_manifest_hides_no_other_model(text, message, home):
 def test_a_model_is_a_name_never_a_path(name, tiny_home):
     with pytest.raises(NotFoundError, match="plain, siftflow, siftflow-fast, siftflow-l"):
         ModelStore(tiny_home).open(name)
+
+
+KILLED_COPY = """
+import os, signal, sys
+from pathlib import Path
+from camn.store import models
+
+write = models.write_atomically
+def write_or_die(path, data):
+    if path.name == "manifest.json":
+        os.kill(os.getpid(), signal.SIGKILL)
+    write(path, data)
+
+models.write_atomically = write_or_die
+store = models.ModelStore(Path(sys.argv[1]))
+store.add(sys.argv[2], *store.read_files("plain"))
+"""
+
+
+@pytest.mark.parametrize("name", ["new", "tiny"])
+def test_what_a_killed_write_left_is_tidied_away(name, home):
+    before = sorted(home.glob("models/*/**/*"))
+    killed = subprocess.run([sys.executable, "-c", KILLED_COPY, home, name], check=False)
+    assert killed.returncode == -9
+    assert sorted(home.glob("models/*/**/*")) != before
+    ModelStore(home).tidy()
+    assert sorted(home.glob("models/*/**/*")) == before
+    assert not (home / "models/new").exists()
+
+
+def test_a_folder_with_no_manifest_is_kept_until_it_is_removed_by_name(home):
+    (home / "models/plain/manifest.json").unlink()  # as during a copy
+    ModelStore(home).tidy()
+    assert list(home.glob("models/plain/*/decoder.onnx"))
+    ModelStore(home).remove("plain")
+    assert not (home / "models/plain").exists()

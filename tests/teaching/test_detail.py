@@ -10,6 +10,7 @@ from tests import tiny
 @pytest.fixture
 def teach(segmenter, home):
     def run(source, classes=None, **options):
+        options["replace"] = not options.get("append")
         camn.teach(source, "mine", classes, home=home, base=segmenter, **options)
         return camn.Segmenter.load("mine", home=home)
 

@@ -110,7 +110,7 @@ PICTURE, STROKES = pair(0)
 def test_bad_input_names_its_cause_and_leaves_the_model(pairs, classes, code, cause, teacher, home):
     before = ModelStore(home).fingerprint("plain")
     with pytest.raises(InputError, match=cause) as raised:
-        teacher.teach(pairs, "plain", classes)
+        teacher.teach(pairs, "plain", classes, replace=True)
     assert raised.value.code == code
     assert ModelStore(home).fingerprint("plain") == before
 
@@ -145,7 +145,7 @@ def test_a_data_set_keeps_its_ids_and_its_own_split(segmenter, dataset, home, tm
     assert scores.mean_iou > 80
 
     shutil.rmtree(root / "splits")
-    taught = camn.teach(root, "mine", home=home, base=segmenter)
+    taught = camn.teach(root, "mine", replace=True, home=home, base=segmenter)
     assert taught.pictures == 19
     assert "nothing_held_out" in {each.code for each in taught.notices}
 

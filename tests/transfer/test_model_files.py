@@ -97,6 +97,8 @@ def faults(members):
     for name in ("manifest.json", "Backbone.safetensors", "decoder.onnx", "a" * 300):
         yield "taken or not valid", changed(data={name: "0"})
     yield "in order", changed(classes=classes[::-1])
+    for message, name in (("2 classes named", "grass"), ("one line", "a\nb"), ("100", "a" * 101)):
+        yield message, changed(classes=[classes[0] | {"name": name}, *classes[1:]])
     yield "2 classes, but scores", changed(classes=classes[:2])
     yield "episodes, over", changed(episodes=10**9)
     yield "grid over", preprocessed(grids=[[10**4, 10**4]])

@@ -92,9 +92,8 @@ def _edges(runs: Runs, regions: NDArray[np.int32]) -> _Edges:
         end=down.end[np.append(~continues, True)]
     )
 
-    start, end, one, other = map(np.concatenate, zip(across, down, strict=True))
-    both_ways = map(np.concatenate, [(start, end), (end, start), (one, other), (other, one)])
-    edges = _Edges(*both_ways)
+    turned = [_Edges(each.end, each.start, each.neighbour, each.region) for each in (across, down)]
+    edges = _Edges(*(np.concatenate(field) for field in zip(across, down, *turned, strict=True)))
     return edges.take(edges.region != _OUTSIDE)
 
 

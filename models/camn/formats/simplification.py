@@ -72,7 +72,7 @@ class _Borders:
         splits[short[is_far]] = farthest[is_far]
         close = short[~is_far]
         splits[close[self._are_clear(chords[close])]] = -1
-        return splits
+        return np.asarray(splits)
 
     def _farthest(self, chords: Indices) -> tuple[Indices, NDArray[np.float64]]:
         """Return each stretch's corner that is farthest from its chord, and that distance."""

@@ -2,6 +2,7 @@
 
     models/NAME/manifest.json     names the current version; it is replaced last, atomically
     models/NAME/VERSION/          the files that the manifest lists
+    models/NAME/.changing         is there during a write, and after one that was killed
 
 A backbone's weights are in the `BackboneStore`. If no hub has them, VERSION also has a hard link
 to them, so that a copy of the model's folder is complete.
@@ -17,7 +18,13 @@ from typing import NamedTuple
 
 from filelock import FileLock
 
-from camn.errors import InputError, NotFoundError, UnavailableError, raise_if_exhausted
+from camn.errors import (
+    ConflictError,
+    InputError,
+    NotFoundError,
+    UnavailableError,
+    raise_if_exhausted,
+)
 from camn.store.backbones import BACKBONE_WEIGHTS, BackboneStore, OwnFile
 from camn.store.manifest import MANIFEST, Manifest
 from camn.system.files import remove_partial_files, try_link, write_atomically
@@ -25,6 +32,9 @@ from camn.system.fingerprints import fingerprint, sha256_of
 from camn.system.home import HOME_FOLDERS, check_name, is_name, not_writable
 
 PRETRAINED = Path(__file__).parent.parent / "pretrained"
+
+_CHANGING = ".changing"
+_VERSION_FOLDERS = "[0-9a-f]" * 16
 
 _log = logging.getLogger(__name__)
 
@@ -54,6 +64,19 @@ def check_own_name(name: str, home: Path | None = None) -> None:
     already_used = home is not None and _has_model(home / "models", name)
     if _has_model(PRETRAINED, check_name(name).lower()) and not already_used:
         raise InputError(f"{name!r} is a built-in model's name. Choose another.", "reserved_name")
+
+
+def check_teaching_name(name: str, home: Path, *, append: bool, replace: bool) -> None:
+    """As `check_own_name`, and refuse to teach over a model unless the caller has said how."""
+    check_own_name(name, home)
+    if append and replace:
+        raise InputError("Both append and replace are set. Choose one.", "invalid_option")
+    if not (append or replace) and _has_model(home / "models", name):
+        raise ConflictError(
+            f"There is a model {name!r} already. Set `append` to add to what it was taught, set "
+            "`replace` to discard it, or choose another name.",
+            "model_exists",
+        )
 
 
 class ModelStore:
@@ -178,7 +201,8 @@ class ModelStore:
         if weights is None:
             backbones.fetch(manifest.backbone)  # before the lock, since a download takes long
         try:
-            with self.lock(), self._new_version(model / manifest.model_version) as folder:
+            with self.lock(), self._changing(model):
+                folder = model / manifest.model_version
                 if weights is not None:
                     backbones.add(manifest.backbone, weights)
                 for filename in manifest.files:
@@ -195,21 +219,23 @@ class ModelStore:
             raise InputError(
                 f"The model {name!r} is built in, and stays. Name one of your own.", "reserved_name"
             )
-        if name not in (own := sorted(_names_in(self._root))):
+        model = self._root / name
+        if not (is_name(name) and model.is_dir()):  # a killed write leaves one with no manifest
+            own = sorted(_names_in(self._root))
             raise NotFoundError(
                 f"There is no model {name!r}. Your own are: {', '.join(own) or 'none'}.",
                 "unknown_model",
             )
         try:
-            with self.lock():
-                (self._root / name / MANIFEST).unlink(missing_ok=True)
-                shutil.rmtree(self._root / name, ignore_errors=True)
-                self._tidy()
+            with self.lock(), self._changing(model):
+                (model / MANIFEST).unlink(missing_ok=True)
+                _remove_versions(model)  # while the mark is still there
+                shutil.rmtree(model, ignore_errors=True)
         except OSError as error:
             raise not_writable(f"the model {name!r}", self.home, error) from error
 
     def tidy(self) -> None:
-        """Remove partial files, and duplicate or unused backbones. Skip a read-only home."""
+        """Remove what killed writes left, and spare backbones. Skip a read-only home."""
         with suppress(OSError, UnavailableError), self.lock():
             for folder in HOME_FOLDERS:
                 remove_partial_files(self.home / folder, recursive=True)
@@ -234,30 +260,32 @@ class ModelStore:
             yield
 
     @contextmanager
-    def _new_version(self, folder: Path) -> Iterator[Path]:
-        """Yield a version's folder. Afterwards remove the older version, or on failure this one."""
-        is_new = not folder.exists()
-        try:
-            yield folder
-        except Exception:
-            if is_new:
-                shutil.rmtree(folder, ignore_errors=True)
-            with suppress(OSError):
-                self._tidy()
-                folder.parent.rmdir()  # only if it is empty
-            raise
-        with suppress(OSError):  # the model is stored, so this is no failure
-            self._tidy(replaced=folder.parent)
+    def _changing(self, model: Path) -> Iterator[None]:
+        """Mark a model's folder while it changes, so that `_tidy` removes the versions left over.
 
-    def _tidy(self, replaced: Path | None = None) -> None:
+        A folder with no such mark is never tidied: somebody may be copying it in.
+        """
+        model.mkdir(exist_ok=True)
+        try:
+            (model / _CHANGING).touch()
+            yield
+        finally:
+            with suppress(OSError):  # it must not hide the outcome of the write
+                self._tidy()
+
+    def _tidy(self) -> None:
         manifests = self.manifests()
         backbones = BackboneStore(self.home)
-        if replaced:
-            current = manifests[replaced.name].model_version
-            remove_partial_files(replaced, recursive=True)
-            for older in replaced.glob("[0-9a-f]" * len(current)):
-                if older.name != current:
-                    shutil.rmtree(older, ignore_errors=True)
+        for marker in list(self._root.glob(f"*/{_CHANGING}")):
+            model = marker.parent
+            remove_partial_files(model, recursive=True)
+            if not (model / MANIFEST).exists():
+                _remove_versions(model)
+            elif model.name in manifests:  # an unreadable manifest may name any version
+                _remove_versions(model, keep=manifests[model.name].model_version)
+            marker.unlink()
+            with suppress(OSError):
+                model.rmdir()  # only if it is empty
         used = dict.fromkeys(each.backbone for each in manifests.values())
         for backbone in used:
             backbones.link_copies(backbone)
@@ -268,6 +296,12 @@ class ModelStore:
         if self.is_built_in(name):
             return PRETRAINED / name
         return self._root / name / manifest.model_version
+
+
+def _remove_versions(model: Path, keep: str | None = None) -> None:
+    for folder in model.glob(_VERSION_FOLDERS):
+        if folder.name != keep:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _has_model(root: Path, name: str) -> bool:

@@ -1,8 +1,8 @@
 """`camn.teach`."""
 
+import dataclasses
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import partial
 
 from camn.datasets import Dataset
@@ -16,7 +16,7 @@ from camn.images.resolution import TILE
 from camn.notices import Notice
 from camn.progress import SILENT, Reporter
 from camn.segmentation.segmenter import Segmenter
-from camn.store.models import ModelStore, check_own_name
+from camn.store.models import ModelStore, check_teaching_name
 from camn.system.home import resolve_home
 from camn.teaching.teacher import Pair, Taught, Teacher
 
@@ -29,6 +29,7 @@ def teach(
     classes: Sequence[str] | None = None,
     *,
     append: bool = False,
+    replace: bool = False,
     size: int | None = None,
     tile: int = TILE,
     detail: bool | None = None,
@@ -41,11 +42,12 @@ def teach(
 
     Strokes are a label map of their picture's size: a path, a file's bytes, a Pillow image or a
     (height, width) integer array. A value is a position in `classes`, and 255 is unmarked.
-    `append` adds to what `name` was taught, and matches classes by name. `base` is a loaded model
-    whose backbone to use. `ResolutionOptions` describes `size`, `tile` and `detail`.
+    If `name` exists, `append` adds to what it was taught and matches classes by name, and `replace`
+    discards it. `base` is a loaded model whose backbone to use. `ResolutionOptions` describes
+    `size`, `tile` and `detail`.
     """
     given = ResolutionOptions.checked(size=size, tile=tile, detail=detail)
-    check_own_name(name, resolve_home(home))
+    check_teaching_name(name, resolve_home(home), append=append, replace=replace)
     if isinstance(source, str | os.PathLike):
         source = Dataset(source, max_megapixels, hold_out=False)
     if isinstance(source, Dataset) == (classes is not None) or isinstance(classes, str):
@@ -55,7 +57,9 @@ def teach(
         )
     if not isinstance(source, Dataset):
         teacher = Teacher(base, home, max_megapixels)
-        return teacher.teach(source, name, classes or (), append=append, resolution=given)
+        return teacher.teach(
+            source, name, classes or (), append=append, replace=replace, resolution=given
+        )
     checked = survey(source, reporter)
     # When appending, a class that is absent here may have been taught before.
     notices = [each for each in checked.notices if not (append and each.code == "class_absent")]
@@ -65,7 +69,7 @@ def teach(
             "these pictures will flatter the model."
         )
         notices.append(Notice(code="nothing_held_out", message=message))
-    replace(checked, notices=notices).report(reporter)
+    dataclasses.replace(checked, notices=notices).report(reporter)
     teacher = Teacher(base, home, max_megapixels)
     choose = partial(resolution_for, source, checked.training)
     resolution, why = teacher.resolution_for(name, append, given, choose)
@@ -77,6 +81,7 @@ def teach(
         source.classes,
         colors=checked.colors,
         append=append,
+        replace=replace,
         allow_unmarked_classes=True,  # so that the ids stay the data set's
         resolution=resolution,
     )

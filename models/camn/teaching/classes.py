@@ -1,27 +1,18 @@
 """The classes that a user names for teaching."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 
 from camn.errors import InputError
-from camn.images.classes import ClassInfo, class_colors
+from camn.images.classes import ClassInfo, class_colors, names_fault
 from camn.images.label_maps import UNLABELLED
-
-_MAX_NAME = 100
 
 
 def name_classes(names: Sequence[str], colors: Sequence[str] | None) -> tuple[ClassInfo, ...]:
     """Return a class for each name. `colors` has an `rrggbb` for each, with or without a `#`."""
     _check_count(len(names))
-    for name, count in Counter(names).items():
-        if not 0 < len(name) <= _MAX_NAME or re.search(r"[\x00-\x1f\ud800-\udfff]", name):
-            raise _invalid(
-                f"A class is named {name[: _MAX_NAME + 1]!r}. Expected 1 to {_MAX_NAME} "
-                "characters on one line."
-            )
-        if count > 1:
-            raise _invalid(f"{count} classes are named {name!r}. Give each its own name.")
+    if fault := names_fault(names):
+        raise _invalid(f"The list {fault}.")
     colors = class_colors(names) if colors is None else colors
     if len(colors) != len(names) or not all(re.fullmatch("(?i)#?[0-9a-f]{6}", c) for c in colors):
         raise _invalid(

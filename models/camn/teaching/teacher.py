@@ -1,8 +1,8 @@
 """Turn pictures and their strokes into a stored model, or into a preview of its labels."""
 
+import dataclasses
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 from typing import NamedTuple
@@ -28,7 +28,7 @@ from camn.segmentation.record import Record
 from camn.segmentation.results import Segmentation
 from camn.segmentation.segmenter import Segmenter
 from camn.store.manifest import Manifest
-from camn.store.models import ModelStore, check_own_name
+from camn.store.models import ModelStore, check_teaching_name
 from camn.system.cancellation import stop_if_cancelled
 from camn.system.home import resolve_home
 from camn.teaching.classes import name_classes
@@ -81,14 +81,18 @@ class Teacher:
         *,
         colors: Sequence[str] | None = None,
         append: bool = False,
+        replace: bool = False,
         allow_unmarked_classes: bool = False,
         resolution: ResolutionOptions | Resolution | None = None,
     ) -> Taught:
         """Store a model as `name`. On any error, an older model of that name stays as it was.
 
-        Unless a `Resolution` is given, it is chosen from the strokes of the first pairs.
+        A name that exists needs `append` or `replace`. Unless a `Resolution` is given, it is
+        chosen from the strokes of the first pairs.
         """
-        check_own_name(name, self._store.home)
+        home = self._store.home
+        check_name = partial(check_teaching_name, name, home, append=append, replace=replace)
+        check_name()
         infos = name_classes(classes, colors)
         known = {each.name for each in self.recall(name).classes} if append else set()
         required = [] if allow_unmarked_classes else [c for c in infos if c.name not in known]
@@ -105,6 +109,7 @@ class Teacher:
         )
         lesson = lesson._replace(resolution=resolution)
         with self._store.lock():  # so that two appends both count
+            check_name()  # another request may have taken the name meanwhile
             if append:
                 lesson = self.recall(name).plus(lesson)
             if lesson.resolution != resolution:
@@ -185,7 +190,7 @@ class Teacher:
         head = TaughtHead(lesson.memory.features, lesson.memory.fit())
         scores = head.scores(self._features_in(shown), EPISODES)
         width, height = (shown.width, shown.height) if full_size else shown.preview_size
-        record = replace(shown, width=width, height=height)
+        record = dataclasses.replace(shown, width=width, height=height)
         return Segmentation(record, EPISODES, scores, lesson.classes)
 
     def order(self, candidates: Iterable[Record], taught: Iterable[Record] = ()) -> list[int]:

@@ -8,6 +8,7 @@ from PIL import Image
 from pydantic import ValidationError
 
 from camn.errors import InputError
+from camn.images.classes import names_fault
 from camn.images.resolution import MAX_TILE
 from camn.segmentation.heads import HEADS
 from camn.segmentation.model import LoadedModel, load_model
@@ -86,6 +87,8 @@ def _manifest_fault(manifest: Manifest) -> str | None:
         return f"has format version {manifest.format_version}"
     if [each.id for each in manifest.classes] != list(range(len(manifest.classes))):
         return "has class ids that do not count from 0 in order"
+    if fault := names_fault(each.name for each in manifest.classes):
+        return fault
     if manifest.episodes > _MAX_EPISODES:
         return f"has {manifest.episodes} episodes, over the limit of {_MAX_EPISODES}"
     if not manifest.backbone.name.isprintable():

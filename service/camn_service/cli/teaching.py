@@ -28,6 +28,9 @@ def teach(
     ] = False,
     as_json: AsJson = False,
     *,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Discard a model of this name.")
+    ] = False,
     options: camn.ResolutionOptions,
     reading: camn.DatasetOptions,
 ) -> None:
@@ -37,12 +40,13 @@ def teach(
     """
     settings = start_command()
     data = camn.Dataset(dataset, settings.max_megapixels, hold_out=False, **dict(reading))
-    camn.check_own_name(name, settings.home)
+    camn.check_teaching_name(name, settings.home, append=append, replace=replace)
     reporter = ConsoleReporter()
     taught = camn.teach(
         data,
         name,
         append=append,
+        replace=replace,
         **dict(options),
         home=settings.home,
         base=settings.load_model(camn.Teacher.BASE_MODEL),

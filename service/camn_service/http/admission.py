@@ -9,10 +9,10 @@ from anyio import to_thread
 from fastapi import Request
 from starlette.requests import ClientDisconnect
 
-from camn import TooLargeError, only_formats
+from camn import only_formats
 from camn_service.http.middleware.auth import KEY_NUMBER
 from camn_service.http.state import ServiceState
-from camn_service.scheduler.work_queue import BusyError, Job, Lane
+from camn_service.scheduler.work_queue import BusyError, Job, Lane, check_budget
 from camn_service.telemetry.traces import record_estimate, record_stage
 
 _Answer = TypeVar("_Answer")
@@ -63,12 +63,16 @@ async def run_queued(
         demand = (
             Demand(memory, "quick" if quick else "short") if isinstance(memory, int) else memory
         )
+        check_budget(demand.memory, state.queue.memory_budget)
+        # Loading never causes a refusal: at worst, the job runs alone.
+        reserved = int(min(demand.memory + demand.loading, state.queue.memory_budget))
         job = Job(
             timed,
-            _within_budget(demand, state.queue.memory_budget),
+            reserved,
             lane="medium" if demand.loading and demand.lane != "long" else demand.lane,
             flow=_flow(request),
             restartable=demand.restartable,
+            loading=reserved - demand.memory,
         )
     record_estimate(job.memory)
     state.queue.submit(job)
@@ -93,21 +97,10 @@ async def run_queued(
         result: _Answer = answer.result()
         return result
     finally:
+        record_estimate(job.memory)  # it may have claimed more
         state.queue.cancel(job)
         answer.cancel()
         disconnected.cancel()
-
-
-def _within_budget(demand: Demand, budget: float) -> int:
-    """Return the bytes to reserve. Loading never causes a refusal: at worst, it runs alone."""
-    if demand.memory > budget:
-        raise TooLargeError(
-            f"The request would take about {demand.memory / 2**20:,.0f} MB of memory, over the "
-            f"limit of {budget / 2**20:,.0f} MB. Send a smaller picture, use lighter options, or "
-            "raise CAMN_WORK_MEMORY_MB.",
-            "too_much_memory",
-        )
-    return min(demand.memory + demand.loading, int(budget))
 
 
 def _flow(request: Request) -> tuple[int | None, str]:

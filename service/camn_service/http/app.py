@@ -12,6 +12,7 @@ import camn
 from camn_service.http.errors import add_error_handlers
 from camn_service.http.middleware.auth import SECURITY_SCHEMES, RequireKey
 from camn_service.http.middleware.body_drain import BodyDrain
+from camn_service.http.middleware.own_host import RequireOwnHost
 from camn_service.http.middleware.prefix import PathPrefix
 from camn_service.http.middleware.redirects import RelativeRedirects
 from camn_service.http.middleware.request_log import RequestLog
@@ -92,6 +93,8 @@ def create_app(
     if state.settings.all_keys:
         app.add_middleware(RequireKey, keys=state.settings.all_keys, open_paths=_OPEN_PATHS)
         _add_security_to_openapi(app)
+    else:
+        app.add_middleware(RequireOwnHost, publish_host=state.settings.publish_host)
     app.add_middleware(RequestLog, metrics=state.metrics)
     if state.settings.cors_origins:
         app.add_middleware(

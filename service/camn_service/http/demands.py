@@ -8,6 +8,8 @@ from camn_service.http.state import ServiceState
 from camn_service.scheduler import estimates
 from camn_service.scheduler.work_queue import Lane
 
+_LARGEST_SHORT_SIZE = 448
+
 
 def for_labelling(
     state: ServiceState,
@@ -17,16 +19,16 @@ def for_labelling(
     overlay: bool = False,
     output: str = "png",
 ) -> Demand:
-    """Return the demand of labelling an upload. A picture that takes tiles is long work."""
+    """Return the demand of labelling an upload. Tiles, or one large pass, are long work."""
     manifest = state.models.manifest(model)
     cost = estimates.file_cost(upload, state.settings.max_megapixels)
     overlay = overlay or output == "overlay"
     memory = estimates.for_picture(cost, overlay, options.refine != "none", manifest, options.size)
     memory += estimates.for_output(output, cost.pixels)
     is_tiled = cost.pixels and manifest.plan(*cost.size, options.size).context
-    return Demand(
-        memory, "long" if is_tiled else "short", state.models.loading_bytes(model, manifest)
-    )
+    is_large = (options.size or manifest.resolution.size) > _LARGEST_SHORT_SIZE
+    lane: Lane = "long" if is_tiled or is_large else "short"
+    return Demand(memory, lane, state.models.loading_bytes(model, manifest))
 
 
 def for_model(state: ServiceState, name: str, memory: int, lane: Lane) -> Demand:
@@ -43,6 +45,6 @@ def for_relabelling(
     return Demand(
         estimates.for_record(record, manifest, refine=refine)
         + estimates.for_output(output, pixels),
-        "medium" if record.features.context.size else "short",
+        "medium" if record.features.context.size or estimates.for_attention(record) else "short",
         state.models.loading_bytes(record.model, manifest),
     )

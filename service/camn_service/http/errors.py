@@ -34,6 +34,7 @@ class ForbiddenError(camn.CamnError):
 _STATUS: dict[type[camn.CamnError], int] = {
     ForbiddenError: 403,
     UploadTimeoutError: 408,
+    camn.ConflictError: 409,
     camn.TooLargeError: 413,
     camn.UnsupportedFormatError: 415,
     camn.NotFoundError: 404,
@@ -45,6 +46,7 @@ _STATUS_DESCRIPTIONS = {
     403: "A write needs a key from CAMN_ADMIN_KEYS, is turned off, or came from another site.",
     404: "No such model or index, or the result id is unknown or has expired.",
     408: "The upload stalled.",
+    409: "A model of this name exists, and neither `append` nor `replace` is set.",
     413: "The upload, its content, the hole or the memory is over a limit that the message names.",
     415: "The file is not a picture in a supported format.",
     422: "An option is wrong, or a file is missing, damaged or of the wrong kind.",

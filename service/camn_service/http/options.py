@@ -104,10 +104,11 @@ class _ClassesQuery(Options):
 class TeachQuery(camn.ResolutionOptions, _ClassesQuery):
     """The query parameters of POST /teach."""
 
-    name: str = Field(description="It replaces a model of this name.", examples=["field"])
+    name: str = Field(description="The model's name.", examples=["field"])
     append: bool = Field(
         default=False, description="Add to what `name` was taught. Classes are matched by name."
     )
+    replace: bool = Field(default=False, description="Replace a model of this name.")
 
 
 class PreviewQuery(_ClassesQuery):

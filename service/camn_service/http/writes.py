@@ -1,16 +1,14 @@
 """Who may write, that is, store or remove a model or an index."""
 
-from ipaddress import IPv4Address, IPv6Address, ip_address
-from urllib.parse import urlsplit
-
 from fastapi import Request
 
+from camn_service.http import hosts
 from camn_service.http.errors import ForbiddenError
 from camn_service.http.middleware.auth import Keys, offered_keys
 from camn_service.http.state import State
 
-_PRIVATE_DOMAINS = (".localhost", ".local", ".internal", ".home.arpa")
-"""Public DNS has no names in these, so no other site can point one at this server."""
+_PROXY_HEADERS = ("forwarded", "via", "x-forwarded-", "x-real-ip")
+"""The starts of the names of the headers that a proxy adds."""
 
 
 async def require_write_access(request: Request, state: State) -> None:
@@ -23,8 +21,11 @@ async def require_write_access(request: Request, state: State) -> None:
                 f"CAMN_ADMIN_KEYS{'' if settings.admin_keys else ', which the server must set'}.",
                 "admin_key_required",
             )
-    elif settings.open_writes or _is_on_loopback(request):
-        _refuse_other_sites(request, settings.open_writes)
+    elif settings.open_writes:
+        _refuse_other_sites(request, open_writes=True)
+    elif hosts.listens_on_loopback(request):
+        _refuse_proxies(request)
+        _refuse_other_sites(request, open_writes=False)
     else:
         raise ForbiddenError(
             "This server has no keys and other machines can reach it, so it stores and removes "
@@ -34,11 +35,17 @@ async def require_write_access(request: Request, state: State) -> None:
         )
 
 
-def _is_on_loopback(request: Request) -> bool:
-    """Judge by the address that `camn serve` listens on, or else by the connection's."""
-    host = getattr(request.app.state, "listens_on", None) or (request.scope["server"] or [""])[0]
-    address = _address(host)
-    return address.is_loopback if address else host == "localhost"
+def _refuse_proxies(request: Request) -> None:
+    """A proxy's clients may be anywhere. Older nginx adds no header, but speaks HTTP/1.0."""
+    signs = [name for name in request.headers if name.startswith(_PROXY_HEADERS)]
+    if request.scope["http_version"] == "1.0":
+        signs.append("HTTP/1.0")
+    if signs:
+        raise ForbiddenError(
+            f"The request came through a proxy ({signs[0]}), and without keys only this machine "
+            "may store or remove. Start the server with CAMN_ADMIN_KEYS, and send one of them.",
+            "writes_disabled",
+        )
 
 
 def _refuse_other_sites(request: Request, open_writes: bool) -> None:
@@ -54,27 +61,10 @@ def _refuse_other_sites(request: Request, open_writes: bool) -> None:
             "keys, only its own page may write. Use that page, or set CAMN_ADMIN_KEYS.",
             "cross_site_write",
         )
-    name = _host_name(host)
-    is_own = name == "localhost" or _address(name) is not None
-    is_private = "." not in name or name.endswith(_PRIVATE_DOMAINS)
-    if not (is_own or (open_writes and (is_private or origin is None))):
+    name = hosts.host_name(request)
+    if not (hosts.is_literal(name) or (open_writes and (hosts.is_private(name) or origin is None))):
         raise ForbiddenError(
             f"The request calls this server {host!r}, a name that another site may control. "
             "Call it by its IP address or as localhost, or set CAMN_ADMIN_KEYS.",
             "cross_site_write",
         )
-
-
-def _host_name(host: str) -> str:
-    try:
-        return urlsplit(f"//{host}").hostname or host
-    except ValueError:
-        return host
-
-
-def _address(host: str) -> IPv4Address | IPv6Address | None:
-    try:
-        address = ip_address(host)
-    except ValueError:
-        return None
-    return getattr(address, "ipv4_mapped", None) or address

@@ -9,6 +9,7 @@ from camn import ClassInfo, InputError
 
 _KINDS = ("brushlabels", "polygonlabels")
 _MAX_CHARACTERS = 2**20
+_MAX_CONTROLS = 32
 
 
 class Control(NamedTuple):
@@ -32,11 +33,19 @@ def controls_in(config: str, classes: Sequence[ClassInfo]) -> list[Control]:
     except (ElementTree.ParseError, ValueError) as error:
         raise _invalid(f"is not XML: {error}") from None
     images = {tag.get("name"): tag.get("value", "") for tag in tags if tag.tag.lower() == "image"}
-    controls = [
-        Control(kind, tag.get("name", ""), to, images[to].removeprefix("$"), _labels(tag, classes))
-        for tag in tags
-        if (kind := tag.tag.lower()) in _KINDS and (to := tag.get("toName", "")) in images
-    ]
+    found = [tag for tag in tags if tag.tag.lower() in _KINDS and tag.get("toName", "") in images]
+    if len(found) > _MAX_CONTROLS:
+        raise _invalid(
+            f"has {len(found):,} BrushLabels and PolygonLabels, over the limit of {_MAX_CONTROLS}"
+        )
+    controls = []
+    for tag in found:
+        if sum(each.tag.lower() in _KINDS for each in tag.iter()) > 1:
+            raise _invalid("nests BrushLabels or PolygonLabels. Put them side by side")
+        to_name = tag.get("toName", "")
+        field = images[to_name].removeprefix("$")
+        name = tag.get("name", "")
+        controls.append(Control(tag.tag.lower(), name, to_name, field, _labels(tag, classes)))
     if not controls:
         raise _invalid("has no BrushLabels or PolygonLabels for an Image. Add one")
     if not any(each.labels for each in controls):

@@ -70,6 +70,7 @@ def brush_rle(mask: NDArray[np.bool_]) -> list[int]:
     bits = [f"{4 * flat.size:032b}{7:05b}", *(f"{each - 1:04b}" for each in _LENGTH_BITS)]
     lengths = 4 * np.diff(starts, append=flat.size)
     for inside, rest in zip(flat[starts].tolist(), lengths.tolist(), strict=True):
+        stop_if_cancelled()
         while rest:
             length = min(rest, 2 ** _LENGTH_BITS[-1])
             kind = next(at for at, each in enumerate(_LENGTH_BITS) if length <= 2**each)

@@ -5,15 +5,25 @@ The bytes per pixel are peaks measured on 12-megapixel files of each kind, round
 
 import io
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import BinaryIO, NamedTuple, cast
-from zipfile import ZipFile
+from typing import BinaryIO, NamedTuple
 
+import numpy as np
 from PIL import Image
 
 import camn
-from camn import OVERLAY_SIDE, PREVIEW_SIDE, InpaintOptions, Manifest, Record, read_header
+from camn import (
+    OVERLAY_SIDE,
+    PREVIEW_SIDE,
+    Archive,
+    InpaintOptions,
+    InputError,
+    Manifest,
+    Record,
+    Segmentation,
+    read_header,
+)
 from camn_service.storage.result_store import StoredResult
 
 QUICK = 32 * 2**20
@@ -21,6 +31,11 @@ QUICK = 32 * 2**20
 
 _FORWARD_PASS = 64 * 2**20
 """Bytes for the network's activations and the resized input picture."""
+_USUAL_PATCHES = 1024
+"""The most in one pass that `_FORWARD_PASS` covers: a tile of 448 px."""
+_PATCH = 16 * 2**10
+_PAIR_OF_PATCHES = 12
+_TEACHING_PATCH_SIZE = 14
 _FITTING = 64 * 2**20
 """Bytes to fit a taught head to a full memory."""
 
@@ -48,11 +63,18 @@ _TIFF_COPIES = 4
 _OUTPUT_MAPS = 8
 _OVERLAY = 16
 _CUTOUT = 20
-_POLYGONS = 8
+_BORDER_PIXEL = 2
 _INPAINT = 30
 _GUIDE = 12
 _INDEXING = 30
 _CRF = 450
+
+_FORMATS_OF_BORDERS = "coco", "coco-polygons", "geojson", "yolo"
+_USUAL_BORDERS = 96 * 2**20
+"""Enough for a 12-megapixel photo, and for about a second of tracing."""
+_RUN = 500
+_REGION = 1000
+"""Bytes for each run of one label in a row, and for each region."""
 
 
 class FileCost(NamedTuple):
@@ -77,7 +99,12 @@ def for_record(record: Record, manifest: Manifest, *, refine: bool = False) -> i
     patches = math.prod(features.patches.shape[:2]) * bool(features.context.size)
     area = patches * manifest.preprocessing.patch_size**2
     fine = _fine_bytes(area, features.pixels.size // 3, len(manifest.classes), refine)
-    return for_result(record.pixels, refine=refine) + fine
+    return for_result(record.pixels, refine=refine) + fine + for_attention(record)
+
+
+def for_attention(record: Record) -> int:
+    """Return the bytes that attention over a large grid of patches adds."""
+    return _large_pass_bytes(math.prod(record.features.attended.shape[:2]))
 
 
 def for_segment(
@@ -110,6 +137,8 @@ def for_picture(
         area = math.prod(plan.grid) * manifest.preprocessing.patch_size**2 * bool(plan.context)
         detail = math.prod(plan.detail_size) * manifest.resolution.detail
         peak += _fine_bytes(area, detail, len(manifest.classes), refine)
+        rows, cols = plan.tiles[0]
+        peak += _large_pass_bytes((rows.stop - rows.start) * (cols.stop - cols.start))
     return _FORWARD_PASS + cost.file_bytes + peak + refine * _crf_bytes(cost.pixels)
 
 
@@ -117,8 +146,20 @@ def for_output(name: str, pixels: int) -> int:
     """Return the bytes that an output format takes beyond the label and confidence maps."""
     if name == "cutout":
         return _GUIDED_FILTER + _CUTOUT * pixels
-    has_polygons = name in camn.OUTPUT_FORMATS and "tolerance" in camn.OUTPUT_FORMATS[name].takes
-    return has_polygons * _POLYGONS * pixels
+    return _USUAL_BORDERS + _BORDER_PIXEL * pixels if name in _FORMATS_OF_BORDERS else 0
+
+
+def for_borders(name: str, result: Segmentation) -> int:
+    """Return the bytes that a speckled map takes in an output format, beyond `for_output`."""
+    if name not in _FORMATS_OF_BORDERS:
+        return 0
+    labels = result.labels
+    starts_run = np.ones(labels.shape, bool)
+    starts_run[:, 1:] = labels[:, 1:] != labels[:, :-1]
+    runs = int(np.count_nonzero(starts_run))
+    starts_run[1:] &= labels[1:] != labels[:-1]  # as the first pixel of every region does
+    most_regions = int(np.count_nonzero(starts_run))
+    return max(0, _RUN * runs + _REGION * most_regions - _USUAL_BORDERS)
 
 
 def for_inpaint(
@@ -157,29 +198,39 @@ def for_kernels(options: InpaintOptions, picture: BinaryIO | None, labels: int |
     return camn.fill_bytes(options, labels)
 
 
-def for_teaching(files: Iterable[BinaryIO], max_megapixels: float, tiled_size: int = 0) -> int:
+def for_teaching(
+    files: Iterable[BinaryIO], max_megapixels: float, size: int = 0, tile: int = 0
+) -> int:
     """Return the peak bytes needed to teach from pictures and strokes, one pair at a time.
 
-    `tiled_size` is the largest size that the model may get, if that takes tiles.
+    `size` is the largest that the model may get, and `tile` the largest that is seen in one pass.
     """
     costs = [file_cost(file, max_megapixels) for file in files]
     largest = max(each.file_bytes + each.decoding * each.pixels for each in costs)
-    return _FORWARD_PASS + _FITTING + largest + _fine_bytes(tiled_size**2, tiled_size**2)
+    tiles = _fine_bytes(size**2, size**2) if size > tile else 0
+    one_pass = _large_pass_bytes((min(size, tile) // _TEACHING_PATCH_SIZE) ** 2)
+    return _FORWARD_PASS + _FITTING + largest + tiles + one_pass
 
 
-def for_indexing(upload: BinaryIO, max_megapixels: float, max_unpacked_mb: float) -> int:
-    """Return the peak bytes needed to store an index, or to build one from a zip's pictures."""
-    largest = upload.seek(0, io.SEEK_END)
-    with suppress(Exception), ZipFile(upload) as archive:  # the work reports any fault
-        members = archive.infolist()
-        if sum(each.file_size for each in members) <= max_unpacked_mb * 2**20:
-            for each in members:
-                with suppress(Exception), archive.open(each) as file:
-                    cost = file_cost(cast(BinaryIO, file), max_megapixels)
-                    pixels = max(cost.decoding, _INDEXING) * cost.pixels
-                    largest = max(largest, cost.file_bytes + pixels)
+def for_indexing(upload: BinaryIO) -> int:
+    """Return the bytes needed to store an index, or to build one apart from reading pictures."""
+    size = upload.seek(0, io.SEEK_END)
     upload.seek(0)
-    return _FULL_ATLAS + largest
+    return _FULL_ATLAS + size
+
+
+def for_zipped_pictures(
+    upload: BinaryIO, max_megapixels: float, max_unpacked_mb: float
+) -> Iterator[int]:
+    """Yield the bytes of each step in reading a zip's pictures. Claim each before the next."""
+    with suppress(InputError):  # the work reports any fault
+        archive = Archive(upload, max_unpacked_mb, "")
+        for name, entry in archive.members.items():
+            if name.suffix != ".index":
+                yield 2 * entry.file_size
+                cost = file_cost(io.BytesIO(archive.read(name)), max_megapixels)
+                yield cost.file_bytes + max(cost.decoding, _INDEXING) * cost.pixels
+    upload.seek(0)
 
 
 def _fine_bytes(area: int, detail_pixels: int, classes: int = 1, refine: bool = False) -> int:
@@ -187,6 +238,12 @@ def _fine_bytes(area: int, detail_pixels: int, classes: int = 1, refine: bool = 
     scores = 4 * classes * (1 + refine)
     detail = bool(detail_pixels) * _DETAIL_WINDOW + detail_pixels * (_DETAIL_PIXEL + scores)
     return bool(area) * _TILE + area * (_TILED_AREA + classes) + detail
+
+
+def _large_pass_bytes(patches: int) -> int:
+    """Return the bytes that one pass over this many patches takes beyond `_FORWARD_PASS`."""
+    more_pairs = patches**2 - _USUAL_PATCHES**2
+    return max(0, _PATCH * (patches - _USUAL_PATCHES) + _PAIR_OF_PATCHES * more_pairs)
 
 
 def _crf_bytes(pixels: int) -> int:

@@ -10,10 +10,10 @@ import traceback
 from collections import Counter
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from camn import CancelledError, UnavailableError, at_work, cancelled_by
+from camn import CancelledError, TooLargeError, UnavailableError, at_work, cancelled_by
 from camn_service.scheduler.memory import trim_heap
 from camn_service.settings import MOST_WORKERS
 
@@ -57,10 +57,28 @@ class Job:
     """Whose work this is, and of what kind. Flows share the workers and the queue evenly."""
     restartable: bool = False
     """Whether a medium job that proves long may be stopped, to start again in the long lane."""
+    loading: int = 0
+    """The part of `memory` for loading a model, which never causes a refusal."""
+    claimed: int = 0
+    """The part of `memory` that `WorkQueue.claim` has added."""
 
     def __post_init__(self) -> None:
         if self.quick:
             self.lane = "quick"
+
+
+_current_job: contextvars.ContextVar[Job] = contextvars.ContextVar("job")
+
+
+def check_budget(memory: int, budget: float) -> None:
+    """Raise TooLargeError if a request's estimate is over the whole budget. Both are in bytes."""
+    if memory > budget:
+        raise TooLargeError(
+            f"The request would take about {memory / 2**20:,.0f} MB of memory, over the limit of "
+            f"{budget / 2**20:,.0f} MB. Send a smaller picture, use lighter options, or raise "
+            "CAMN_WORK_MEMORY_MB.",
+            "too_much_memory",
+        )
 
 
 class WorkQueue:
@@ -117,6 +135,28 @@ class WorkQueue:
             if job in self.waiting:
                 self.waiting.remove(job)
                 self._dispatch()
+
+    def claim(self, memory: int) -> None:
+        """From a running job: reserve bytes beyond its estimate, and move it to the long lane.
+
+        It is for a cost that only the work itself can find out. If there is no room now, the job
+        stops, and starts again in its turn. Raise TooLargeError if there will never be.
+        """
+        job = _current_job.get()
+        if memory <= job.claimed:
+            return
+        total = job.memory - job.claimed + memory
+        check_budget(total - job.loading, self.memory_budget)
+        total = int(min(total, self.memory_budget))
+        with self._lock:
+            others = [each for each in self.running if each is not job]
+            has_worker = job.lane == "long" or self._has_worker("long")
+            fits = self._fits(replace(job, memory=total, lane="long", quick=False), others)
+            job.memory, job.claimed = total, memory
+            if not (has_worker and fits):
+                raise CancelledError
+            job.lane = "long"
+            self._dispatch()
 
     def _full_error(self) -> BusyError:
         return BusyError(
@@ -183,6 +223,7 @@ class WorkQueue:
 
     def _run(self, job: Job) -> None:
         start = time.monotonic()
+        _current_job.set(job)
         thread = threading.current_thread()
         first_check_s = functools.cache(time.thread_time)  # by then, its index is loaded
 

@@ -26,7 +26,7 @@ class StoredResult(NamedTuple):
 def unknown_result() -> NotFoundError:
     """Return the error for a result id that is unknown or has expired."""
     return NotFoundError(
-        "The result id is unknown or has expired. "
+        "The result id is unknown, has expired, or is another key's. "
         "Post the picture again to /segment for a new one.",
         "unknown_result",
     )
@@ -45,9 +45,11 @@ class ResultStore:
         self._bytes = 0
         self._lock = threading.Lock()
 
-    def add(self, record: Record, episodes: int | None, refine: Refine = "none") -> str:
-        """Store a result and return its new id. The newest is kept even if it is over the limit."""
-        result_id = secrets.token_hex(16)
+    def add(
+        self, record: Record, episodes: int | None, refine: Refine = "none", result_id: str = ""
+    ) -> str:
+        """Store a result and return its id, by default a new one. The newest is always kept."""
+        result_id = result_id or secrets.token_hex(16)
         with self._lock:
             expires = self._clock() + self._ttl_s
             self._results[result_id] = StoredResult(record, episodes, expires, refine)

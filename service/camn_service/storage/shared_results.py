@@ -31,9 +31,11 @@ class SharedResultStore(ResultStore):
         """Ids that were never sent to Redis."""
         link.on_recovery = self._send_deletions
 
-    def add(self, record: Record, episodes: int | None, refine: Refine = "none") -> str:
-        """Store a result locally, and in Redis if it is up. Return its new id."""
-        result_id = super().add(record, episodes, refine)
+    def add(
+        self, record: Record, episodes: int | None, refine: Refine = "none", result_id: str = ""
+    ) -> str:
+        """Store a result locally, and in Redis if it is up. Return its id."""
+        result_id = super().add(record, episodes, refine, result_id)
         if not self._link.up:
             self._unshared.append(result_id)
         else:

@@ -17,5 +17,7 @@ def test_teach_evaluate_and_suggest(run, home, dataset, monkeypatch):  # noqa: F
     assert len(set(listed)) == 3
     assert set(listed) <= {f"images/{number}.png" for number in (0, 16, 17, 18, 19)}
     assert_mistake(run("teach . --name plain --append", home), "not taught")
+    assert_mistake(run("teach . --name mine", home), "already")
+    assert run("teach . --name mine --replace", home)[0] == 0
     assert_mistake(run("suggest absent", home), "does not exist")
     assert_mistake(run("suggest images --model absent", home), "no model 'absent'")

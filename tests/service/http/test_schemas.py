@@ -42,9 +42,10 @@ generation.max-examples = 5
 
 @pytest.fixture(scope="module")
 def server(tiny_home, tmp_path_factory):
-    """The schema's example names `everyday`. Here that is a tiny model, so nothing is fetched."""
+    """The default model and teaching's base are tiny models here, so nothing is fetched."""
     home = shutil.copytree(tiny_home, tmp_path_factory.mktemp("schema") / "home", symlinks=True)
-    shutil.copytree(home / "models/tiny", home / "models/everyday")
+    for name in ("everyday", "siftflow"):
+        shutil.copytree(home / "models/tiny", home / "models" / name)
     variables = {"CAMN_HOME": str(home), "HF_HUB_OFFLINE": "1"}
     with running_server(variables) as server:
         yield server

@@ -57,11 +57,32 @@ def test_another_sites_page_cannot_write(open_writes, writer):
     for origin in ("https://other.example", "null", "", "http://127.0.0.1:3000"):
         assert write(LOCAL, origin=origin) == CROSS_SITE
     for rebound in ("other.example:8000", "localhost.other.example", "127.0.0.1.other.example"):
-        assert write(LOCAL, host=rebound, origin=f"http://{rebound}") == CROSS_SITE
-    assert write(LOCAL, host="other.example") == (None if open_writes else CROSS_SITE)
+        assert write(LOCAL, host=rebound, origin=f"http://{rebound}") == "foreign_host"
+    assert write(LOCAL, host="nas") == (None if open_writes else CROSS_SITE)
 
 
 def test_open_writes_let_the_page_write_through_a_published_port(writer):
     write = writer(listens_on="0.0.0.0", open_writes=True)
     for host in ("localhost:9000", "192.0.2.7:9000", "camn:8000", "nas.local"):
         assert write(LAN, host=host, origin=f"http://{host}") is None
+    assert write(LAN, host="other.example") is None
+    assert write(LAN, host="other.example", origin="http://other.example") == CROSS_SITE
+
+
+@pytest.mark.parametrize("header", ["Forwarded", "X-Forwarded-For", "X-Forwarded-Proto", "Via"])
+def test_without_keys_a_proxy_s_clients_cannot_write(header, writer):
+    assert writer()(LOCAL, **{header: "192.0.2.7"}) == "writes_disabled"
+    assert writer(admin_keys="root")(LOCAL, **{header: "192.0.2.7", "x-api-key": "root"}) is None
+
+
+def test_without_keys_a_local_server_answers_no_foreign_name(tmp_path):
+    def status(url, host, **settings):
+        client = TestClient(create_app(Settings(home=tmp_path, **settings)), url)
+        return client.get("/models/voc/file", headers={"host": host, "x-api-key": "a"}).status_code
+
+    assert status(LOCAL, "other.example:8000") == 403
+    assert status(LAN, "other.example:8000", publish_host="127.0.0.1") == 403  # under compose
+    for host in ("localhost:8000", "[::1]:8000", "camn:8000", "host.docker.internal"):
+        assert status(LOCAL, host) == 200
+    assert status(LOCAL, "other.example", api_keys="a") == 200
+    assert status(LAN, "other.example", publish_host="0.0.0.0") == 200

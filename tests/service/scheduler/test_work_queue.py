@@ -163,3 +163,29 @@ def test_estimates_follow_the_header_not_the_file_s_size():
     assert estimate(b"text") < estimate(jpeg) < estimate(png) < estimate(deep)
     assert estimate(jpeg) < estimate(jpeg, overlay=True)
     assert estimate(png, limit=1) < estimate(jpeg)
+
+
+def test_a_claim_moves_a_job_to_the_long_lane_now_or_in_its_turn(submit):
+    queue, lanes = WorkQueue(workers=2, max_waiting=9, memory_budget=1000 * MB), []
+
+    def claiming(memory):
+        def work():
+            lanes.append(job.lane)
+            queue.claim(memory)
+            return job.lane, queue.reserved_memory
+
+        job = Job(work, 10 * MB)
+        queue.submit(job)
+        return job
+
+    assert claiming(0).future.result(60) == ("short", 10 * MB)
+    assert claiming(90 * MB).future.result(60) == ("long", 100 * MB)
+    with pytest.raises(camn.TooLargeError, match="1,010 MB"):
+        claiming(1000 * MB).future.result(60)
+    lanes.clear()
+    teaching = submit(queue, 10 * MB, lane="long")
+    job = claiming(90 * MB)
+    wait_until(lambda: queue.waiting == [job])
+    assert queue.running == [teaching]
+    teaching.finish()
+    assert (job.future.result(60), lanes) == (("long", 100 * MB), ["short", "long"])

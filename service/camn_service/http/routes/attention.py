@@ -11,10 +11,12 @@ from camn_service.http import demands
 from camn_service.http.admission import run_queued
 from camn_service.http.errors import error_responses
 from camn_service.http.options import AttentionQuery
+from camn_service.http.own_results import Results
 from camn_service.http.responses import json_response, png_response
 from camn_service.http.schemas import PNG_CONTENT, AttentionBody
 from camn_service.http.state import ServiceState, State
 from camn_service.scheduler import estimates
+from camn_service.scheduler.work_queue import Lane
 
 router = APIRouter(tags=["attention"])
 
@@ -31,11 +33,13 @@ router = APIRouter(tags=["attention"])
     },
 )
 async def attention(
-    request: Request, options: Annotated[AttentionQuery, Query()], state: State
+    request: Request, options: Annotated[AttentionQuery, Query()], state: State, results: Results
 ) -> Response:
     """Show which patches the model attended to when it labelled the patch under a pixel."""
-    record = (await to_thread.run_sync(state.results.get, options.id)).record
-    demand = partial(demands.for_model, state, record.model, estimates.QUICK, "quick")
+    record = (await to_thread.run_sync(results.get, options.id)).record
+    more = estimates.for_attention(record)
+    lane: Lane = "medium" if more else "quick"
+    demand = partial(demands.for_model, state, record.model, estimates.QUICK + more, lane)
     return await run_queued(request, state, partial(_respond, record, options, state), demand)
 
 

@@ -79,6 +79,9 @@ async def upload_index(
     settings = state.settings
 
     def work() -> Response:
+        limits = settings.max_megapixels, settings.max_unpacked_mb
+        for memory in estimates.for_zipped_pictures(file, *limits):
+            state.queue.claim(memory)
         reporter = camn.RecordingReporter()
         header = camn.add_index(
             file,
@@ -92,13 +95,9 @@ async def upload_index(
         body = index_body(name, header, reporter.notices)
         return with_notices(json_response(body), body.notices)
 
-    def demand() -> Demand:
-        limits = settings.max_megapixels, settings.max_unpacked_mb
-        return Demand(estimates.for_indexing(file, *limits), "long")
-
     state.indexes.check_own_name(name)
     async with receive_zip(request, state) as file:
-        return await run_queued(request, state, work, demand)
+        return await run_queued(request, state, work, Demand(estimates.for_indexing(file), "long"))
 
 
 @router.delete(

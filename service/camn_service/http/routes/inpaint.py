@@ -12,6 +12,7 @@ from camn import InputError, Picture, PictureSource
 from camn_service.http.admission import Demand, check_room, run_queued
 from camn_service.http.errors import error_responses
 from camn_service.http.options import InpaintQuery, choose_format, library_options
+from camn_service.http.own_results import Results
 from camn_service.http.responses import (
     Stopwatch,
     base64_png,
@@ -51,7 +52,7 @@ _USAGE = (
     openapi_extra={"requestBody": INPAINT_BODY},
 )
 async def inpaint(
-    request: Request, options: Annotated[InpaintQuery, Query()], state: State
+    request: Request, options: Annotated[InpaintQuery, Query()], state: State, results: Results
 ) -> Response:
     """Fill a hole in a shape, in a label map, or in a result of /segment."""
     output_format = choose_format(options.format, request)
@@ -121,9 +122,7 @@ async def inpaint(
         request, settings.max_upload_mb, _USAGE, others=["mask", "photo"]
     ) as files:
         _check_inputs(files, options)
-        stored = (
-            None if options.id is None else await to_thread.run_sync(state.results.get, options.id)
-        )
+        stored = None if options.id is None else await to_thread.run_sync(results.get, options.id)
         return await run_queued(request, state, work, demand)
 
 

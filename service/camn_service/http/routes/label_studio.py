@@ -19,6 +19,7 @@ from camn_service.http.uploads import receive_files
 from camn_service.label_studio.config import Control, controls_in
 from camn_service.label_studio.pictures import PictureFetcher
 from camn_service.label_studio.predictions import regions_for
+from camn_service.scheduler import estimates
 from camn_service.scheduler.work_queue import Lane
 
 router = APIRouter(include_in_schema=False)  # the protocol is Label Studio's
@@ -61,7 +62,7 @@ async def setup(request: Request, state: State) -> dict[str, str]:
     """Check the project's labels. Its `hostname` and `access_token` are never read."""
     body = await _receive(request, state, _Setup)
     name, manifest = await _model(request, state)
-    await to_thread.run_sync(controls_in, body.config, manifest.classes)
+    await _controls(request, state, body.config, manifest)
     return {"model_version": _version(name, manifest)}
 
 
@@ -84,7 +85,7 @@ async def predict(request: Request, state: State) -> Response:
     check_room(request, state)
     body = await _receive(request, state, _Predict)
     name, manifest = await _model(request, state)
-    controls = await to_thread.run_sync(controls_in, body.label_config, manifest.classes)
+    controls = await _controls(request, state, body.label_config, manifest)
     predictions = []
     async with await to_thread.run_sync(partial(httpx2.AsyncClient, timeout=None)) as client:
         fetcher = PictureFetcher(state.settings, client)
@@ -110,12 +111,21 @@ async def predict(request: Request, state: State) -> Response:
     return Response(b'{"results":[%b]}' % b",".join(predictions), media_type="application/json")
 
 
+async def _controls(
+    request: Request, state: ServiceState, config: str, manifest: Manifest
+) -> list[Control]:
+    work = partial(controls_in, config, manifest.classes)
+    return await run_queued(request, state, work, Demand(estimates.QUICK, "quick"))
+
+
 async def _label(
     request: Request, state: ServiceState, model: str, file: BinaryIO, controls: list[Control]
 ) -> list[dict[str, Any]]:
     def work() -> list[dict[str, Any]]:
         limit = state.settings.max_megapixels
+        file.seek(0)  # work that claims more memory may be started twice
         result = state.models.get(model).segment(file.read(), max_megapixels=limit)
+        state.queue.claim(estimates.for_borders("geojson", result))
         return [region for each in controls for region in regions_for(each, result)]
 
     demand = partial(demands.for_labelling, state, file, model, SegmentOptions(), output="geojson")

@@ -20,10 +20,12 @@ from camn_service.http.options import (
     library_options,
     refuse_options,
 )
+from camn_service.http.own_results import Results
 from camn_service.http.responses import Stopwatch, json_response, segment_body, with_notices
 from camn_service.http.schemas import BINARY, EXAMPLE_ID, NOTICES_HEADER, CocoBody, SegmentBody
 from camn_service.http.state import State
 from camn_service.http.uploads import REQUEST_BODY, file_name, receive_picture
+from camn_service.scheduler import estimates
 
 router = APIRouter(tags=["labels"])
 
@@ -52,7 +54,7 @@ _RESULT_RESPONSES: dict[int | str, dict[str, Any]] = {
     openapi_extra={"requestBody": REQUEST_BODY},
 )
 async def segment(
-    request: Request, options: Annotated[SegmentQuery, Query()], state: State
+    request: Request, options: Annotated[SegmentQuery, Query()], state: State, results: Results
 ) -> Response:
     """Label every pixel of a picture."""
     output_format = choose_format(options.format, request)
@@ -61,11 +63,13 @@ async def segment(
 
     def work() -> Response:
         segmenter = state.models.get(options.model)
+        upload.seek(0)  # work that claims more memory may be started twice
         data = upload.read()
         stopwatch = Stopwatch()
         keywords = library_options(options, camn.SegmentOptions)
         result = segmenter.segment(data, **keywords, max_megapixels=limit)
-        result_id = state.results.add(result.record, options.episodes, options.refine)
+        state.queue.claim(estimates.for_borders(output_format, result))
+        result_id = results.add(result.record, options.episodes, options.refine)
         return _respond(
             result, result_id, output_format, export, stopwatch, file_name(request), data, limit
         )
@@ -80,7 +84,11 @@ async def segment(
 
 @router.get("/results/{id}", responses=_RESULT_RESPONSES | error_responses(401, 404, 422, 503))
 async def get_result(
-    request: Request, id: ResultId, options: Annotated[ResultQuery, Query()], state: State
+    request: Request,
+    id: ResultId,
+    options: Annotated[ResultQuery, Query()],
+    state: State,
+    results: Results,
 ) -> Response:
     """Return a stored result, in any format and after any episode, without rerunning the backbone.
 
@@ -90,7 +98,7 @@ async def get_result(
     output_format = choose_format(options.format, request)
     export = export_options(options, output_format)
     check_room(request, state)
-    stored = await to_thread.run_sync(state.results.get, id)
+    stored = await to_thread.run_sync(results.get, id)
     episodes = options.episodes or stored.episodes
     refine = options.refine if "refine" in request.query_params else stored.refine
 
@@ -98,6 +106,7 @@ async def get_result(
         segmenter = state.models.get(stored.record.model)
         stopwatch = Stopwatch()
         result = segmenter.relabel(stored.record, episodes=episodes, refine=refine)
+        state.queue.claim(estimates.for_borders(output_format, result))
         return _respond(result, id, output_format, export, stopwatch, file_name(request))
 
     demand = partial(demands.for_relabelling, state, stored.record, refine != "none", output_format)
@@ -110,9 +119,9 @@ async def get_result(
     responses={200: {"content": {"image/jpeg": {}}}, **error_responses(401, 404, 422)},
     dependencies=[Depends(refuse_options)],
 )
-def get_preview(id: ResultId, state: State) -> Response:
+def get_preview(id: ResultId, results: Results) -> Response:
     """Return a result's preview: a JPEG of the picture, upright and at most 1024 px a side."""
-    return Response(state.results.get(id).record.preview_jpeg, media_type="image/jpeg")
+    return Response(results.get(id).record.preview_jpeg, media_type="image/jpeg")
 
 
 @router.delete(
@@ -121,9 +130,9 @@ def get_preview(id: ResultId, state: State) -> Response:
     responses=error_responses(401, 404, 422, 503),
     dependencies=[Depends(refuse_options)],
 )
-def delete_result(id: ResultId, state: State) -> None:
+def delete_result(id: ResultId, results: Results) -> None:
     """Delete a stored result: its features and its preview."""
-    state.results.delete(id)
+    results.delete(id)
 
 
 def _respond(

@@ -22,6 +22,7 @@ from camn_service.http.options import (
     library_options,
     refuse_options,
 )
+from camn_service.http.own_results import OwnResults, Results
 from camn_service.http.responses import Stopwatch, base64_png, json_response, with_notices
 from camn_service.http.schemas import BINARY
 from camn_service.http.state import ServiceState, State
@@ -53,7 +54,7 @@ def _form(usage: str, *fields: str) -> dict[str, Any]:
     "",
     response_model=TeachBody,
     dependencies=[Depends(require_write_access)],
-    responses=error_responses(403, 404, 408, 413, 415),
+    responses=error_responses(403, 404, 408, 409, 413, 415),
     openapi_extra=_form(_USAGE, "image", "strokes"),
 )
 async def teach(
@@ -77,6 +78,7 @@ async def teach(
             _split(options.classes),
             colors=_split(options.colors) or None,
             append=options.append,
+            replace=options.replace,
             resolution=given,
         )
         stopwatch.lap("teach")
@@ -92,10 +94,12 @@ async def teach(
 
     def demand() -> Demand:
         files = [each.file for uploads in parts.values() for each in uploads]
-        memory = estimates.for_teaching(files, settings.max_megapixels, size * (size > given.tile))
+        way = state.models.manifest(options.name).resolution if options.append else given
+        memory = estimates.for_teaching(files, settings.max_megapixels, way.size or size, way.tile)
         return _demand(state, memory, "long")
 
-    await to_thread.run_sync(camn.check_own_name, options.name, settings.home)
+    check = partial(camn.check_teaching_name, append=options.append, replace=options.replace)
+    await to_thread.run_sync(check, options.name, settings.home)
     check_room(request, state, "long")
     async with receive_parts(
         request, settings.max_upload_mb, _USAGE, ["image", "strokes"]
@@ -113,12 +117,12 @@ async def teach(
     responses=error_responses(408, 413, 415),
     openapi_extra={"requestBody": REQUEST_BODY},
 )
-async def post_teaching_picture(request: Request, state: State) -> Response:
+async def post_teaching_picture(request: Request, state: State, results: Results) -> Response:
     """Run the backbone on a picture, and keep its features for as long as a result's."""
 
     def work() -> Response:
         record = _teacher(state).embed(upload.read())
-        picture_id = state.results.add(record, None)
+        picture_id = results.add(record, None)
         body = PictureBody(
             id=picture_id, width=record.width, height=record.height, notices=list(record.notices)
         )
@@ -139,7 +143,7 @@ async def post_teaching_picture(request: Request, state: State) -> Response:
     openapi_extra=_form(_PREVIEW_USAGE, "strokes"),
 )
 async def preview_teaching(
-    request: Request, options: Annotated[PreviewQuery, Query()], state: State
+    request: Request, options: Annotated[PreviewQuery, Query()], state: State, results: Results
 ) -> Response:
     """Label a picture as a model taught from these strokes would, with no backbone pass.
 
@@ -151,7 +155,7 @@ async def preview_teaching(
         teacher = _teacher(state)
         stopwatch = Stopwatch()
         result = teacher.preview(
-            zip(_records(options.pictures, state), _contents(parts["strokes"]), strict=True),
+            zip(_records(options.pictures, results), _contents(parts["strokes"]), strict=True),
             shown,
             _split(options.classes),
             colors=_split(options.colors) or None,
@@ -179,20 +183,20 @@ async def preview_teaching(
     check_room(request, state, "medium")
     async with receive_parts(request, settings.max_upload_mb, _PREVIEW_USAGE, ["strokes"]) as parts:
         _check_pairs(len(_split(options.pictures)), len(parts["strokes"]), _PREVIEW_USAGE)
-        shown = (await to_thread.run_sync(state.results.get, options.show)).record
+        shown = (await to_thread.run_sync(results.get, options.show)).record
         return await run_queued(request, state, work, demand)
 
 
 @router.get("/suggest", response_model=SuggestBody, responses=error_responses(404))
 async def suggest_pictures(
-    request: Request, options: Annotated[SuggestQuery, Query()], state: State
+    request: Request, options: Annotated[SuggestQuery, Query()], state: State, results: Results
 ) -> Response:
     """Order pictures so that the first are unlike those already taught, and unlike each other."""
 
     def work() -> Response:
         ids = _split(options.pictures)
-        records = _records(options.pictures, state)
-        order = _teacher(state).order(records, _records(options.taught, state))
+        records = _records(options.pictures, results)
+        order = _teacher(state).order(records, _records(options.taught, results))
         return json_response(SuggestBody(pictures=[ids[each] for each in order]))
 
     return await run_queued(request, state, work, partial(_demand, state, estimates.QUICK, "quick"))
@@ -224,5 +228,5 @@ def _contents(uploads: list[UploadFile]) -> Iterator[bytes]:
     return (each.file.read() for each in uploads)
 
 
-def _records(ids: str | None, state: ServiceState) -> Iterator[Record]:
-    return (state.results.get(each).record for each in _split(ids))
+def _records(ids: str | None, results: OwnResults) -> Iterator[Record]:
+    return (results.get(each).record for each in _split(ids))

@@ -8,6 +8,7 @@ const REWORDED = {
     "CAMN_ADMIN_KEYS. Meanwhile, download the data set.",
   cross_site_write: () => "This server saves models only from a page at its own address, such as localhost. " +
     "Its operator can allow others with CAMN_ADMIN_KEYS. Meanwhile, download the data set.",
+  model_exists: () => "A model of that name has just been saved from elsewhere. Press Try again to replace it, or type another name.",
   photograph: (file) => `${file} looks like a photograph. Open it under Label a photo, and fill a hole in its ` +
     "labels. If it is a shape or a label map, say which under Read as.",
   all_hole: () => "The hole covers the whole picture, so nothing is left to fill it from. Press Undo or Clear.",

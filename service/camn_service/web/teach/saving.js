@@ -16,8 +16,9 @@ export function save() {
   const name = teach.name.trim();
   run("teach-save", { message: "Saving the model…", retry: save }, async (task) => {
     check(teach, name);
-    if (!(await mayUse(name, task))) return;
-    const notices = await upload(teach, name, task);
+    const replace = await exists(name, task);
+    if (replace && !(await confirmed(`Replace the model “${name}”?`, "The one on the server cannot be brought back.", "Replace"))) return;
+    const notices = await upload(teach, name, replace, task);
     task.check();
     const pictures = paintedPictures(teach).length;
     update("teach", { saved: { name, pictures, notices, lesson: lessonOf(teach), classes: teach.classes } });
@@ -34,15 +35,15 @@ function check(teach, name) {
   if (!name) throw refusal("Type a name for the model beside Save.");
 }
 
-async function mayUse(name, task) {
+async function exists(name, task) {
   const { models, damaged = [] } = await sendForJson({ path: "models" }, task);
   const existing = [...models, ...damaged].find((each) => each.name === name);
   if (existing?.built_in) throw refusal(`“${name}” is a built-in model. Type another name beside Save.`);
-  return !existing || confirmed(`Replace the model “${name}”?`, "The one on the server cannot be brought back.", "Replace");
+  return Boolean(existing);
 }
 
 /** Send the pictures in as few requests as the server's limit allows, and resolve to the notices. The first must mark every class. */
-async function upload(teach, name, task) {
+async function upload(teach, name, replace, task) {
   const { classes } = teach;
   const painted = paintedPictures(teach);
   const firstWith = (id) => painted.find((picture) => marksOf(picture, classes).ids.includes(id));
@@ -63,7 +64,7 @@ async function upload(teach, name, task) {
       if (bytesOf([...batch, pair]) > maxBytes) break;
       batch.push(pair);
     }
-    const call = { path: "teach", query: { ...query, append: sent ? true : undefined }, files: batch.flat(), write: true };
+    const call = { path: "teach", query: { ...query, ...(sent ? { append: true } : { replace }) }, files: batch.flat(), write: true };
     try {
       for (const notice of (await sendForJson(call, task)).notices) notices.set(notice.message, notice);
       sent += batch.length;

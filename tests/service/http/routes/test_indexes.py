@@ -1,4 +1,8 @@
+import tracemalloc
 import weakref
+import zipfile
+
+import pytest
 
 from tests import drawings
 from tests.service.http.routes.test_models import outcome
@@ -27,3 +31,19 @@ def test_an_index_is_built_copied_used_and_deleted(make_client, home):
     assert outcome(client.delete("/indexes/default")) == (422, "reserved_name")
     assert outcome(client.put("/indexes/default", content=LABELS)) == (422, "reserved_name")
     assert outcome(client.put("/indexes/a?box=1", content=LABELS)) == (422, "invalid_option")
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA, zipfile.ZIP_DEFLATED])
+def test_a_member_that_hides_its_size_is_never_inflated(method, make_client, home, monkeypatch):
+    monkeypatch.setattr("camn_service.http.state.ServiceState.prepare_crfs", lambda _: None)
+    data = bytearray(zipped({"a.png": bytes(64 * 2**20)}, method))
+    size_at = data.rindex(b"PK\x01\x02") + 24
+    data[size_at : size_at + 4] = (100).to_bytes(4, "little")
+    client = make_client(home=home, open_writes=True)
+    client.put("/indexes/mine", content=LABELS).raise_for_status()  # so that nothing is imported
+    tracemalloc.start()
+    try:
+        assert outcome(client.put("/indexes/mine", content=bytes(data))) == (422, "invalid_archive")
+        assert tracemalloc.get_traced_memory()[1] < 32 * 2**20
+    finally:
+        tracemalloc.stop()

@@ -164,3 +164,21 @@ def test_a_configuration_that_cannot_work_is_refused_at_setup(config, message, c
     answer = client.post("/label-studio/setup", json={"schema": config})
     assert answer.status_code == 422
     assert message in answer.json()["error"]
+
+
+def test_setup_parses_in_the_queue_and_has_limits(backend, monkeypatch):
+    def setup(controls):
+        config = f'<View><Image name="p" value="$p"/>{controls}</View>'
+        return client.post("/label-studio/setup", json={"schema": config})
+
+    client, threads = backend(), []
+    start, end = '<BrushLabels name="b" toName="p"><Label value="sky"/>', "</BrushLabels>"
+    assert setup((start + end) * 32).status_code == 200
+    assert "over the limit of 32" in setup((start + end) * 33).json()["error"]
+    assert "nests" in setup(start * 2 + end * 2).json()["error"]
+    monkeypatch.setattr(
+        "camn_service.http.routes.label_studio.controls_in",
+        lambda *_: threads.append(threading.current_thread().name),
+    )
+    setup("")
+    assert threads[0].startswith("work")

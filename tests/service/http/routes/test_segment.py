@@ -153,3 +153,22 @@ def test_further_frames_get_a_notice_in_every_format(kind, client):
         assert answer.headers["X-Notices"] == "frames_ignored"
     plain = client.post("/segment", content=encode(PICTURE, kind))
     assert (plain.json()["notices"], plain.headers.get("X-Notices")) == ([], None)
+
+
+def test_a_speckled_map_is_long_work_and_counts_against_the_memory(make_client, monkeypatch):
+    noise = np.random.default_rng(0).integers(3, size=(400, 400), dtype=np.uint8)
+    monkeypatch.setattr("camn.Segmentation.labels", noise)
+    photo = encode(scene(0, 400, 400)[0])
+    small = make_client(work_memory_mb=170)
+    assert small.post("/segment?format=png", content=photo).status_code == 200
+    answer = small.post("/segment?format=geojson", content=photo)
+    assert (answer.status_code, answer.json()["code"]) == (413, "too_much_memory")
+
+    client, lanes = make_client(), []
+    running = client.app.state.service.queue.running
+    monkeypatch.setattr(
+        "camn.formats.registry.regions_of", lambda *_: lanes.append(running[0].lane) or []
+    )
+    made = client.post("/segment?format=yolo", content=photo).headers["x-result-id"]
+    client.get(f"/results/{made}?format=coco-polygons").raise_for_status()
+    assert lanes == ["long", "long"]

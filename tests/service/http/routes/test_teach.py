@@ -132,3 +132,20 @@ def test_a_preview_needs_no_backbone_pass_and_takes_strokes_of_the_smaller_copy(
     assert client.get(f"/results/{large}").json()["code"] == "not_a_result"
     order = client.get(f"/teach/suggest?pictures={large},{other}&taught={large}").json()
     assert order == {"pictures": [other, large]}
+
+
+def test_a_name_that_exists_needs_append_or_replace(client):
+    def classes_of(name):
+        models = client.get("/models").json()["models"]
+        return next(len(each["classes"]) for each in models if each["name"] == name)
+
+    client.post(TEACH, files=form(pair(0))).raise_for_status()
+    lesson = form(pair(1, keep=[0, 1]))
+    for name in ("mine", "plain"):  # taught, and trained
+        route = f"/teach?name={name}&classes=a,b"
+        answer = client.post(route, files=lesson)
+        assert (answer.status_code, answer.json()["code"]) == (409, "model_exists")
+        assert client.post(f"{route}&append=true&replace=true", files=lesson).status_code == 422
+        assert classes_of(name) == 3
+        client.post(f"{route}&replace=true", files=lesson).raise_for_status()
+        assert classes_of(name) == 2

@@ -83,7 +83,9 @@ def test_teach_chooses_and_can_be_overridden(make_client, home, monkeypatch):
     files = [("image", PHOTO), ("strokes", tiny.encode(Image.fromarray(TRUTH)))]
     found = []
     for query in ("", "&detail=false&size=200&tile=112"):
-        client.post(f"/teach?name=mine&classes=a,b,c{query}", files=files).raise_for_status()
+        client.post(
+            f"/teach?name=mine&classes=a,b,c&replace=true{query}", files=files
+        ).raise_for_status()
         way = camn.ModelStore(home).manifest("mine").resolution
         found.append((way.detail, way.tiled))
     assert found == [(True, False), (False, True)]
