@@ -103,7 +103,7 @@ class Endurance:
         strokes[-20:-10] = 1
         Image.fromarray(strokes).save(file := io.BytesIO(), "PNG")
         form = {"image": upload, "strokes": file.getvalue()}
-        client.post("/teach?classes=a,b&name=lesson", files=form).raise_for_status()
+        client.post("/teach?classes=a,b&name=lesson&replace=true", files=form).raise_for_status()
         labels = client.post(_SEGMENT + "lesson", content=self.uploads[0]).raise_for_status()
         return form, client.get("/models/lesson/file").content, labels.content
 
@@ -166,7 +166,8 @@ class _User:
         form, file, labels = self._rng.choice(self._run.lessons)
         kind = self._rng.choice(["teach", "upload", "delete"][: 3 if self._labels else 2])
         if kind == "teach":
-            answer = self._ask("POST", f"/teach?classes=a,b&name={self._name}", files=form)
+            route = f"/teach?classes=a,b&replace=true&name={self._name}"
+            answer = self._ask("POST", route, files=form)
         elif kind == "upload":
             answer = self._ask("PUT", f"/models/{self._name}", content=file)
         else:

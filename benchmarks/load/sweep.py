@@ -33,11 +33,11 @@ def sweep(server: Server, photo: Path, heavy: Path, models: Sequence[str]) -> fl
     print("| request | status | peak, MiB | estimate | ratio |\n|---|---|---|---|---|")
     ratios = []
     for name, method, url, body in _cases(server, photo, heavy, models):
-        before = _reset_peaks(server.pid)
+        before = reset_peaks(server.pid)
         answer = server.client.request(method, url, **body)
         added = (process_memory_mb(pid) - before.get(pid, 0) for pid in _family(server.pid))
         peak = sum(added) * 1e6 / 2**20
-        estimate = _estimate_mb(server, answer.headers["x-request-id"])
+        estimate = estimate_mb(server, answer.headers["x-request-id"])
         ratios.append(peak / estimate)
         row = f"{name} {url[:70]}", answer.status_code, round(peak), estimate, f"{ratios[-1]:.2f}"
         print("|", " | ".join(map(str, row)), "|", flush=True)
@@ -98,9 +98,10 @@ def _cases(server: Server, photo: Path, heavy: Path, models: Sequence[str]) -> I
     yield "", "GET", "/indexes/default/density?patch=000011111", {}
 
     lesson = [("image", large), ("strokes", _saved(labels % 3, "PNG"))] * 3
-    for query in ("size=336", "size=1008&detail=true"):
-        yield "12 MP", "POST", f"/teach?name=swept&classes=a,b,c&{query}", {"files": lesson}
-    yield "12 MP", "POST", "/segment?model=swept", {"content": large}
+    for query in ("size=336", "size=896&tile=896", "size=1008&detail=true"):
+        route = f"/teach?name=swept&classes=a,b,c&replace=true&{query}"
+        yield "12 MP", "POST", route, {"files": lesson}
+        yield f"12 MP, {query}", "POST", "/segment?model=swept", {"content": large}
     yield "", "GET", "/models/voc/file", {}
     yield "", "PUT", "/models/swept", {"content": server.client.get("/models/voc/file").content}
     yield "", "POST", "/segment?model=swept", {"content": small}
@@ -161,7 +162,7 @@ def _text(path: Path) -> str:
         return ""
 
 
-def _reset_peaks(server_pid: int) -> dict[int, float]:
+def reset_peaks(server_pid: int) -> dict[int, float]:
     """Stop the decoders' processes, so that their start counts. Return the server's size."""
     for pid in _family(server_pid)[1:]:
         os.kill(pid, signal.SIGKILL)
@@ -170,7 +171,7 @@ def _reset_peaks(server_pid: int) -> dict[int, float]:
     return {server_pid: process_memory_mb(server_pid, "VmRSS")}
 
 
-def _estimate_mb(server: Server, request_id: str) -> int:
+def estimate_mb(server: Server, request_id: str) -> int:
     while not (line := re.search(f'{request_id}.*"status".*', server.log.read_text())):
         time.sleep(0.01)
     return int(re.findall(r'"estimate_mb": (\d+)', line[0])[0])

@@ -40,7 +40,12 @@ class ScoredSplit:
         """Teach a model, and return its mean IoU after each number of episodes."""
         whole = camn.ResolutionOptions.checked(**WHOLE)
         self._teacher.teach(
-            labelled, "benchmark", self._classes, allow_unmarked_classes=True, resolution=whole
+            labelled,
+            "benchmark",
+            self._classes,
+            replace=True,
+            allow_unmarked_classes=True,
+            resolution=whole,
         )
         head = self._head("benchmark")
         return [self._score_head(head, self._features, each) for each in episodes]

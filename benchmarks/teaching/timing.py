@@ -36,7 +36,9 @@ def time_ratios(dataset: Dataset, case: Case, rounds: int) -> list[str]:
         query = {"classes": classes, "pictures": ",".join(ids)}
         jobs: dict[str, Callable[[], object]] = {
             "teach": lambda: post(
-                "/teach", params={"name": "timed", "classes": classes} | WHOLE, files=form
+                "/teach",
+                params={"name": "timed", "classes": classes, "replace": True} | WHOLE,
+                files=form,
             ),
             "segment": lambda: [post("/segment?model=timed", content=each) for each in photos],
             "preview": lambda: [

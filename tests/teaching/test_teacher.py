@@ -102,7 +102,7 @@ PICTURE, STROKES = pair(0)
         ([(PICTURE, changed(STROKES, 5, 7, 256))], [*"abc"], "invalid_label_map", "0 to 256"),
         ([(PICTURE, PICTURE)], [*"abc"], "invalid_label_map", "colours but no palette"),
         ([pair(0), (b"text", STROKES)], [*"abc"], "unsupported_format", "Picture 2"),
-        ([pair(0)], [*"aba"], "invalid_classes", "2 classes are named 'a'"),
+        ([pair(0)], [*"aba"], "invalid_classes", "2 classes named 'a'"),
         ([pair(0)], ["a", "", "c"], "invalid_classes", "named ''"),
         ([pair(0)], list(map(str, range(256))), "invalid_classes", "256 classes"),
     ],

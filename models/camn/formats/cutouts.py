@@ -42,7 +42,7 @@ def cut_out(photo: Image.Image, mask: NDArray[np.bool_]) -> Image.Image:
         )
         fitted = offset + sum(slope * rgba[..., at] / 255 for at, slope in enumerate(slopes))
         rgba[..., 3] = np.rint(((fitted - 0.5) * _CONTRAST + 0.5).clip(0, 1) * rgba[..., 3])
-        rgba *= rgba[..., 3:] > 0
+        rgba.view(np.uint32)[rgba[..., 3:] == 0] = 0  # all four bytes at once
         photo.paste(Image.fromarray(rgba), (0, top))
     return photo
 
