@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 import rasterio
+import tifffile
 from PIL import Image, ImageFilter
 
 import camn
@@ -223,3 +224,11 @@ def test_a_corrected_output_is_kept(put, clean):
     output.write_bytes(corrected := output.read_bytes() + b"any change")
     assert "edited" in str(clean(min_area=5).failures)
     assert output.read_bytes() == corrected
+
+
+def test_no_data_that_is_declared_with_few_digits_is_no_label(clean, tmp_path):
+    labels = np.ones((64, 64), np.float32)
+    labels[20:22, 50:52] = np.finfo(np.float32).min
+    (tmp_path / "in").mkdir()
+    tifffile.imwrite(tmp_path / "in/a.tif", labels, extratags=[(42113, "s", 0, "-3.40282e+38")])
+    np.testing.assert_array_equal(tifffile.imread(clean(min_area=20).files[0].output), labels)

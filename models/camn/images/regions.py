@@ -33,7 +33,9 @@ class Regions:
     values: NDArray[Any]
     """(ids,) or (ids, channels): each id's pixel value, in the raster's dtype."""
     raster: Raster
-    """The input, thresholded if it is a noisy shape."""
+    """The input."""
+    thresholded: bool = False
+    """Whether it is a soft or noisy shape, so that `values` are only its two main tones."""
 
     def ground(self, seen: NDArray[np.bool_]) -> int | None:
         """Return a shape's background id, the commoner one on the border. None for a label map.
@@ -173,7 +175,7 @@ def _check_exact(raster: Raster) -> None:
 
 
 def _thresholded(raster: Raster, seen: NDArray[np.bool_], upper: NDArray[np.bool_]) -> Regions:
-    """Return a shape whose pixels are snapped to two values, as `upper` divides them."""
+    """Return a shape of two tones, as `upper` divides them."""
     values = np.zeros((2, *raster.pixels.shape[2:]), raster.pixels.dtype)
     present = []
     brightest = raster.pixels[seen].max()
@@ -182,7 +184,7 @@ def _thresholded(raster: Raster, seen: NDArray[np.bool_], upper: NDArray[np.bool
             present.append(tone)
             values[tone] = _tone_value(raster.pixels[tones.sample_of(part)], raster, brightest)
     ids = upper.view(np.uint8)
-    return Regions("shape", ids, np.array(present), values, raster.with_pixels(values[ids]))
+    return Regions("shape", ids, np.array(present), values, raster, thresholded=True)
 
 
 def _tone_value(pixels: NDArray[Any], raster: Raster, brightest: float) -> NDArray[Any]:

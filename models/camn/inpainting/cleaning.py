@@ -10,6 +10,7 @@ from camn.errors import InputError
 from camn.images.rasters import Raster
 from camn.images.regions import find_regions, white_is_a_tone
 from camn.images.runs import number_regions
+from camn.images.scaling import is_nodata
 from camn.inpainting.inputs import void_in
 from camn.inpainting.model import Crf
 from camn.inpainting.options import DEFAULTS
@@ -73,9 +74,9 @@ def cleaned(
             removed = count
             fill(small)
     changed = void | (ids != before)
-    pixels = regions.raster.pixels.copy()
-    pixels[nodata] = raster.pixels[nodata]
-    pixels[changed] = regions.values[ids[changed]]
+    written = ~nodata if regions.thresholded else changed
+    pixels = raster.pixels.copy()
+    pixels[written] = regions.values[ids[written]]
     filled = int(np.count_nonzero(void))
     changes = Changes(filled, removed, int(np.count_nonzero(changed)) - filled)
     return raster.with_pixels(pixels), changes
@@ -93,10 +94,7 @@ def is_black_and_white(raster: Raster) -> bool:
 def _nodata_in(raster: Raster) -> NDArray[np.bool_]:
     """Return the (height, width) pixels that have the declared no-data value, or NaN."""
     pixels = np.atleast_3d(raster.pixels)
-    missing = np.isnan(pixels)
-    if raster.nodata is not None:
-        missing |= pixels == raster.nodata
-    return np.asarray(missing.all(2))
+    return np.asarray((is_nodata(pixels, raster.nodata) | np.isnan(pixels)).all(2))
 
 
 def _small_regions(
