@@ -87,7 +87,9 @@ def test_pycocotools_draws_the_polygons_back_with_their_holes(tmp_path_factory, 
     labels, path = random_labels(random), tmp_path_factory.mktemp("coco") / "a.json"
     with path.open("wb") as file:
         picture = LabelledPicture("a.png", "a", labels, labels)
-        OUTPUT_FORMATS["coco-polygons"].collect(file, FOUR, [picture], tolerance=0)
+        OUTPUT_FORMATS["coco-polygons"].collect(
+            file, FOUR, [picture], classes=range(4), tolerance=0
+        )
     coco = COCO(path)
     assert coco.getCatIds() == [1, 2, 3, 4]
     found = sum(coco.annToMask(each) * each["category_id"] for each in coco.anns.values())

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from camn.images.ranges import batches, expanded
+
 Points = NDArray[np.float64]
 """(points, 2) x and y in px, from the top left corner of the top left pixel."""
 
@@ -48,9 +50,8 @@ def fill_rings(rings: Sequence[Points], size: tuple[int, int]) -> Area:
     starts = np.concatenate([np.zeros((0, 2)), *rings])
     ends = np.concatenate([np.zeros((0, 2)), *(np.roll(each, -1, axis=0) for each in rings)])
     spans = abs(ends - starts)[:, 0].clip(max=width) + 1
-    breaks = np.flatnonzero(np.diff(np.cumsum(spans) // _CROSSINGS_AT_ONCE)) + 1
     toggles = np.zeros(0, np.intp)
-    for part in np.split(np.arange(len(starts)), breaks):
+    for part in batches(spans, _CROSSINGS_AT_ONCE):
         rows, cols = _crossings(starts[part], ends[part], width, height)
         found, counts = np.unique(cols * height + rows, return_counts=True)
         toggles = np.setxor1d(toggles, found[counts % 2 == 1], assume_unique=True)
@@ -77,9 +78,7 @@ def _crossings(
     starts, ends = np.trunc(_STEPS * np.array([starts, ends]) + 0.5)
     first = np.ceil((np.minimum(starts, ends)[:, 0] - 2) / _STEPS).clip(0, width)
     last = np.floor((np.maximum(starts, ends)[:, 0] - 3) / _STEPS).clip(-1, width - 1)
-    counts = (last - first + 1).clip(0).astype(np.intp)
-    edge = np.repeat(np.arange(len(counts)), counts)
-    cols = first[edge] + np.arange(len(edge)) - (np.cumsum(counts) - counts)[edge]
+    cols, edge = expanded(first.astype(np.intp), np.maximum(last + 1, first).astype(np.intp))
 
     # An edge is traced a step at a time along its longer axis, from its lower end on that axis.
     # The middle of a column lies between its steps 2 and 3.
@@ -93,4 +92,4 @@ def _crossings(
     steps = (before + 0.5) * delta[:, 1] / delta[:, 0]
     steep_y = y + np.where(slope > 0, np.ceil(steps) - 1, np.floor(steps))
     rows = np.ceil((np.where(steep, steep_y, shallow_y) - 2) / _STEPS).clip(0, height)
-    return rows.astype(np.intp), cols.astype(np.intp)
+    return rows.astype(np.intp), cols

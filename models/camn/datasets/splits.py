@@ -142,7 +142,7 @@ class Splits:
         for each in (each for each in self._entries if each.picture):
             named.setdefault(each.name, []).append(each)
         entries = []
-        added = set()
+        ambiguous: dict[int, list[str]] = {}  # by identity: the finder returns its own lists
         for number, line in enumerate(lines):
             if len(named.get(line, [])) == 1:
                 entries += named[line]
@@ -150,14 +150,14 @@ class Splits:
             found = self._look_up(line, split)
             is_header = number == 0 and len(lines) > 1 and not listing.file.endswith(".txt")
             is_no_name = line.startswith("#") or (is_header and not listing.references)
-            # All of them, so that none is trained on if the list is `test`. But many only once.
-            if len(found) < 2 or id(found) not in added:  # the finder keeps its lists
-                entries += (self._by_picture[each] for each in found)
-            if len(found) > 1:
-                added.add(id(found))
-            if len(found) > 1 or not (found or is_no_name):
+            if len(found) == 1:
+                entries.append(self._by_picture[found[0]])
+            elif found or not is_no_name:
+                ambiguous[id(found)] = found
                 fault = f"{path} lists {line!r}, and there are {len(found)} pictures of that name."
                 entries.append(Entry(line, "", "", f"{fault} Expected one."))
+        # Every picture that a line may mean, so that none is trained on if the list is `test`.
+        entries += (self._by_picture[each] for found in ambiguous.values() for each in found)
         empty = Entry("", "", "", f"{path} is empty. Expected one picture name a line.")
         return entries or ([] if split == "test" else [empty])
 

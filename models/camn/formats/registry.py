@@ -70,7 +70,8 @@ class OutputFormat:
 
     def options(self, given: ExportOptions) -> dict[str, Any]:
         """Return the options that are set. Raise InputError for one that has no effect here."""
-        chosen = given.model_dump(include=set(ExportOptions.model_fields), exclude_none=True)
+        values = {name: getattr(given, name) for name in ExportOptions.model_fields}
+        chosen = {name: value for name, value in values.items() if value is not None}
         for name in sorted(chosen.keys() - set(self.takes)):
             users = ", ".join(key for key, each in OUTPUT_FORMATS.items() if name in each.takes)
             raise InputError(f"{name} is only for these formats: {users}.", "invalid_option")
@@ -83,9 +84,11 @@ class OutputFormat:
 
         Text is split at its commas. Raise InputError for a class that the model lacks.
         """
+        if "classes" not in self.takes:
+            return dict(options)
         given = options.get("classes")
         if given is None and not self.needs_classes:
-            return dict(options)
+            given = foreground_ids(known)
         chosen = given.split(",") if isinstance(given, str) else given
         return {**options, "classes": chosen_ids(model, known, chosen)}
 
@@ -142,12 +145,12 @@ def _objects(
     labels: NDArray[np.uint8],
     confidence: NDArray[np.uint8],
     known: Sequence[ClassInfo],
-    classes: Sequence[int] | None = None,
+    classes: Sequence[int],
     min_area: int = 0,
     tolerance: float = TOLERANCE,
 ) -> list[Region]:
-    """Return the regions of the chosen classes: by default, all but the background."""
-    wanted = set(foreground_ids(known) if classes is None else classes)
+    """Return the regions of the chosen classes."""
+    wanted = set(classes)
     regions = regions_of(labels, confidence, known, min_area, tolerance)
     return [each for each in regions if each.class_id in wanted]
 
@@ -163,10 +166,9 @@ def _draw_yolo(result: "Segmentation", *_: object, **options: Any) -> bytes:
 
 
 def _yolo_settings(
-    known: Sequence[ClassInfo], classes: Sequence[int] | None = None, **_: object
+    known: Sequence[ClassInfo], classes: Sequence[int], **_: object
 ) -> dict[str, bytes]:
-    exported = foreground_ids(known) if classes is None else classes
-    return {"data.yaml": yolo.data_yaml(known, covers_all=len(exported) == len(known))}
+    return {"data.yaml": yolo.data_yaml(known, covers_all=len(classes) == len(known))}
 
 
 def _draw_mask(result: "Segmentation", *_: object, classes: Sequence[int]) -> Image.Image:

@@ -5,15 +5,12 @@ within the tolerance, and no other corner lies between the two. Then every corne
 of every border, so the polygons stay valid. Any other stretch is split, and tried again.
 """
 
-from itertools import pairwise
-
 import numpy as np
 import shapely
 from numpy.typing import NDArray
 
+from camn.images.ranges import Indices, batches, expanded
 from camn.system.cancellation import stop_if_cancelled
-
-Indices = NDArray[np.intp]
 
 _LONGEST_STRETCH = 256
 """In corners. It bounds how often a corner is measured."""
@@ -42,7 +39,7 @@ def simplified(
         collapses = (counts[group] > 1) | (path[chords[:, 0]] == path[chords[:, 1]])
         chords, collapses = chords[has_corners], collapses[has_corners]
         splits = np.empty(len(chords), np.intp)
-        for batch in _batches(chords[:, 1] - chords[:, 0]):
+        for batch in batches(chords[:, 1] - chords[:, 0], _BATCH_SIZE):
             stop_if_cancelled()
             splits[batch] = borders.splits(chords[batch], collapses[batch], tolerance)
         first, last = chords[splits >= 0].T
@@ -76,7 +73,7 @@ class _Borders:
 
     def _farthest(self, chords: Indices) -> tuple[Indices, NDArray[np.float64]]:
         """Return each stretch's corner that is farthest from its chord, and that distance."""
-        places, chord = _ranges(chords[:, 0] + 1, chords[:, 1])
+        places, chord = expanded(chords[:, 0] + 1, chords[:, 1])
         start, end = self._points(chords.T)
         along, offset = (end - start)[chord], self._points(places) - start[chord]
         share = (offset * along.conj()).real / np.maximum(abs(along) ** 2, 1)
@@ -94,7 +91,7 @@ class _Borders:
         if not len(chords):
             return clear
         first, last = chords.T
-        places, stretch = _ranges(first, last + 1)
+        places, stretch = expanded(first, last + 1)
         points = np.column_stack([self._x[self._path[places]], self._y[self._path[places]]])
         starts = np.flatnonzero(np.diff(stretch, prepend=-1))
         boxes = np.hstack(
@@ -102,7 +99,7 @@ class _Borders:
         )
         between = shapely.polygons(shapely.linearrings(points, indices=stretch))
         shapely.prepare(between)
-        for batch in _batches(boxes[:, 3] - boxes[:, 1] + 1):
+        for batch in batches(boxes[:, 3] - boxes[:, 1] + 1, _BATCH_SIZE):
             stop_if_cancelled()
             most = _MOST_BYSTANDERS * (last - first + 1)[batch]
             found, chord, crowded = self._corners_in(boxes[batch], most)
@@ -124,26 +121,13 @@ class _Borders:
         A box with over its `most` corners gives none. The third array says which those are.
         """
         left, top, right, bottom = boxes.T
-        rows, box = _ranges(top, bottom + 1)
+        rows, box = expanded(top, bottom + 1)
         low = np.searchsorted(self._corners, rows * self._stride + left[box])
         high = np.searchsorted(self._corners, rows * self._stride + right[box], "right")
         crowded = np.bincount(box, high - low) > most
-        found, row = _ranges(low, np.where(crowded[box], low, high))
+        found, row = expanded(low, np.where(crowded[box], low, high))
         return found, box[row], crowded
 
     def _points(self, places: Indices) -> NDArray[np.complex128]:
         corners = self._path[places]
         return np.asarray(self._x[corners] + 1j * self._y[corners])
-
-
-def _ranges(starts: Indices, stops: Indices) -> tuple[Indices, Indices]:
-    """Return the numbers of many ranges in one array, and the range that each is from."""
-    lengths = stops - starts
-    owner = np.repeat(np.arange(len(lengths)), lengths)
-    return np.arange(len(owner)) + (stops - np.cumsum(lengths))[owner], owner
-
-
-def _batches(sizes: Indices) -> list[slice]:
-    """Group consecutive items, so that each group's sizes add up to about `_BATCH_SIZE`."""
-    starts = np.flatnonzero(np.diff(np.cumsum(sizes) // _BATCH_SIZE, prepend=-1))
-    return [slice(*ends) for ends in pairwise([*starts, len(sizes)])]

@@ -154,12 +154,9 @@ class Segmentation:
         name pictures. `ExportOptions` describes the other keywords.
         """
         chosen = find_format(format)
-        classes = options.get("classes")
-        if classes is not None and not isinstance(classes, str):
-            options["classes"] = ""  # only text is validated: as text, the id 1 could be a name
-        options = chosen.options(ExportOptions.checked(**options))
-        if classes is not None:
-            options["classes"] = classes
+        classes = options.pop("classes", None)  # it may be any `Classes` here, and not only text
+        given = ExportOptions.checked(**options).model_copy(update={"classes": classes})
+        options = chosen.options(given)
         options = chosen.with_class_ids(options, self.record.model, self.model_classes)
         drawn = chosen.draw(self, picture, max_megapixels, **options)
         return chosen.encode(drawn, self.model_classes, file_name, options)

@@ -1,6 +1,7 @@
 """The stored results of one API key."""
 
 import hmac
+import re
 import secrets
 from typing import Annotated
 
@@ -9,7 +10,9 @@ from fastapi import Depends, Request
 from camn import Record, Refine
 from camn_service.http.middleware.auth import KEY_NUMBER
 from camn_service.http.state import State
-from camn_service.storage.result_store import RESULT_ID, ResultStore, StoredResult, unknown_result
+from camn_service.storage.result_store import ResultStore, StoredResult, unknown_result
+
+_RESULT_ID = re.compile(r"[0-9a-f]{32}")
 
 
 class OwnResults:
@@ -38,7 +41,7 @@ class OwnResults:
         self._store.delete(self._stored_id(result_id))
 
     def _stored_id(self, result_id: str) -> str:
-        if not RESULT_ID.fullmatch(result_id):
+        if not _RESULT_ID.fullmatch(result_id):
             raise unknown_result()
         if self._key is None:
             return result_id

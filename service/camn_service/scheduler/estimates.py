@@ -1,4 +1,4 @@
-"""Estimate a request's peak memory, from its files' headers alone.
+"""Estimate a request's peak memory, from its files' headers and, for borders, its labels.
 
 The bytes per pixel are peaks measured on 12-megapixel files of each kind, rounded up.
 """

@@ -1,6 +1,5 @@
 """The in-process store of segmentation results, with a size limit and a time to live."""
 
-import re
 import secrets
 import threading
 import time
@@ -9,8 +8,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from camn import NotFoundError, Record, Refine
-
-RESULT_ID = re.compile(r"[0-9a-f]{32}")
 
 
 class StoredResult(NamedTuple):

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from camn import NotFoundError, Record, Refine, UnavailableError
-from camn_service.storage.result_store import RESULT_ID, ResultStore, StoredResult, unknown_result
+from camn_service.storage.result_store import ResultStore, StoredResult, unknown_result
 
 if TYPE_CHECKING:
     from camn_service.storage.redis_link import RedisLink
@@ -57,7 +57,7 @@ class SharedResultStore(ResultStore):
 
         Raise UnavailableError if Redis has not taken the deletion, which is then sent on recovery.
         """
-        if result_id in self._unshared or not RESULT_ID.fullmatch(result_id):
+        if result_id in self._unshared:
             super().delete(result_id)
             return
         is_known = result_id in self._pending_deletions
