@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
-from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper, parser
 
 MICROSOFT = "com.microsoft"
 """The domain of onnxruntime's own operators."""
@@ -98,6 +98,29 @@ class GraphEditor:
         node = helper.make_node(operator, names, outputs, **attributes)
         self._producers.update(dict.fromkeys(outputs, node))
         return outputs
+
+    def add_copy(self, node: NodeProto, first_input: str | None = None) -> str:
+        """Add a copy of a node with one output, perhaps on another first input."""
+        inputs = first_input or node.input[0], *node.input[1:]
+        return self.add(node.op_type, *inputs, domain=node.domain, **attributes_of(node))
+
+    def add_text(self, text: str, *inputs: str) -> list[str]:
+        """Add a graph in ONNX's text syntax, on these inputs. Return its outputs' names."""
+        part = parser.parse_graph(text)
+        names = {each.name: value for each, value in zip(part.input, inputs, strict=True)}
+        for tensor in part.initializer:
+            names[tensor.name] = self._add_tensor(numpy_helper.to_array(tensor))
+        for node in part.node:
+            values = [names[each] for each in node.input]
+            count = len(node.output)
+            outputs = self.add_with_outputs(count, node.op_type, *values, **attributes_of(node))
+            names.update(zip(node.output, outputs, strict=True))
+        return [names[each.name] for each in part.output]
+
+    def add_scalar_input(self, name: str) -> str:
+        """Give the graph one more input, a float32 scalar, and return its name."""
+        self._model.graph.input.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, []))
+        return name
 
     def replace(self, value: str, by: str) -> None:
         """Make every consumer of `value` read `by` instead."""

@@ -62,8 +62,13 @@ class Backbone(Protocol):
     precision: str
     """The compute precision: `fp32`, `fp16` or `int8`."""
 
-    def run(self, pixels: NDArray[np.float32], on_batch: OnBatch) -> FeatureMaps:
-        """Extract features from (1, 3, height, width) float32 normalised pixels."""
+    def run(
+        self, pixels: NDArray[np.float32], on_batch: OnBatch, merge_distance: float = 0
+    ) -> FeatureMaps:
+        """Extract features from (1, 3, height, width) float32 normalised pixels.
+
+        DINOv2 in int8 saves time by merging patches that are nearer than `merge_distance`.
+        """
 
 
 class Graph(Protocol):

@@ -73,6 +73,11 @@ class Session:
         """The execution provider that onnxruntime actually chose."""
         return str(self._session.get_providers()[0])
 
+    @property
+    def input_names(self) -> list[str]:
+        """The names of the graph's inputs."""
+        return [each.name for each in self._session.get_inputs()]
+
     def run(self, **inputs: NDArray[Any]) -> list[NDArray[Any]]:
         """Run the graph on arrays of its declared shapes and dtypes; return outputs in order."""
         return list(self._session.run(None, inputs))

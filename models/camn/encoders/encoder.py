@@ -78,11 +78,13 @@ class Encoder:
         backend: Backend,
         resolution: Resolution | None = None,
         rendering: Rendering = AS_A_PHOTO,
+        merge_distance: float = 0,
     ) -> None:
         self.spec = spec
         self.backend = backend
         self.resolution = resolution or Resolution.whole(spec.preprocessing)
         self.rendering = rendering
+        self.merge_distance = merge_distance
         self.backbone = _shared_backbone(spec, weights_file, backend)
         self.on_batch: OnBatch = lambda size: None
 
@@ -141,7 +143,7 @@ class Encoder:
 
     def extract(self, pixels: NDArray[np.float32]) -> Sequence[FeatureMap]:
         """Return the backbone's deep and early maps of (1, 3, height, width) normalised pixels."""
-        return self.backbone.run(pixels, self.on_batch)[:2]
+        return self.backbone.run(pixels, self.on_batch, self.merge_distance)[:2]
 
     @staticmethod
     def peak_bytes(plan: Plan, patch_size: int) -> int:

@@ -73,7 +73,9 @@ class Segmenter:
         self.head = head_class.load(manifest, files, backend)
         self._objects = ObjectDecoder.of_model(manifest, files)
         spec = EncoderSpec(manifest.backbone, files["backbone.onnx"], manifest.preprocessing)
-        self.encoder = Encoder(spec, weights, backend, manifest.resolution, manifest.rendering)
+        self.encoder = Encoder(
+            spec, weights, backend, manifest.resolution, manifest.rendering, manifest.merge_distance
+        )
         self.device = backend.device
         self.provider = backend.provider
         self.precision = self.encoder.backbone.precision

@@ -16,9 +16,10 @@ from camn.images.classes import ClassInfo
 from camn.images.rendering import AS_A_PHOTO, Rendering
 from camn.system.fingerprints import fingerprint, sha256_of
 
-FORMAT_VERSION = 6
+FORMAT_VERSION = 7
 """Format 2 added `OwnFile` backbones, 3 the backbone's own graph, 4 `resolution` and `crf`, 5
-`temperature` and `int8`, and 6 `refine`, `rendering` and `familiarity_limits`."""
+`temperature` and `int8`, 6 `refine`, `rendering` and `familiarity_limits`, and 7
+`merge_distance`."""
 
 MANIFEST = "manifest.json"
 
@@ -70,6 +71,8 @@ class Manifest(BaseModel):
     """A trained head's logits are divided by it, so that confidence matches accuracy."""
     int8: bool = False
     """Whether the check after training found that an int8 backbone costs little accuracy."""
+    merge_distance: float = Field(default=0, ge=0, le=1)
+    """In int8, patches within this cosine distance share a token. See `backends/cpu/merging.py`."""
     familiarity_limits: FamiliarityLimits | None = None
     """In place of the limit in familiarity.npz. Like all settings, they keep `model_version`."""
     backbone: HubFile | OwnFile
@@ -107,6 +110,8 @@ class Manifest(BaseModel):
             parts.append(self.rendering)
         if self.familiarity_limits:
             parts.append(self.familiarity_limits)
+        if self.merge_distance:
+            parts.append(self.merge_distance)
         return fingerprint(*parts)
 
     def plan(self, width: int, height: int, size: int | None = None) -> Plan:

@@ -52,7 +52,7 @@ class CpuBackend:
     def load_backbone(self, graph: bytes, weights: Path) -> Backbone:
         """Rewrite a backbone's graph, quantise it if `int8` is set, and load it."""
         precision, session = self._session(graph, weights, shared_arena=False)
-        return _CpuBackbone(session, precision)
+        return _CpuBackbone(session, precision, "merge_distance" in session.input_names)
 
     def load_graph(self, graph: bytes, weights: Path | None = None) -> Graph:
         """Rewrite and load one of a head's graphs. Only layers in `weights` may be quantised."""
@@ -84,12 +84,15 @@ class CpuBackend:
 
 def _rewritten(graph: bytes, weights: Path | None, int8: bool) -> bytes:
     """Return a line of JSON with the precision and the external files, and then the new graph."""
-    from camn.backends.cpu.quantisation import quantise  # onnx is slow to import
+    from camn.backends.cpu.merging import add_merging  # onnx is slow to import
+    from camn.backends.cpu.quantisation import quantise
     from camn.backends.cpu.rewrites import rewrite
     from camn.backends.editor import GraphEditor
 
     editor = GraphEditor(graph, weights)
     rewrite(editor)
+    if int8:
+        add_merging(editor)
     quantised = int8 and quantise(editor)
     if quantised:
         editor.inline_tensors()  # few remain, and this avoids reading the whole weights file
@@ -107,13 +110,19 @@ def _unpacked(rewritten: bytes) -> tuple[str, list[str], bytes]:
 class _CpuBackbone:
     session: Session
     precision: str
+    can_merge: bool
 
-    def run(self, pixels: NDArray[np.float32], on_batch: OnBatch) -> FeatureMaps:
+    def run(
+        self, pixels: NDArray[np.float32], on_batch: OnBatch, merge_distance: float = 0
+    ) -> FeatureMaps:
+        inputs = {"pixels": pixels}
+        if self.can_merge:
+            inputs["merge_distance"] = np.array(merge_distance, np.float32)
         height, width = pixels.shape[2:]
         if height * width > _RELEASE_MEMORY_ABOVE_PIXELS[self.precision]:
-            deep, early = self.session.run_and_release(pixels=pixels)
+            deep, early = self.session.run_and_release(**inputs)
         else:
-            deep, early = self.session.run(pixels=pixels)
+            deep, early = self.session.run(**inputs)
         on_batch(1)
         return FeatureMaps(deep, early, pixels)
 

@@ -77,7 +77,10 @@ def _fuse_attention(graph: GraphEditor, merge: NodeProto) -> str:
         num_heads=width // head_width,
         scale=float(scale),
     )
-    return graph.add("Reshape", fused, merge.input[1], **attributes_of(merge))
+    shape = graph.producer(merge.input[1], "Concat")
+    if len(shape.input) == 3:  # (batch, tokens, width), as it is already
+        return fused
+    return graph.add_copy(merge, fused)
 
 
 def _check_mask_hides_nothing(graph: GraphEditor, mask: str) -> None:

@@ -85,7 +85,9 @@ class _BatchedBackbone:
     device: Device
     precision: str = "fp16"
 
-    def run(self, pixels: NDArray[np.float32], on_batch: OnBatch) -> FeatureMaps:
+    def run(
+        self, pixels: NDArray[np.float32], on_batch: OnBatch, merge_distance: float = 0
+    ) -> FeatureMaps:
         deep, early = self.batcher({"pixels": as_input(pixels)}, on_batch)
         return FeatureMaps(MapOnDevice(deep, self.device), MapOnDevice(early, self.device), pixels)
 
