@@ -16,6 +16,8 @@ from camn.system.cancellation import stop_if_cancelled
 
 _USUAL_CONTEXT = 576
 """The patches for which a back end's `chunk` is meant. A smaller context takes larger chunks."""
+_COSINE_CHUNK = 640
+"""Cosines take one number for each pair. Chunks are then large, since each projects the context."""
 
 _BYTES_AT_LEAST = 16 * 2**20
 _BYTES_PER_FURTHER_PATCH = 20 * 2**10
@@ -32,6 +34,9 @@ class EpisodicHead:
         self._classes = len(manifest.classes)
         self._has_detail = manifest.resolution.detail
         self._temperature = np.float32(manifest.temperature)
+        self._chunk = backend.chunk
+        if manifest.provenance.get("recipe", {}).get("score") == "cosine":
+            self._chunk = max(backend.chunk, _COSINE_CHUNK)
         self._projection = backend.load_graph(files["projection.onnx"])
         self._decoder = backend.load_graph(files["decoder.onnx"])
         if manifest.episodes:
@@ -70,7 +75,7 @@ class EpisodicHead:
         patches = _flat(features.patches)
         memory = backend.upload(patches)
         context = backend.upload(_flat(features.attended))
-        step = backend.chunk * max(1, _USUAL_CONTEXT // features.extent.attended)
+        step = self._chunk * max(1, _USUAL_CONTEXT // features.extent.attended)
         if episodes and patches.shape[1] > step:
             chunks = np.split(patches, range(step, patches.shape[1], step), 1)
             memories = (self._attend(backend.upload(each), context, episodes)[0] for each in chunks)

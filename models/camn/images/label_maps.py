@@ -62,4 +62,14 @@ def palette_image(labels: NDArray[np.uint8], colors: Sequence[str]) -> Image.Ima
 
 def resized_ids(ids: NDArray[_Id], size: tuple[int, int]) -> NDArray[_Id]:
     """Return a (height, width) map of uint8 or int32 ids at another (width, height)."""
-    return np.asarray(Image.fromarray(ids).resize(size, Image.Resampling.NEAREST))
+    width, height = size
+    rows, cols = _nearest(ids.shape[0], height), _nearest(ids.shape[1], width)
+    if height < len(ids):  # taking whole rows is quick, so take the columns of the fewer rows
+        return ids.take(rows, 0).take(cols, 1)
+    return ids.take(cols, 1).take(rows, 0)
+
+
+def _nearest(source: int, target: int) -> NDArray[np.int32]:
+    """Return the source pixel of each target pixel on one axis, just as Pillow chooses it."""
+    numbers = Image.fromarray(np.arange(source, dtype=np.int32)[None])
+    return np.asarray(numbers.resize((target, 1), Image.Resampling.NEAREST))[0, :]

@@ -4,6 +4,7 @@ At each pixel it predicts a *flow*, a vector towards the centre of the pixel's o
 correction of the class scores. The inputs and the network are part of the stored format.
 """
 
+import functools
 import io
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -128,7 +129,8 @@ class ObjectDecoder:
         pixels = zoomed(pixels, self.zoom, len(logits))
         height, width, _ = pixels.shape
         if not self.corrects:
-            return scores, self._parting(planes_of(pixels), logits)
+            flows = functools.cache(lambda: self._flows(planes_of(pixels), logits))
+            return scores, FlowParting((height, width), flows, self.rules)
         corrected, parting = self.run(planes_of(pixels), logits)
         if logits[0].size > height * width:  # keep the head's finer edges
             corrected -= resized(logits, width, height)
@@ -156,11 +158,11 @@ class ObjectDecoder:
                 corrected[:, *window][:, *trusted] += np.where(
                     applies, CORRECTION_SCALE * outputs[2:], 0
                 )
-        return corrected, FlowParting(flows, self.rules)
+        return corrected, FlowParting((height, width), lambda: flows, self.rules)
 
     @one_blas_thread()
-    def _parting(self, planes: Maps, logits: Maps) -> FlowParting:
-        """Return `run`'s parting alone, which needs the scores only at half the size."""
+    def _flows(self, planes: Maps, logits: Maps) -> Maps:
+        """Return `run`'s flows alone, which need the scores only at half the size."""
         _, height, width = planes.shape
         flows = np.empty((2, height, width), np.float32)
         layers = self.network.layers
@@ -171,7 +173,7 @@ class ObjectDecoder:
             padded = pad_to_stride(planes[:, *window], 1, _STRIDE)[:, None]
             inputs = _joined(padded, pad_to_stride(means, 1, unet.STRIDE)[:, None])
             flows[:, *window][:, *trusted] = unfold(network(inputs)[0])[:, 0][:, *trusted]
-        return FlowParting(flows, self.rules)
+        return flows
 
 
 def channels_for(classes: int) -> tuple[int, int]:
