@@ -8,7 +8,9 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image
+from torch import Tensor
 from torch.export import Dim
+from torch.nn import functional
 
 from camn.backends.cpu.backend import CpuBackend
 from camn.encoders.encoder import Encoder
@@ -50,6 +52,9 @@ def check_agreement(
 ) -> None:
     """Raise ExportError unless the graphs give the masks of transformers' own `Sam2Model`."""
     model = load_sam2(weights, SIDE)
+    for block in model.vision_encoder.backbone.blocks:
+        if not block.window_size:
+            block.attn.qkv.register_forward_hook(_average_keys_and_values)
     embedding = encoder.encode(photo)
     features = head.project(embedding)
     theirs = model.get_image_embeddings(torch.from_numpy(embedding.maps.pixels))
@@ -75,6 +80,14 @@ def check_agreement(
                 f"{LEAST_AGREEMENT:.1%}), and their scores differ by {drift:.3f}. Check the "
                 "versions of torch, transformers and onnxruntime."
             )
+
+
+def _average_keys_and_values(_layer: object, _inputs: object, stacked: Tensor) -> Tensor:
+    """Give each 2x2 of (batch, rows, cols, 3 * width) one key and one value, as the graph does."""
+    width = stacked.shape[3] // 3
+    means = functional.avg_pool2d(stacked[..., width:].permute(0, 3, 1, 2), 2)
+    repeated = functional.interpolate(means, scale_factor=2).permute(0, 2, 3, 1)
+    return torch.cat([stacked[..., :width], repeated], 3)
 
 
 def main() -> None:

@@ -1,7 +1,8 @@
 """Segment Anything 2.1 (Ravi et al.) for pictures, as an encoder and a decoder that trace well.
 
 The layers and their weights are transformers' own. Here they are called on plain rows of tokens,
-which the back ends can quantise, and with onnxruntime's fused attention.
+which the back ends can quantise, and with onnxruntime's fused attention. One thing differs: the
+encoder's three global blocks attend to the means of 2x2 patches, which selects as well.
 """
 
 import math
@@ -182,6 +183,8 @@ def _hiera_block(block: Any, tokens: Tensor, side: int) -> Tensor:
         tokens = _pooled(block.proj(normed), side, width)
         query = _pooled(query, window, width)
         side, window = side // 2, window // 2
+    if not block.window_size:  # attention over the whole picture is a third of the encoder's time
+        key, value = (_averaged(each, side, width) for each in (key, value))
     mixed = _attend(query, key, value, block.attn.num_attention_heads)
     mixed = _swap_rows_and_windows(mixed, count, window, window * width)
     tokens = tokens + block.attn.proj(mixed.reshape(-1, side * side, width))
@@ -199,6 +202,13 @@ def _pooled(tokens: Tensor, side: int, width: int) -> Tensor:
     rows = tokens.reshape(-1, 2, side * width)
     pairs = torch.maximum(rows[:, :1], rows[:, 1:]).reshape(-1, 2, width)
     return torch.maximum(pairs[:, :1], pairs[:, 1:]).reshape(-1, side * side // 4, width)
+
+
+def _averaged(tokens: Tensor, side: int, width: int) -> Tensor:
+    """Take the mean of each 2x2 of (batch, side * side, width) tokens."""
+    rows = tokens.reshape(-1, 2, side * width)
+    pairs = (rows[:, :1] + rows[:, 1:]).reshape(-1, 2, width)
+    return (pairs[:, :1] + pairs[:, 1:]).reshape(-1, side * side // 4, width) / 4
 
 
 def _pointwise(tokens: Tensor, *convolutions: Any) -> Tensor:
