@@ -21,7 +21,7 @@ from tests.backends.test_cpu import operators
 
 def test_what_a_model_needs_travels_with_it(segmenter):
     manifest = segmenter.manifest
-    assert manifest.format_version == 6
+    assert manifest.format_version == 7
     assert [each.name for each in manifest.classes] == tiny.CLASSES
     assert len({each.color for each in manifest.classes}) == 3
     assert manifest.preprocessing == tiny.SPEC.preprocessing(tiny.RECIPE.size)

@@ -87,7 +87,7 @@ def faults(members):
 
     yield "no files named manifest.json", without("manifest.json")
     yield "not JSON", members | {"manifest.json": "[" * 10**5}
-    yield "Upgrade camn", changed(format_version=7)
+    yield "Upgrade camn", changed(format_version=8)
     yield "Upgrade camn", changed(head="other")
     yield "Invalid JSON", changed(provenance={"text": "\ud800"})
     yield "lacks decoder.onnx", without("decoder.onnx")

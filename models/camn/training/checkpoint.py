@@ -19,7 +19,7 @@ from camn.training.network.detail import DetailDecoder
 from camn.training.network.episodic_head import HeadShape, TrainableHead
 from camn.training.recipe import Recipe
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 """A file of an earlier format lacks some of the fields, which then take their defaults."""
 
 _VERSION_1_RECIPE = {"window": None, "focus": 0.0, "repeat_below": 0.0}
@@ -79,6 +79,8 @@ class Checkpoint:
     temperature: float = 1
     int8: bool = False
     """Whether int8 was measured to cost this model little accuracy."""
+    merge_distance: float = 0
+    """The manifest's, once it has been measured to cost little too."""
     refine: Refine = "none"
     """The model's default refinement."""
     rendering: Rendering = AS_A_PHOTO

@@ -133,6 +133,7 @@ def _build_manifest(
         refine=checkpoint.refine,
         temperature=checkpoint.temperature,
         int8=checkpoint.int8,
+        merge_distance=checkpoint.merge_distance,
         backbone=backbone,
         graphs={graph: sha256_of(data) for graph, data in graphs.items()},
         data={FAMILIARITY_FILE: sha256_of(known)} if (known := checkpoint.familiarity) else {},

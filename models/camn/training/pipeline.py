@@ -14,7 +14,7 @@ from camn.datasets.subsets import spread
 from camn.datasets.survey import survey
 from camn.errors import InputError
 from camn.evaluation.crf_choice import CrfChoice
-from camn.evaluation.int8_check import int8_is_harmless
+from camn.evaluation.int8_check import Shortcuts, harmless_shortcuts
 from camn.evaluation.metrics import Scores
 from camn.evaluation.report.page import Training, write_report
 from camn.evaluation.review import Review
@@ -96,17 +96,20 @@ def train_and_install(
     load = partial(Segmenter.load, name, home=home, threads=threads)
     held_out = bool(checked.validation)
     scored = checked.validation or spread(checked.training, _MAX_SCORED_WITHOUT_VAL)
-    int8 = held_out and int8_is_harmless(
-        load(device="cpu", cpu_precision="fp32"),
-        load(device="cpu", cpu_precision="int8"),
-        dataset,
-        spread(scored, _MAX_SCORED_IN_INT8),
-        reporter,
-    )
+    shortcuts = Shortcuts()
+    if held_out:
+        shortcuts = harmless_shortcuts(
+            load(device="cpu", cpu_precision="fp32"),
+            load(device="cpu", cpu_precision="int8"),
+            dataset,
+            spread(scored, _MAX_SCORED_IN_INT8),
+            reporter,
+        )
     segmenter = load(
         device="cpu" if device == "cpu" else "auto",  # onnxruntime may lack torch's GPU
-        cpu_precision="int8" if wants_int8(resolve_precision(None), int8) else "fp32",
+        cpu_precision="int8" if wants_int8(resolve_precision(None), shortcuts.int8) else "fp32",
     )
+    segmenter.encoder.merge_distance = shortcuts.merge_distance
     crf = CrfChoice(segmenter, dataset.classes) if held_out else None
     fit = TemperatureFit()
     split = "val" if held_out else "train"
@@ -120,8 +123,9 @@ def train_and_install(
     if crf:
         temperature = fit.temperature(manifest.temperature)
         reporter.say(f"The temperature that calibrates its confidence on val is {temperature}.")
-        manifest = crf.store(ModelStore(home), reporter, temperature=temperature, int8=int8)
-        replace(saved, crf=manifest.crf, temperature=temperature, int8=int8).save(checkpoint)
+        settings = {"temperature": temperature, **shortcuts._asdict()}
+        manifest = crf.store(ModelStore(home), reporter, **settings)
+        replace(saved, crf=manifest.crf, **settings).save(checkpoint)
     report = home / "reports" / f"{name}.html"
     write_report(review, report, Training(manifest, saved.history, checked.notes))
     scores = review.scores.model_copy(update={"calibration_error": None})  # the fit changed it
