@@ -12,7 +12,7 @@ def count_with_two_centres(strength_at_border):
     flows[0, 56:64] *= strength_at_border
     flows[1, 56:64] = 0
     rules = Rules(np.array([False, True]), np.zeros(2, np.float32))
-    _, parts = FlowParting((120, 60), lambda: flows, rules).part(np.ones((120, 60), np.uint8))
+    _, parts = FlowParting(flows, rules).part(np.ones((120, 60), np.uint8))
     return len(np.unique(parts))
 
 

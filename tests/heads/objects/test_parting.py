@@ -12,7 +12,7 @@ def parting_for(labels, objects, min_area=0, is_parted=True):
     pixels = np.zeros((*labels.shape, 3), np.uint8)
     scene = Scene.of(Labelled(pixels, labels, objects), np.zeros((2, 1, 1), np.float32), 1)
     rules = Rules(np.array([False, is_parted]), np.array([0, min_area], np.float32))
-    return FlowParting(labels.shape, lambda: scene.targets[:2].astype(np.float32), rules)
+    return FlowParting(scene.targets[:2].astype(np.float32), rules)
 
 
 def count(labels, parts):

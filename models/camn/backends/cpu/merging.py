@@ -165,7 +165,9 @@ def _find_blocks(graph: GraphEditor) -> list[_Block]:
         attended = graph.source(linear_input(layer_scale.input[0]), ["Identity", "Reshape"])
         results = {each.output[0] for each in sums if each.input[1] == residual.output[0]}
         outputs = [each for each in slices if each.input[0] in results]
-        blocks.append(_Block(graph.producer(attended, "MultiHeadAttention"), residual, norm, outputs))
+        blocks.append(
+            _Block(graph.producer(attended, "MultiHeadAttention"), residual, norm, outputs)
+        )
     if len(blocks) <= max(_MERGING_BLOCKS) or not blocks[-1].outputs:
         raise NoMatchError
     return blocks

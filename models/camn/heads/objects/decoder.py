@@ -4,7 +4,6 @@ At each pixel it predicts a *flow*, a vector towards the centre of the pixel's o
 correction of the class scores. The inputs and the network are part of the stored format.
 """
 
-import functools
 import io
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -129,8 +128,10 @@ class ObjectDecoder:
         pixels = zoomed(pixels, self.zoom, len(logits))
         height, width, _ = pixels.shape
         if not self.corrects:
-            flows = functools.cache(lambda: self._flows(planes_of(pixels), logits))
-            return scores, FlowParting((height, width), flows, self.rules)
+            flows = np.zeros((2, height, width), np.float32)
+            if (logits[self.rules.is_parted] == 0).any():  # a class that is parted wins somewhere
+                flows = self._flows(planes_of(pixels), logits)
+            return scores, FlowParting(flows, self.rules)
         corrected, parting = self.run(planes_of(pixels), logits)
         if logits[0].size > height * width:  # keep the head's finer edges
             corrected -= resized(logits, width, height)
@@ -158,7 +159,7 @@ class ObjectDecoder:
                 corrected[:, *window][:, *trusted] += np.where(
                     applies, CORRECTION_SCALE * outputs[2:], 0
                 )
-        return corrected, FlowParting((height, width), lambda: flows, self.rules)
+        return corrected, FlowParting(flows, self.rules)
 
     @one_blas_thread()
     def _flows(self, planes: Maps, logits: Maps) -> Maps:

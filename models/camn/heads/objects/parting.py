@@ -3,8 +3,6 @@
 The idea is Cellpose's (Stringer et al., 2021). Here the flows point straight at the centre.
 """
 
-import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -47,10 +45,8 @@ class Rules(NamedTuple):
 class FlowParting:
     """A `Parting`, from flows at the decoder's scale that span the picture."""
 
-    shape: tuple[int, int]
-    """The rows and columns of the flows."""
-    flows: Callable[[], NDArray[np.float32]]
-    """Returns (2, rows, cols): down and to the right. A picture with no objects needs none."""
+    flows: NDArray[np.float32]
+    """(2, rows, cols): down and to the right."""
     rules: Rules
 
     @cached_property
@@ -61,9 +57,9 @@ class FlowParting:
     def part(self, labels: NDArray[np.uint8]) -> tuple[NDArray[np.uint8], NDArray[np.int32]]:
         """See `Parting.part`."""
         height, width = labels.shape
+        _, rows, cols = self.flows.shape
         is_parted = np.isin(range(256), self.classes)
-        inside = is_parted[resized_ids(labels, self.shape[::-1])]
-        basins = _basins(self.flows(), inside) if inside.any() else np.zeros(self.shape, np.int32)
+        basins = _basins(self.flows, is_parted[resized_ids(labels, (cols, rows))])
         basins = resized_ids(basins, (width, height))
         runs = Runs.of(labels, basins)
         parts = np.where(is_parted[runs.labels], basins.take(runs.starts), 0)
@@ -86,7 +82,7 @@ class FlowParting:
         ids = keys % 256
         pairs = region_of_run[runs.neighbours()]
         pairs = pairs[:, (ids[pairs] != UNLABELLED).all(0)]
-        min_areas = np.pad(self.rules.min_area, (0, 256)) * areas.sum() / math.prod(self.shape)
+        min_areas = np.pad(self.rules.min_area, (0, 256)) * areas.sum() / self.flows[0].size
         is_small = areas < min_areas[ids]
 
         same_class = pairs[:, (ids[pairs[0]] == ids[pairs[1]]) & (pairs[0] != pairs[1])]
