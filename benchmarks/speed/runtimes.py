@@ -98,7 +98,7 @@ class _Backbone:
     """For the server's small trial picture, since the peer takes only one size."""
     precision: str = "int8"
 
-    def run(self, pixels: Pixels, on_batch: OnBatch) -> FeatureMaps:
+    def run(self, pixels: Pixels, on_batch: OnBatch, merge_distance: float = 0) -> FeatureMaps:
         if pixels.shape[2] <= _TRIAL_SIDE:
             return self.own.run(pixels, on_batch)
         deep, early = self.peer(pixels)

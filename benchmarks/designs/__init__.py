@@ -1,0 +1,1 @@
+"""Ways to save the backbone's arithmetic, of which camn uses the best."""
