@@ -22,6 +22,7 @@ from camn.backends.cuda.float16 import to_float16
 from camn.backends.cuda.score_map import DeviceScoreMap
 from camn.backends.cuda.session import as_input
 from camn.backends.cuda.tensors import MapOnDevice
+from camn.backends.gpu_health import GpuError
 from camn.backends.sessions import Session
 from camn.backends.upsampling import HostScoreMap
 from camn_service.cli.diagnosis import compare, compare_under_load, generated_landscape
@@ -169,6 +170,25 @@ def test_large_pictures_make_smaller_batches():
                 batcher, {"x": as_input(np.zeros((1, 3, 896, 896), np.uint8))}, sizes.append
             )
     assert (sum(sizes), max(sizes)) == (5, 2)
+
+
+def test_a_batch_that_does_not_fit_runs_one_item_at_a_time():
+    tried = []
+
+    def run(batch):
+        wait_until(lambda: tried or len(batcher._waiting) + len(batch) == 5)
+        tried.append(len(batch))
+        values = [each["x"].numpy().item() for each in batch]
+        if len(batch) > 1 or values == [3]:
+            raise GpuError("The GPU is full.", "gpu_full")
+        return [values]
+
+    batcher = Batcher(run)
+    with ThreadPoolExecutor(5) as pool:
+        calls = [pool.submit(batcher, {"x": as_input(np.full((1, 1), e))}) for e in range(5)]
+    assert max(tried) > 1
+    assert calls.pop(3).exception().code == "gpu_full"
+    assert [each.result() for each in calls] == [[0], [1], [2], [4]]
 
 
 def test_a_batch_is_padded_to_a_fixed_size_and_its_failure_is_its_own():

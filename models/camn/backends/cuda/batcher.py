@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 
+from camn.backends.gpu_health import GpuError
 from camn.backends.protocol import OnBatch, Tensor
 
 _SIZES = (1, 2, 4, 8)
@@ -63,11 +64,17 @@ class Batcher:
             outputs = self._run(items + [items[0]] * padding)
             on_batch(len(items))
         except BaseException as error:  # re-raised in each caller's thread
-            for future in batch:
-                future.set_exception(error)
+            if len(batch) == 1 or not isinstance(error, GpuError):
+                for future in batch:
+                    future.set_exception(error)
+                return
         else:
             for future, own in zip(batch, outputs, strict=False):
                 future.set_result(own)
+            return
+        # The items may fit one at a time, now that the error no longer holds the batch's tensors.
+        for future, item in batch.items():
+            self._run_batch({future: item}, on_batch)
 
 
 def _shapes_of(item: Inputs) -> dict[str, list[int]]:
