@@ -12,7 +12,7 @@ from camn.evaluation.metrics import ConfusionMatrix
     [
         ("siftflow", "siftflow", "test", 5, 93.28, 60.26),
         ("siftflow-fast", "siftflow", "test", 5, 93.45, 60.61),
-        ("siftflow-large", "siftflow", "test", 10, 91.23, 52.68),
+        ("siftflow-large", "siftflow", "test", 10, 92.02, 55.11),
         ("voc", "voc-subset", "val", 5, 94.26, 76.32),
         ("everyday", "everyday", "val", 5, 74.90, 47.96),
     ],

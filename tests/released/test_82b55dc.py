@@ -74,12 +74,10 @@ def test_a_model_with_tiles_and_a_detail_decoder(name, root):
     assert_same(found, expected)
 
 
-@pytest.mark.parametrize("name", ["siftflow-large", "voc"])
-def test_the_built_in_models_that_were_not_trained_again(name, unpacked, request):
-    home = request.getfixturevalue("large_home" if name == "siftflow-large" else "real_home")
-    found = record.answers_of(record.load(name, home), chelsea())
-    assert found["version"] == recorded(unpacked, name)["version"]
-    assert_same(found, recorded(unpacked, name))
+def test_the_built_in_model_that_was_not_trained_again(unpacked, real_home):
+    found = record.answers_of(record.load("voc", real_home), chelsea())
+    assert found["version"] == recorded(unpacked, "voc")["version"]
+    assert_same(found, recorded(unpacked, "voc"))
 
 
 def test_an_index(home):
