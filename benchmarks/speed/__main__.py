@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from benchmarks.photos import TWELVE_MEGAPIXELS, agreement, camera_file, pixels_of
 from benchmarks.server import processor
 from benchmarks.speed import latency, runtimes, starting
-from benchmarks.speed.contenders import MODEL, Contender, contenders
+from benchmarks.speed.contenders import MODEL, RELEASE, Contender, contenders
 from benchmarks.speed.race import Race, race
 from camn import Segmenter
 from camn.datasets import Dataset
@@ -65,11 +65,13 @@ def main(
         peer = race(peers, spare[_CLIENTS : 3 * _CLIENTS], _CLIENTS, 1).best_peer()
         everyone = [each for each in servers if not each.is_peer]
         everyone += [replace(own, size=size) for size in (126, _SMALL, _FULL)]
-        everyone += [replace(own, setting="camn with edges, the default", refine=None)]
-        everyone += [peer, replace(peer, size=_FULL)]
+        default = replace(own, setting="camn with edges, the default", refine=None)
+        everyone += [default, peer, replace(peer, size=_FULL)]
         together = race(everyone, photos, _CLIENTS, rounds)
         scores = {each: _score(data, split, together.maps[each]) for each in everyone}
         _report_small(together, scores, own)
+        for earlier in (each for each in servers if each.setting == RELEASE):
+            print(f"The default over the release's: {together.against(default, earlier)}")
         if plot:
             _plot(together, scores, plot)
 

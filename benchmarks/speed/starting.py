@@ -12,7 +12,7 @@ from functools import partial
 from benchmarks.measures import median_and_range, timed
 from benchmarks.server import running_server
 
-_ROUNDS = 5
+_ROUNDS = 3
 _FIRST_REQUESTS = 20
 _SAME_WORK = "model=voc&format=png"
 """This model is the same in every release."""
