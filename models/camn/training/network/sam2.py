@@ -2,7 +2,7 @@
 
 The layers and their weights are transformers' own. Here they are called on plain rows of tokens,
 which the back ends can quantise, and with onnxruntime's fused attention. One thing differs: the
-encoder's three global blocks attend to the means of 2x2 patches, which selects as well.
+encoder's three global blocks attend to the means of 2x2 patches, which selects about as well.
 """
 
 import math
