@@ -78,7 +78,13 @@ def test_in_float32_only_the_rounding_differs(stored, real_home):
     assert error(*attentions) < 1e-4
 
 
-def test_int8_is_near_float32(stored, int8):
+def test_merged_patches_keep_the_labels(stored, int8):
+    assert int8.encoder.merge_distance
+    assert (int8.segment(PHOTO).labels == stored.segment(PHOTO).labels).mean() > 0.97
+
+
+def test_int8_is_near_float32(stored, int8, monkeypatch):
+    monkeypatch.setattr(int8.encoder, "merge_distance", 0)
     found, expected = int8.segment(PHOTO), stored.segment(PHOTO)
     assert int8.precision == "int8"
     assert 0.005 < error(found.record.features.patches, expected.record.features.patches) < 0.1

@@ -20,9 +20,8 @@ def test_a_graph_is_made_once_unless_its_file_is_damaged(tmp_path):
     assert cached(path, "a", lambda: b"no folder") == b"no folder"
 
 
-@pytest.mark.parametrize(("name", "needed"), [("siftflow", []), ("everyday", [b"scipy"])])
-def test_a_second_start_gives_the_same_logits_with_no_slow_import(name, needed, real_home):
-    """An object decoder needs scipy."""
+@pytest.mark.parametrize("name", ["siftflow", "everyday"])
+def test_a_second_start_gives_the_same_logits_with_no_slow_import(name, real_home):
     script = f"""
 import hashlib, sys
 import camn, camn_service.cli, camn_service.http.app
@@ -35,4 +34,4 @@ slow = {{"numba", "onnx", "redis", "scipy"}}
 print(hashlib.sha256(result.logits).hexdigest(), *slow & set(sys.modules))
 """
     first, second = (subprocess.check_output([sys.executable, "-c", script]).split() for _ in "12")
-    assert second == first[:1] + needed
+    assert second == first[:1]

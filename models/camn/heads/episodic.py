@@ -34,9 +34,7 @@ class EpisodicHead:
         self._classes = len(manifest.classes)
         self._has_detail = manifest.resolution.detail
         self._temperature = np.float32(manifest.temperature)
-        self._chunk = backend.chunk
-        if manifest.provenance.get("recipe", {}).get("score") == "cosine":
-            self._chunk = max(backend.chunk, _COSINE_CHUNK)
+        self._is_cosine = manifest.provenance.get("recipe", {}).get("score") == "cosine"
         self._projection = backend.load_graph(files["projection.onnx"])
         self._decoder = backend.load_graph(files["decoder.onnx"])
         if manifest.episodes:
@@ -75,7 +73,8 @@ class EpisodicHead:
         patches = _flat(features.patches)
         memory = backend.upload(patches)
         context = backend.upload(_flat(features.attended))
-        step = self._chunk * max(1, _USUAL_CONTEXT // features.extent.attended)
+        chunk = _COSINE_CHUNK if self._is_cosine else backend.chunk
+        step = chunk * max(1, _USUAL_CONTEXT // features.extent.attended)
         if episodes and patches.shape[1] > step:
             chunks = np.split(patches, range(step, patches.shape[1], step), 1)
             memories = (self._attend(backend.upload(each), context, episodes)[0] for each in chunks)
