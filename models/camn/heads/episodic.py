@@ -34,7 +34,8 @@ class EpisodicHead:
         self._classes = len(manifest.classes)
         self._has_detail = manifest.resolution.detail
         self._temperature = np.float32(manifest.temperature)
-        self._is_cosine = manifest.provenance.get("recipe", {}).get("score") == "cosine"
+        recipe = manifest.provenance.get("recipe")
+        self._is_cosine = isinstance(recipe, dict) and recipe.get("score") == "cosine"
         self._projection = backend.load_graph(files["projection.onnx"])
         self._decoder = backend.load_graph(files["decoder.onnx"])
         if manifest.episodes:
