@@ -122,7 +122,7 @@ class _Block(NamedTuple):
 def add_merging(graph: GraphEditor) -> bool:
     """Give a rewritten DINOv2 the scalar input `merge_distance`. Return whether it is one.
 
-    Tokens merge if their cosine distance is smaller. At 0, the outputs are unchanged. The graph
+    Tokens merge if their cosine distance is smaller. At 0, only the rounding differs. The graph
     then takes one picture at a time.
     """
     try:

@@ -6,6 +6,7 @@ encoder's three global blocks attend to the means of 2x2 patches, which selects 
 """
 
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -184,7 +185,7 @@ def _hiera_block(block: Any, tokens: Tensor, side: int) -> Tensor:
         query = _pooled(query, window, width)
         side, window = side // 2, window // 2
     if not block.window_size:  # attention over the whole picture is a third of the encoder's time
-        key, value = (_averaged(each, side, width) for each in (key, value))
+        key, value = (_pooled(each, side, width, torch.add) / 4 for each in (key, value))
     mixed = _attend(query, key, value, block.attn.num_attention_heads)
     mixed = _swap_rows_and_windows(mixed, count, window, window * width)
     tokens = tokens + block.attn.proj(mixed.reshape(-1, side * side, width))
@@ -197,18 +198,16 @@ def _swap_rows_and_windows(tokens: Tensor, outer: int, inner: int, run: int) -> 
     return tokens.reshape(-1, outer, inner, run).transpose(1, 2)
 
 
-def _pooled(tokens: Tensor, side: int, width: int) -> Tensor:
-    """Take the maximum of each 2x2 of (batch, side * side, width) tokens."""
+def _pooled(
+    tokens: Tensor,
+    side: int,
+    width: int,
+    combine: Callable[[Tensor, Tensor], Tensor] = torch.maximum,
+) -> Tensor:
+    """Combine each 2x2 of (batch, side * side, width) tokens into one."""
     rows = tokens.reshape(-1, 2, side * width)
-    pairs = torch.maximum(rows[:, :1], rows[:, 1:]).reshape(-1, 2, width)
-    return torch.maximum(pairs[:, :1], pairs[:, 1:]).reshape(-1, side * side // 4, width)
-
-
-def _averaged(tokens: Tensor, side: int, width: int) -> Tensor:
-    """Take the mean of each 2x2 of (batch, side * side, width) tokens."""
-    rows = tokens.reshape(-1, 2, side * width)
-    pairs = (rows[:, :1] + rows[:, 1:]).reshape(-1, 2, width)
-    return (pairs[:, :1] + pairs[:, 1:]).reshape(-1, side * side // 4, width) / 4
+    pairs = combine(rows[:, :1], rows[:, 1:]).reshape(-1, 2, width)
+    return combine(pairs[:, :1], pairs[:, 1:]).reshape(-1, side * side // 4, width)
 
 
 def _pointwise(tokens: Tensor, *convolutions: Any) -> Tensor:
